@@ -1,0 +1,1 @@
+//! Compact columns, their statistics, and Arrow in and out.

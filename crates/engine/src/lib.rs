@@ -1,0 +1,1 @@
+//! Basalt as a library: sessions, planning and execution.

@@ -1,0 +1,1 @@
+//! The database folder: catalog, snapshots and commits.
