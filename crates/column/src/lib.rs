@@ -1,1 +1,36 @@
 //! Compact columns, their statistics, and Arrow in and out.
+//!
+//! A value is stored as an unsigned **code** whose order is the order of the values; code 0 is NULL.
+//! A [`Domain`] says what the codes mean. A [`Column`] is a list of immutable [`Segment`]s, each with a
+//! domain of its own, so that loading and appending never touch other segments. The column-wide domain,
+//! which the device needs, is built on first use.
+//!
+//! This crate knows nothing about files, devices or SQL.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod codes;
+mod column;
+mod decode;
+mod dictionary;
+mod domain;
+mod encode;
+mod float;
+mod parallel;
+mod segment;
+mod source;
+mod statistics;
+mod types;
+
+pub use builder::SegmentBuilder;
+pub use codes::{Codes, Recoding};
+pub use column::Column;
+pub use domain::{Domain, Encoding};
+pub use encode::encode;
+pub use float::{float_code, float_of_code, float32_code, float32_of_code};
+pub use parallel::isolated;
+pub use segment::{SEGMENT_ROWS, Segment};
+pub use source::{BATCH_ROWS, Batches, MemorySource, Progress, Source, SourceError, part_rows};
+pub use statistics::Statistics;
+pub use types::{canonical_type, canonicalize};

@@ -1,0 +1,168 @@
+//! A whole column: its segments, and their translation into one domain.
+//!
+//! **Invariant:** a column never changes, so its id, domain and statistics can be cached for its lifetime.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use rayon::prelude::*;
+
+use crate::parallel::{PARALLEL_ROWS, Threads};
+use crate::types::Kind;
+use crate::{Codes, Domain, Recoding, SEGMENT_ROWS, Segment, SegmentBuilder, Statistics, encode};
+
+#[derive(Debug)]
+pub struct Column {
+    id: u64,
+    data_type: DataType,
+    segments: Vec<Arc<Segment>>,
+    /// The first row of each segment, then the number of rows.
+    starts: Vec<usize>,
+    unified: OnceLock<Unified>,
+    statistics: OnceLock<Statistics>,
+}
+
+#[derive(Debug)]
+struct Unified {
+    domain: Arc<Domain>,
+    /// Per segment, the way into `domain` from its codes.
+    recodings: Vec<Recoding>,
+    /// Per segment, codes for it if it is plain and has none of its own.
+    plain_codes: Vec<Option<Codes>>,
+}
+
+impl Column {
+    /// # Panics
+    /// If a segment has another type.
+    pub fn new(data_type: DataType, segments: Vec<Arc<Segment>>) -> Column {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        assert!(segments.iter().all(|segment| segment.data_type == data_type), "a column has one type");
+        let mut starts = vec![0];
+        for segment in &segments {
+            starts.push(starts[starts.len() - 1] + segment.len());
+        }
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Column { id, data_type, segments, starts, unified: OnceLock::new(), statistics: OnceLock::new() }
+    }
+
+    /// Encodes arrays of the [canonical](crate::canonical_type) `data_type`. All segments but the last are full.
+    pub fn from_arrays(data_type: &DataType, arrays: &[ArrayRef]) -> Column {
+        let mut groups: Vec<Vec<ArrayRef>> = Vec::new();
+        let mut rows = 0;
+        for array in arrays {
+            let mut start = 0;
+            while start < array.len() {
+                groups.resize_with(rows / SEGMENT_ROWS + 1, Vec::new);
+                let len = (array.len() - start).min(SEGMENT_ROWS - rows % SEGMENT_ROWS);
+                groups[rows / SEGMENT_ROWS].push(array.slice(start, len));
+                (start, rows) = (start + len, rows + len);
+            }
+        }
+        let threads = if groups.len() > 1 { Threads::All } else { Threads::One };
+        let segments = threads.map(&groups, |group| {
+            let mut builder = SegmentBuilder::new(data_type.clone());
+            group.iter().for_each(|array| builder.push(array));
+            Arc::new(builder.finish())
+        });
+        Column::new(data_type.clone(), segments)
+    }
+
+    /// Unique in this process, and never reused.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts[self.segments.len()]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The memory that its segments hold.
+    pub fn bytes(&self) -> usize {
+        self.segments.iter().map(|segment| segment.bytes()).sum()
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    pub fn segments(&self) -> &[Arc<Segment>] {
+        &self.segments
+    }
+
+    /// The domain of all the rows. The first call on text sorts its distinct values.
+    pub fn domain(&self) -> &Arc<Domain> {
+        &self.unified().domain
+    }
+
+    pub fn statistics(&self) -> &Statistics {
+        let threads = Threads::for_rows(self.len());
+        self.statistics.get_or_init(|| threads.isolate(|| Statistics::of(threads, self)))
+    }
+
+    /// Writes the codes of `rows` in [`domain`](Self::domain), at its width, to the start of `out`.
+    ///
+    /// # Panics
+    /// If `rows` passes the end of the column, or `out` is too short.
+    pub fn write_codes(&self, rows: Range<usize>, out: &mut [u8]) {
+        assert!(rows.end <= self.len(), "rows {rows:?} of a column of {}", self.len());
+        let unified = self.unified();
+        let width = unified.domain.width();
+        let out = &mut out[..rows.len() * width];
+        if rows.len() <= PARALLEL_ROWS {
+            return self.fill(unified, rows.start, out);
+        }
+        let chunks = out.par_chunks_mut(PARALLEL_ROWS * width).enumerate();
+        chunks.for_each(|(chunk, out)| self.fill(unified, rows.start + chunk * PARALLEL_ROWS, out));
+    }
+
+    /// Fills all of `out` with the codes from `row` on.
+    fn fill(&self, unified: &Unified, mut row: usize, mut out: &mut [u8]) {
+        let width = unified.domain.width();
+        let mut index = self.starts.partition_point(|&start| start <= row) - 1;
+        while !out.is_empty() {
+            let own_codes = self.segments[index].coded().map(|(_, codes)| codes);
+            let codes = own_codes.or(unified.plain_codes[index].as_ref()).expect("plain segments got codes");
+            let first = row - self.starts[index];
+            let len = (codes.len() - first).min(out.len() / width);
+            unified.recodings[index].write(codes, first..first + len, width, out);
+            (row, index, out) = (row + len, index + 1, &mut out[len * width..]);
+        }
+    }
+
+    fn unified(&self) -> &Unified {
+        self.unified.get_or_init(|| {
+            let threads = match Kind::of(&self.data_type) {
+                Kind::Offset | Kind::Float => Threads::One,
+                Kind::Text | Kind::Opaque => Threads::for_rows(self.len()),
+            };
+            threads.isolate(|| self.unify(threads))
+        })
+    }
+
+    fn unify(&self, threads: Threads) -> Unified {
+        let encoded = threads.map(&self.segments, |segment| match segment.coded() {
+            Some(_) => None,
+            None => Some(encode(&segment.decode(0..segment.len()))),
+        });
+        let (domains, plain_codes): (Vec<Cow<Domain>>, _) = (self.segments.iter().zip(encoded))
+            .filter_map(|(segment, encoded)| match encoded {
+                Some((domain, codes)) => Some((Cow::Owned(domain), Some(codes))),
+                None => segment.coded().map(|(domain, _)| (Cow::Borrowed(domain), None)),
+            })
+            .unzip();
+        let (domain, recodings) = if domains.is_empty() {
+            (Domain::empty(self.data_type.clone(), false), Vec::new())
+        } else {
+            Domain::unify_on(threads, &domains.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+        };
+        Unified { domain: Arc::new(domain), recodings, plain_codes }
+    }
+}
