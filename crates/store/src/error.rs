@@ -1,0 +1,58 @@
+//! What can go wrong. Each message is complete: it includes its cause, and names the file, table or column.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use basalt_column::SourceError;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no database at {0}")]
+    NoDatabase(PathBuf),
+    #[error("{0} is not a Basalt database, and only a new or empty folder can become one")]
+    NotADatabase(PathBuf),
+    #[error(
+        "{path} has format {found}, but this version of Basalt reads up to format {supported}: upgrade it"
+    )]
+    NewerFormat { path: PathBuf, found: u64, supported: u64 },
+    #[error("{path} is being written by {holder}: try again when it has finished")]
+    Locked { path: PathBuf, holder: String },
+    #[error("{path} is damaged: {reason}")]
+    Damaged { path: PathBuf, reason: String },
+    #[error("cannot {action} {path}: {cause}")]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("table \"{0}\" already exists")]
+    TableExists(String),
+    #[error("table \"{0}\" does not exist")]
+    NoSuchTable(String),
+    #[error("table \"{0}\" would have no columns")]
+    NoColumns(String),
+    /// A column's name, type or values do not suit the table.
+    #[error("column \"{column}\" of table \"{table}\" {problem}")]
+    Column { table: String, column: String, problem: String },
+    #[error("{0}")]
+    Source(SourceError),
+}
+
+impl Error {
+    pub(crate) fn damaged(path: &Path, reason: impl ToString) -> Error {
+        Error::Damaged { path: path.to_owned(), reason: reason.to_string() }
+    }
+
+    pub(crate) fn column(table: &str, column: &str, problem: impl ToString) -> Error {
+        Error::Column { table: table.to_owned(), column: column.to_owned(), problem: problem.to_string() }
+    }
+}
+
+/// Says what was being done to which file.
+pub(crate) trait IoContext<T> {
+    fn or_cannot(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> IoContext<T> for std::result::Result<T, E> {
+    fn or_cannot(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause: cause.into() })
+    }
+}
