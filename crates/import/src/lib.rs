@@ -1,1 +1,23 @@
-//! Files and generated data, as Arrow.
+//! Files and generated data, as [`Source`]s of Arrow batches.
+//!
+//! **Invariant:** no value is changed or dropped on the way. What cannot be read for certain is an error that
+//! names the file, and the line if it has lines.
+//!
+//! This crate knows nothing about where the rows go.
+
+#![forbid(unsafe_code)]
+
+mod csv;
+mod dat;
+mod delimited;
+mod error;
+mod format;
+mod infer;
+mod open;
+mod parquet;
+pub mod tpcds;
+mod value;
+
+pub use basalt_column::Source;
+pub use error::{Error, Result};
+pub use open::{NamedSource, open, open_all};
