@@ -47,7 +47,7 @@ fn encode_floats(array: &dyn Array) -> Codes {
 
 fn encode_offsets(array: &dyn Array) -> (Domain, Codes) {
     match array.data_type() {
-        DataType::Null => (Domain::empty(DataType::Null, true), Codes::zeroed(1, array.len())),
+        DataType::Null => (Domain::empty(DataType::Null, !array.is_empty()), Codes::zeroed(1, array.len())),
         DataType::Boolean => {
             let booleans = array.as_boolean();
             let (min, max) = (booleans.false_count() == 0, booleans.true_count() > 0);
