@@ -1,0 +1,70 @@
+//! The readers and the generator, through `open`.
+
+mod csv;
+mod parquet;
+mod tpcds;
+
+use std::path::Path;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use basalt_import::{Source, open};
+use tempfile::TempDir;
+
+fn folder_with<const N: usize>(files: [(&str, &[u8]); N]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
+    folder
+}
+
+fn read_source(source: &dyn Source) -> Result<RecordBatch, String> {
+    let batches = (0..source.parts()).flat_map(|part| source.read(part).unwrap());
+    let batches = batches.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
+    Ok(concat_batches(&source.schema(), &batches).unwrap())
+}
+
+fn read(path: impl AsRef<Path>) -> Result<RecordBatch, String> {
+    read_source(open(path.as_ref()).map_err(|error| error.to_string())?.1.as_ref())
+}
+
+fn read_file(name: &str, bytes: impl AsRef<[u8]>) -> Result<RecordBatch, String> {
+    read(folder_with([(name, bytes.as_ref())]).path().join(name))
+}
+
+/// Each row with `|` between its values.
+fn lines(batch: &RecordBatch, null: &str) -> Vec<String> {
+    let options = FormatOptions::new().with_null(null);
+    let columns: Vec<_> =
+        batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
+    let line = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|");
+    (0..batch.num_rows()).map(line).collect()
+}
+
+fn names(batch: &RecordBatch) -> Vec<&str> {
+    batch.schema_ref().fields().iter().map(|field| field.name().as_str()).collect()
+}
+
+#[track_caller]
+fn assert_fails(result: Result<RecordBatch, String>, expected: &str) {
+    let message = result.unwrap_err();
+    assert!(message.contains(expected), "{message:?} lacks {expected:?}");
+}
+
+#[test]
+fn tables_are_named_after_their_paths() {
+    let folder = folder_with([("Sales.2024.csv", b"a\n1\n")]);
+    assert_eq!(open(folder.path().join("Sales.2024.csv")).unwrap().0, "Sales.2024");
+    assert_eq!(
+        open(folder.path().join(".")).unwrap().0,
+        folder.path().file_name().unwrap().to_str().unwrap()
+    );
+}
+
+#[test]
+fn a_path_without_data_is_an_error() {
+    let empty = folder_with([("_SUCCESS", b"")]);
+    assert_fails(read(empty.path().join("nothing.csv")), "nothing.csv");
+    assert_fails(read(&empty), "has no files");
+    assert_fails(read(folder_with([("a.csv", b"a\n1\n"), ("b.parquet", b"")])), "b.parquet: its format");
+}
