@@ -1,1 +1,24 @@
-//! The CUDA driver, kernel compilation, memory and leases.
+//! The CUDA driver, kernel compilation, device memory and leases.
+//!
+//! A [`Scheduler`] owns the machine's GPUs and hands each query a [`Lease`], through which it
+//! allocates, copies and launches. This crate knows nothing about columns or SQL, and is the only one
+//! that talks to the driver.
+
+pub mod abi;
+mod backend;
+mod cuda;
+#[cfg(feature = "emulator")]
+mod emulated;
+mod error;
+mod lease;
+mod memory;
+mod nvrtc;
+mod scheduler;
+mod setup;
+
+pub use backend::DeviceInfo;
+pub use error::{DeviceError, Result};
+pub use lease::{Counter, Lease, Usage};
+pub use memory::Buffer;
+pub use scheduler::{Emulation, Scheduler};
+pub use setup::{Diagnosis, diagnose, install_nvrtc};

@@ -1,0 +1,236 @@
+//! A query's hold on a GPU: a stream, reserved memory and pinned columns, all returned on drop.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    ffi::CStr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use bytemuck::Pod;
+
+use crate::{
+    Buffer, DeviceInfo, Result,
+    abi::{Address, KERNELS, Kernel},
+    backend::Stream,
+    memory::Account,
+    scheduler::Device,
+};
+
+/// Counters are zeroed this many at a time, which saves a launch for each.
+const COUNTERS: usize = 256;
+
+/// A zeroed 64-bit word for a kernel to report in.
+pub struct Counter {
+    slab: Buffer,
+    index: usize,
+}
+
+impl Counter {
+    pub fn address(&self) -> Address {
+        self.slab.range(self.index * 8, 8)
+    }
+}
+
+/// What a lease has done so far.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    pub uploaded: u64,
+    pub downloaded: u64,
+    pub peak_memory: usize,
+    /// Each kernel's launches and time, if the lease is profiled.
+    pub kernels: BTreeMap<&'static CStr, (u32, Duration)>,
+}
+
+pub struct Lease {
+    device: Arc<Device>,
+    stream: Arc<dyn Stream>,
+    account: Arc<Account>,
+    pinned: RefCell<Vec<Buffer>>,
+    next_counter: RefCell<Option<Counter>>,
+    usage: RefCell<Usage>,
+    profiled: Cell<bool>,
+}
+
+impl Lease {
+    pub(crate) fn open(device: Arc<Device>, bytes: usize, columns: &[u64]) -> Result<Self> {
+        // Pinning comes first, so that making room cannot evict what the query is about to read.
+        let pinned = columns.iter().filter_map(|&key| device.budget.cached(key)).collect();
+        let account = device.budget.open_account(bytes)?;
+        let idle = device.idle_streams.lock().pop();
+        let stream = idle.map_or_else(|| device.backend.stream(), Ok)?;
+        device.leases.fetch_add(1, Relaxed);
+        Ok(Self {
+            device,
+            stream,
+            account,
+            pinned: RefCell::new(pinned),
+            next_counter: RefCell::default(),
+            usage: RefCell::default(),
+            profiled: Cell::new(false),
+        })
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        self.device.backend.info()
+    }
+
+    /// From now on, waits for each kernel and records its time.
+    pub fn profile(&self) {
+        self.profiled.set(true);
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage { peak_memory: self.account.peak(), ..self.usage.borrow().clone() }
+    }
+
+    /// Memory with arbitrary contents. Past what the lease reserved, this asks for more without waiting.
+    pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        self.device.budget.allocate(&self.account, &self.stream, bytes)
+    }
+
+    pub fn filled(&self, bytes: usize, value: u8) -> Result<Buffer> {
+        let buffer = self.allocate(bytes)?;
+        self.fill(&buffer, 0, bytes, value)?;
+        Ok(buffer)
+    }
+
+    pub fn fill(&self, buffer: &Buffer, offset: usize, bytes: usize, value: u8) -> Result<()> {
+        // SAFETY: `range` checks the bounds.
+        if bytes == 0 {
+            Ok(())
+        } else {
+            unsafe { self.stream.fill(buffer.range(offset, bytes), bytes, value) }
+        }
+    }
+
+    /// Copies the first `bytes` of `from` to `offset` in `to`.
+    pub fn copy(&self, to: &Buffer, offset: usize, from: &Buffer, bytes: usize) -> Result<()> {
+        // SAFETY: `range` checks the bounds.
+        if bytes == 0 {
+            Ok(())
+        } else {
+            unsafe { self.stream.copy(to.range(offset, bytes), from.range(0, bytes), bytes) }
+        }
+    }
+
+    /// Copies `values` to the device without waiting.
+    pub fn upload<T: Copy>(&self, values: &[T]) -> Result<Buffer> {
+        let bytes = size_of_val(values);
+        let buffer = self.allocate(bytes)?;
+        if bytes > 0 {
+            // SAFETY: both sides hold `bytes`.
+            unsafe { self.stream.upload(buffer.address(), values.as_ptr().cast(), bytes) }?;
+        }
+        self.usage.borrow_mut().uploaded += bytes as u64;
+        Ok(buffer)
+    }
+
+    /// Uploads what `produce(offset, piece)` writes, through pinned memory. Offsets are multiples of 16.
+    pub fn upload_from(&self, bytes: usize, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
+        self.produce(self.allocate(bytes)?, produce)
+    }
+
+    fn produce(&self, buffer: Buffer, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
+        // SAFETY: the range is the buffer.
+        unsafe { self.stream.upload_from(buffer.address(), buffer.bytes(), produce) }?;
+        self.usage.borrow_mut().uploaded += buffer.bytes() as u64;
+        Ok(buffer)
+    }
+
+    /// The column `key` from the device's cache, uploaded as by [`Self::upload_from`] if it is not there.
+    /// It stays pinned until the lease ends.
+    pub fn cached(&self, key: u64, bytes: usize, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
+        let budget = &self.device.budget;
+        let buffer = match budget.cached(key) {
+            Some(buffer) => buffer,
+            None => {
+                // The upload waits, so other streams may read the column as soon as it is in the cache.
+                let buffer = self
+                    .produce(budget.allocate(&budget.open_account(bytes)?, &self.stream, bytes)?, produce)?;
+                budget.keep(key, buffer.clone());
+                buffer
+            }
+        };
+        self.pinned.borrow_mut().push(buffer.clone());
+        Ok(buffer)
+    }
+
+    /// Waits for the queued work, and fills `values` from `offset` in the buffer.
+    pub fn download<T: Pod>(&self, buffer: &Buffer, offset: usize, values: &mut [T]) -> Result<()> {
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(values);
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.usage.borrow_mut().downloaded += bytes.len() as u64;
+        let address = buffer.range(offset, bytes.len());
+        // SAFETY: `range` checked the bounds.
+        unsafe { self.stream.download(bytes, address) }
+    }
+
+    pub fn counter(&self) -> Result<Counter> {
+        let counter = match self.next_counter.take() {
+            Some(counter) if counter.index < COUNTERS => counter,
+            _ => Counter { slab: self.filled(COUNTERS * 8, 0)?, index: 0 },
+        };
+        self.next_counter.replace(Some(Counter { slab: counter.slab.clone(), index: counter.index + 1 }));
+        Ok(counter)
+    }
+
+    /// Waits for the queued work.
+    pub fn read(&self, counter: &Counter) -> Result<u64> {
+        let mut value = [0];
+        self.download(&counter.slab, counter.index * 8, &mut value)?;
+        Ok(value[0])
+    }
+
+    pub fn synchronise(&self) -> Result<()> {
+        self.stream.synchronise()
+    }
+
+    /// Queues a kernel with `shared` bytes of dynamic shared memory. No blocks is no work.
+    ///
+    /// # Safety
+    /// Every address in `args` lies in a live buffer of this device, as large as the kernel's header says.
+    pub unsafe fn launch<Args>(
+        &self,
+        kernel: Kernel<Args>,
+        blocks: usize,
+        shared: u32,
+        args: &Args,
+    ) -> Result<()> {
+        if blocks == 0 {
+            return Ok(());
+        }
+        let start = self.profiled.get().then(|| self.synchronise().map(|()| Instant::now())).transpose()?;
+        // SAFETY: `Kernel<Args>` ties the argument's type to the kernel, and the caller vouches for the rest.
+        unsafe {
+            self.stream.launch(
+                kernel.index,
+                blocks as u32,
+                shared,
+                (&raw const *args).cast(),
+                size_of::<Args>(),
+            )
+        }?;
+        if let Some(start) = start {
+            self.synchronise()?;
+            let mut usage = self.usage.borrow_mut();
+            let (launches, time) = usage.kernels.entry(KERNELS[kernel.index].name).or_default();
+            *launches += 1;
+            *time += start.elapsed();
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        // Kernels may still be reading the pinned columns. A stream that has failed is not reused.
+        if self.stream.synchronise().is_ok() {
+            self.device.idle_streams.lock().push(self.stream.clone());
+        }
+        self.device.leases.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,188 @@
+//! Device memory, and who pays for it.
+//!
+//! **Invariant:** every live [`Buffer`] is charged to an [`Account`], and a device's accounts never
+//! reserve more than its [`Budget`] allows. Cached columns are evicted to make room, least recently
+//! used first, unless a lease has them pinned. Dropping is the only way to give anything back.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use crate::{DeviceError, Result, abi::Address, backend::Stream};
+
+pub(crate) struct Budget {
+    limit: AtomicUsize,
+    reserved: Arc<AtomicUsize>,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    /// Each column, and the clock when it was last used.
+    columns: HashMap<u64, (Buffer, u64)>,
+    clock: u64,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit: limit.into(), reserved: Arc::default(), cache: Mutex::default() }
+    }
+
+    pub fn set_limit(&self, limit: usize) {
+        self.limit.store(limit, Relaxed);
+        while self.reserved() > limit && self.evict_one() {}
+    }
+
+    pub fn reserved(&self) -> usize {
+        self.reserved.load(Relaxed)
+    }
+
+    fn reserve(&self, bytes: usize) -> Result<()> {
+        let limit = self.limit.load(Relaxed);
+        let add = |reserved: usize| reserved.checked_add(bytes).filter(|&sum| sum <= limit);
+        while self.reserved.fetch_update(Relaxed, Relaxed, add).is_err() {
+            if bytes > limit || !self.evict_one() {
+                return Err(self.shortage(bytes));
+            }
+        }
+        Ok(())
+    }
+
+    fn shortage(&self, bytes: usize) -> DeviceError {
+        let limit = self.limit.load(Relaxed);
+        DeviceError::OutOfMemory { bytes, free: limit.saturating_sub(self.reserved()), limit }
+    }
+
+    fn evict_one(&self) -> bool {
+        let mut cache = self.cache.lock();
+        let unpinned = cache.columns.iter().filter(|(_, (buffer, _))| Arc::strong_count(&buffer.0) == 1);
+        let oldest = unpinned.min_by_key(|(_, (_, used))| *used).map(|(&key, _)| key);
+        oldest.is_some_and(|key| cache.columns.remove(&key).is_some())
+    }
+
+    pub fn holds(&self, key: u64) -> bool {
+        self.cache.lock().columns.contains_key(&key)
+    }
+
+    pub fn cached(&self, key: u64) -> Option<Buffer> {
+        let cache = &mut *self.cache.lock();
+        cache.clock += 1;
+        let (buffer, used) = cache.columns.get_mut(&key)?;
+        *used = cache.clock;
+        Some(buffer.clone())
+    }
+
+    pub fn keep(&self, key: u64, buffer: Buffer) {
+        let cache = &mut *self.cache.lock();
+        cache.clock += 1;
+        cache.columns.insert(key, (buffer, cache.clock));
+    }
+
+    /// Allocates on `stream`, first growing the account if it is too small.
+    pub fn allocate(&self, account: &Arc<Account>, stream: &Arc<dyn Stream>, bytes: usize) -> Result<Buffer> {
+        let mut balance = account.balance.lock();
+        let lacking = (balance.used + bytes).saturating_sub(balance.reserved);
+        self.reserve(lacking)?;
+        balance.reserved += lacking;
+        // Another process may have taken memory that the budget counts on.
+        let address = loop {
+            match stream.allocate(bytes)? {
+                Some(address) => break address,
+                None if self.evict_one() => {}
+                None => return Err(self.shortage(bytes)),
+            }
+        };
+        balance.used += bytes;
+        balance.peak = balance.peak.max(balance.used);
+        Ok(Buffer(Arc::new(Allocation { address, bytes, stream: stream.clone(), account: account.clone() })))
+    }
+
+    pub fn open_account(&self, bytes: usize) -> Result<Arc<Account>> {
+        self.reserve(bytes)?;
+        let balance = Balance { reserved: bytes, floor: bytes, ..Balance::default() };
+        Ok(Arc::new(Account { device_reserved: self.reserved.clone(), balance: Mutex::new(balance) }))
+    }
+}
+
+#[derive(Default)]
+struct Balance {
+    reserved: usize,
+    /// What was asked for at the start, and stays reserved even while unused.
+    floor: usize,
+    used: usize,
+    peak: usize,
+}
+
+/// A share of a budget.
+pub(crate) struct Account {
+    device_reserved: Arc<AtomicUsize>,
+    balance: Mutex<Balance>,
+}
+
+impl Account {
+    pub fn peak(&self) -> usize {
+        self.balance.lock().peak
+    }
+
+    fn refund(&self, bytes: usize) {
+        let balance = &mut *self.balance.lock();
+        balance.used -= bytes;
+        let spare = balance.reserved - balance.used.max(balance.floor);
+        balance.reserved -= spare;
+        self.device_reserved.fetch_sub(spare, Relaxed);
+    }
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        self.device_reserved.fetch_sub(self.balance.get_mut().reserved, Relaxed);
+    }
+}
+
+/// Device memory, shared by its clones. It is freed in stream order, so a buffer may be dropped as
+/// soon as the last kernel that uses it has been queued.
+#[derive(Clone)]
+pub struct Buffer(Arc<Allocation>);
+
+struct Allocation {
+    address: Address,
+    bytes: usize,
+    stream: Arc<dyn Stream>,
+    account: Arc<Account>,
+}
+
+impl Buffer {
+    pub fn address(&self) -> Address {
+        self.0.address
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.bytes
+    }
+
+    /// The address of a range.
+    ///
+    /// # Panics
+    /// If the range is not within the buffer.
+    pub fn range(&self, offset: usize, bytes: usize) -> Address {
+        assert!(
+            offset + bytes <= self.bytes(),
+            "{offset} + {bytes} bytes lie outside a buffer of {}",
+            self.bytes()
+        );
+        self.address() + offset as u64
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: the stream allocated this, and this is its last owner. Other streams use only cached
+        // buffers, which their leases keep pinned until they have waited for their work.
+        unsafe { self.stream.free(self.address) };
+        self.account.refund(self.bytes);
+    }
+}

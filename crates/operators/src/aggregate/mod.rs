@@ -1,0 +1,106 @@
+//! Group-by.
+
+mod dimensions;
+mod layout;
+mod table;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use basalt_column::Domain;
+use basalt_device::abi::{self, GroupResult, GroupResultArgs};
+
+use self::layout::Layout;
+use crate::{DeviceColumn, Gpu, Result};
+
+pub enum Aggregate {
+    CountRows,
+    Count(DeviceColumn),
+    /// With the result's type: a double for floats, and otherwise a type of the same scale.
+    /// An exact sum that does not fit it is an overflow.
+    Sum(DeviceColumn, DataType),
+    Min(DeviceColumn),
+    Max(DeviceColumn),
+}
+
+/// One row per group, in no particular order.
+pub struct Groups {
+    pub rows: usize,
+    pub keys: Vec<DeviceColumn>,
+    pub values: Vec<DeviceColumn>,
+}
+
+impl Gpu {
+    /// Without keys there is exactly one group, even of no rows.
+    pub fn aggregate(&self, rows: usize, keys: &[DeviceColumn], aggregates: &[Aggregate]) -> Result<Groups> {
+        let reduced = self.reduce_keys(keys, rows)?;
+        let groups = self.aggregate_by(rows, &reduced.keys, aggregates)?;
+        let mut keys = reduced.restore(self, keys, &groups.keys)?;
+        if let [key] = &mut keys[..] {
+            *key = key.clone().known_unique(true);
+        }
+        Ok(Groups { keys, ..groups })
+    }
+
+    fn aggregate_by(&self, rows: usize, keys: &[DeviceColumn], aggregates: &[Aggregate]) -> Result<Groups> {
+        let mut key = self.group_key(keys, rows)?;
+        let mut layout = Layout::new(rows, aggregates, self.force_locks)?;
+        let table = self.fill_table(&mut key, &mut layout, rows)?;
+        let slots = if keys.is_empty() { None } else { self.occupied_slots(&table)? };
+        let groups = slots.as_ref().map_or(table.view.slots as usize, |slots| slots.len());
+
+        let mut results = Vec::new();
+        let mut output = |domain: &Domain, result: GroupResult| -> Result<DeviceColumn> {
+            let buffer = self.lease.allocate(groups * domain.width())?;
+            results.push(GroupResult {
+                output: buffer.address(),
+                output_width: domain.width() as u32,
+                ..result
+            });
+            Ok(DeviceColumn::new(Arc::new(domain.clone()), buffer, groups))
+        };
+        let values =
+            layout.results.iter().map(|(domain, result)| output(domain, *result)).collect::<Result<_>>()?;
+        // A key is read back from its word if it has a digit to itself, and otherwise from a row that has it.
+        let decodable = key.values.is_some();
+        let mut group_keys = keys.to_vec();
+        let representatives = self.new_ids(if decodable { 0 } else { groups }, rows)?.with_distinct(true);
+        if decodable {
+            for (column, digit) in group_keys.iter_mut().zip(&key.digits) {
+                let result = GroupResult {
+                    kind: abi::RESULT_KEY,
+                    a: digit.part.multiplier,
+                    b: digit.radix as u64,
+                    ..Default::default()
+                };
+                *column =
+                    output(&Domain { nullable: column.nullable(), ..(*column.domain).clone() }, result)?;
+            }
+        } else {
+            results.push(GroupResult {
+                kind: abi::RESULT_ROW,
+                output: representatives.address(),
+                output_width: 4,
+                ..Default::default()
+            });
+        }
+
+        let program = self.lease.upload(&results)?;
+        let args = GroupResultArgs {
+            table: table.view,
+            slots: slots.as_ref().map_or(0, |slots| slots.address()),
+            results: program.address(),
+            faults: self.faults(),
+            result_count: results.len() as u32,
+            groups: groups as u32,
+        };
+        // SAFETY: the slots are the table's, the results' words lie in its entries, and each output holds `groups`.
+        unsafe {
+            self.lease.launch(abi::AGGREGATE_RESULTS, groups.div_ceil(abi::BLOCK_THREADS as usize), 0, &args)
+        }?;
+        if !decodable {
+            self.take(&mut group_keys, &representatives)?;
+        }
+        Ok(Groups { rows: groups, keys: group_keys, values })
+    }
+}

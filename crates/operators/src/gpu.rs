@@ -1,0 +1,102 @@
+//! One query's use of a GPU.
+
+use std::cell::RefCell;
+
+use basalt_device::{
+    Counter, Lease,
+    abi::{self, Address, Kernel},
+};
+
+use crate::{Error, Result};
+
+/// Row ids are 32 bits, and kernels step past the last row by up to a grid.
+pub const MAX_ROWS: usize = (1 << 31) - 1;
+
+/// Every operator is a method of this.
+///
+/// A kernel that meets an overflow or a division by zero sets a fault and carries on with NULL.
+/// [`Gpu::download`] reports faults, so none goes unseen and no operator waits to look for one.
+pub struct Gpu {
+    pub(crate) lease: Lease,
+    faults: Counter,
+    custom_faults: RefCell<Vec<String>>,
+    /// Makes every aggregate take its entry's lock, for tests and benchmarks.
+    pub force_locks: bool,
+}
+
+impl Gpu {
+    pub fn new(lease: Lease) -> Result<Self> {
+        Ok(Self { faults: lease.counter()?, lease, custom_faults: RefCell::default(), force_locks: false })
+    }
+
+    pub fn lease(&self) -> &Lease {
+        &self.lease
+    }
+
+    pub(crate) fn faults(&self) -> Address {
+        self.faults.address()
+    }
+
+    /// A fault bit to stand for each of `messages`.
+    pub(crate) fn fault_bits(&self, messages: &[&str]) -> Result<Vec<u32>> {
+        const BITS: usize = (abi::FAULT_LAST / abi::FAULT_FIRST_CUSTOM).ilog2() as usize + 1;
+        if messages.len() > BITS {
+            return Err(Error::Unsupported(format!("an expression can fail in more than {BITS} ways")));
+        }
+        if self.custom_faults.borrow().len() + messages.len() > BITS {
+            // The bits are free again once it is known that none is set.
+            self.check()?;
+            self.custom_faults.borrow_mut().clear();
+        }
+        let mut known = self.custom_faults.borrow_mut();
+        let first = known.len();
+        known.extend(messages.iter().map(|&message| message.into()));
+        Ok((first..known.len()).map(|index| abi::FAULT_FIRST_CUSTOM << index).collect())
+    }
+
+    /// Waits for the queued work, and fails if any of it met a fault.
+    pub fn check(&self) -> Result<()> {
+        let faults = self.lease.read(&self.faults)? as u32;
+        match faults & faults.wrapping_neg() {
+            0 => Ok(()),
+            abi::FAULT_OVERFLOW => Err(Error::Overflow),
+            abi::FAULT_DIVISION_BY_ZERO => Err(Error::DivisionByZero),
+            bit => {
+                let index = (bit / abi::FAULT_FIRST_CUSTOM).ilog2() as usize;
+                Err(Error::Custom(self.custom_faults.borrow().get(index).cloned().unwrap_or_default()))
+            }
+        }
+    }
+
+    /// Launches a block for each tile of `rows`.
+    ///
+    /// # Safety
+    /// As for [`Lease::launch`].
+    pub(crate) unsafe fn launch_tiles<Args>(
+        &self,
+        kernel: Kernel<Args>,
+        rows: usize,
+        args: &Args,
+    ) -> Result<()> {
+        // SAFETY: the caller's.
+        Ok(unsafe { self.lease.launch(kernel, tiles(rows), 0, args) }?)
+    }
+
+    /// The blocks for a kernel that loops over tiles: at most `per_processor` on each processor.
+    pub(crate) fn resident_blocks(&self, tiles: usize, per_processor: usize) -> usize {
+        tiles.min(self.lease.info().processors as usize * per_processor)
+    }
+}
+
+pub(crate) fn tiles(rows: usize) -> usize {
+    rows.div_ceil(abi::TILE_ROWS as usize)
+}
+
+pub(crate) fn checked_rows(rows: u64) -> Result<usize> {
+    if rows > MAX_ROWS as u64 { Err(Error::TooManyRows(rows)) } else { Ok(rows as usize) }
+}
+
+/// The two words of a 128-bit kernel argument.
+pub(crate) fn words(value: u128) -> (u64, u64) {
+    (value as u64, (value >> 64) as u64)
+}

@@ -1,0 +1,189 @@
+//! Columns to the device, from it, and from one domain to another.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use basalt_column::{Codes, Column, Domain, Recoding, encode};
+use basalt_device::{
+    Buffer,
+    abi::{self, Address, Recode, RecodeArgs},
+};
+
+use crate::{
+    DeviceColumn, Gpu, Result, RowIds,
+    gpu::{checked_rows, tiles, words},
+};
+
+/// Up to this many bytes of results come back in one copy.
+const JOINT_DOWNLOAD_BYTES: usize = 1 << 20;
+
+/// A [`Recode`] and the table that it points to.
+struct Transfer {
+    recode: Recode,
+    _table: Option<Buffer>,
+}
+
+impl Gpu {
+    /// A stored column, from the device's cache if it is there.
+    pub fn resident(&self, column: &Column) -> Result<DeviceColumn> {
+        self.send(column, |bytes, produce| self.lease.cached(column.id(), bytes, produce))
+    }
+
+    /// A column that only this query wants.
+    pub fn upload(&self, column: &Column) -> Result<DeviceColumn> {
+        self.send(column, |bytes, produce| self.lease.upload_from(bytes, produce))
+    }
+
+    fn send(
+        &self,
+        column: &Column,
+        upload: impl FnOnce(usize, &dyn Fn(usize, &mut [u8])) -> basalt_device::Result<Buffer>,
+    ) -> Result<DeviceColumn> {
+        let (rows, width) = (checked_rows(column.len() as u64)?, column.domain().width());
+        let produce = |offset: usize, out: &mut [u8]| {
+            column.write_codes(offset / width..(offset + out.len()) / width, out)
+        };
+        Ok(DeviceColumn::new(column.domain().clone(), upload(rows * width, &produce)?, rows))
+    }
+
+    /// A short array of a canonical type.
+    pub fn upload_array(&self, array: &dyn Array) -> Result<DeviceColumn> {
+        let (domain, codes) = encode(array);
+        Ok(DeviceColumn::new(Arc::new(domain), self.lease.upload(codes.as_bytes())?, array.len()))
+    }
+
+    /// `rows` rows of the one value in `value`.
+    pub fn repeat(&self, value: &dyn Array, rows: usize) -> Result<DeviceColumn> {
+        let (domain, codes) = encode(value);
+        let Ok(code) = u32::try_from(codes.get(0)) else {
+            let ids = self.new_ids(rows, 1)?;
+            self.lease.fill(&ids.buffer, 0, rows * 4, 0)?;
+            return Ok(self.upload_array(value)?.through(&ids));
+        };
+        Ok(DeviceColumn::constant(Arc::new(domain), code, rows))
+    }
+
+    /// The values of equally long columns. Fails if any kernel so far has met a fault.
+    pub fn download(&self, columns: &[DeviceColumn]) -> Result<Vec<ArrayRef>> {
+        self.check()?;
+        let bytes = |column: &DeviceColumn| (column.rows() * column.domain.width()).next_multiple_of(16);
+        let together = columns.iter().map(bytes).sum::<usize>() <= JOINT_DOWNLOAD_BYTES;
+        let mut arrays = Vec::with_capacity(columns.len());
+        for batch in columns.chunks(if together { columns.len().max(1) } else { 1 }) {
+            let rows = batch[0].rows();
+            let buffer = self.lease.allocate(batch.iter().map(bytes).sum())?;
+            let offsets = || {
+                batch
+                    .iter()
+                    .scan(0, |end, column| Some((column, std::mem::replace(end, *end + bytes(column)))))
+            };
+            let transfers = offsets().map(|(column, offset)| {
+                self.transfer(column, rows, &Recoding::Shift(0), (&buffer, offset), column.domain.width())
+            });
+            self.recode(&transfers.collect::<Result<Vec<_>>>()?, rows)?;
+
+            let mut joint = vec![0u8; if together { buffer.bytes() } else { 0 }];
+            self.lease.download(&buffer, 0, &mut joint)?;
+            for (column, offset) in offsets() {
+                let mut codes = Codes::zeroed(column.domain.width(), rows);
+                let out = codes.as_bytes_mut();
+                if together {
+                    out.copy_from_slice(&joint[offset..offset + out.len()]);
+                } else {
+                    self.lease.download(&buffer, offset, out)?;
+                }
+                arrays.push(
+                    Domain { nullable: column.nullable(), ..(*column.domain).clone() }
+                        .decode(&codes, 0..rows),
+                );
+            }
+        }
+        Ok(arrays)
+    }
+
+    /// UNION ALL: column c of the result is column c of each of the `parts` in turn.
+    pub fn concat(&self, parts: &[Vec<DeviceColumn>]) -> Result<Vec<DeviceColumn>> {
+        let part_rows = |part: &Vec<DeviceColumn>| part.first().map_or(0, DeviceColumn::rows);
+        let rows = checked_rows(parts.iter().map(part_rows).sum::<usize>() as u64)?;
+        let mut transfers: Vec<Vec<Transfer>> = parts.iter().map(|_| Vec::new()).collect();
+        let mut outputs = Vec::new();
+        for index in 0..parts.first().map_or(0, Vec::len) {
+            let columns = || parts.iter().map(|part| &part[index]);
+            let (mut domain, recodings) =
+                Domain::unify(&columns().map(|column| &*column.domain).collect::<Vec<_>>());
+            domain.nullable = columns().any(DeviceColumn::nullable);
+            let (buffer, mut offset) = (self.lease.allocate(rows * domain.width())?, 0);
+            for ((column, recoding), (part, transfers)) in
+                columns().zip(&recodings).zip(parts.iter().zip(&mut transfers))
+            {
+                transfers.push(self.transfer(
+                    column,
+                    part_rows(part),
+                    recoding,
+                    (&buffer, offset),
+                    domain.width(),
+                )?);
+                offset += part_rows(part) * domain.width();
+            }
+            outputs.push(DeviceColumn::new(Arc::new(domain), buffer, rows));
+        }
+        parts
+            .iter()
+            .zip(&transfers)
+            .try_for_each(|(part, transfers)| self.recode(transfers, part_rows(part)))?;
+        Ok(outputs)
+    }
+
+    /// The column without row ids, in `domain`, which has all of its values.
+    pub(crate) fn materialise(&self, column: &DeviceColumn, domain: &Domain) -> Result<DeviceColumn> {
+        let rows = column.rows();
+        let buffer = self.lease.allocate(rows * domain.width())?;
+        let recoding = column.domain.recoding_to(domain);
+        self.recode(&[self.transfer(column, rows, &recoding, (&buffer, 0), domain.width())?], rows)?;
+        let domain = Domain { nullable: column.nullable(), ..domain.clone() };
+        Ok(DeviceColumn::new(Arc::new(domain), buffer, rows).known_unique(column.is_unique()))
+    }
+
+    /// The codes of a column of row numbers, as row ids.
+    pub(crate) fn numbers_as_ids(&self, column: &DeviceColumn) -> Result<RowIds> {
+        let rows = column.rows();
+        let ids = self.new_ids(rows, column.domain.max_code as usize + 1)?;
+        self.recode(&[self.transfer(column, rows, &Recoding::Shift(0), (&ids.buffer, 0), 4)?], rows)?;
+        Ok(ids)
+    }
+
+    fn transfer(
+        &self,
+        column: &DeviceColumn,
+        rows: usize,
+        recoding: &Recoding,
+        to: (&Buffer, usize),
+        width: usize,
+    ) -> Result<Transfer> {
+        let (table, shift) = match recoding {
+            Recoding::Shift(shift) => (None, *shift as u128),
+            Recoding::Table(table) => (Some(self.lease.upload(table)?), 0),
+        };
+        let (shift_low, shift_high) = words(shift);
+        let output: Address = to.0.range(to.1, rows * width);
+        let recode = Recode {
+            column: column.view(rows),
+            table: table.as_ref().map_or(0, Buffer::address),
+            shift_low,
+            shift_high,
+            output,
+            output_width: width as u32,
+        };
+        Ok(Transfer { recode, _table: table })
+    }
+
+    fn recode(&self, transfers: &[Transfer], rows: usize) -> Result<()> {
+        for batch in transfers.chunks(abi::MAX_RECODES as usize) {
+            let mut args = RecodeArgs { count: batch.len() as u32, rows: rows as u32, ..Default::default() };
+            args.recodes.iter_mut().zip(batch).for_each(|(slot, transfer)| *slot = transfer.recode);
+            // SAFETY: `transfer` checked each column's length and output range, and a table covers its domain.
+            unsafe { self.lease.launch(abi::ROWS_RECODE, tiles(rows) * batch.len(), 0, &args) }?;
+        }
+        Ok(())
+    }
+}
