@@ -1,1 +1,50 @@
-fn main(){}
+//! The `basalt` command.
+//!
+//! Results go to standard output, and everything else to standard error.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod bench;
+mod console;
+mod doctor;
+mod error;
+mod load;
+mod output;
+mod panics;
+mod script;
+mod shell;
+
+use std::process::ExitCode;
+
+use crate::args::{Args, Command};
+use crate::console::note;
+use crate::error::{Result, Stop};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What a shell reports for a program that SIGPIPE ended.
+const CLOSED_PIPE_STATUS: u8 = 141;
+
+fn main() -> ExitCode {
+    panics::install_hook();
+    let args = Args::from_command_line();
+    match panics::catch(|| run(args)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.downcast_ref() == Some(&Stop::ClosedPipe) => CLOSED_PIPE_STATUS.into(),
+        Err(error) => {
+            note!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: Args) -> Result<()> {
+    match &args.command {
+        None => shell::run(&args.shell, &args.inputs, &args.devices),
+        Some(Command::Load(load)) => load::run(load),
+        Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
+        Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),
+    }
+}

@@ -1,0 +1,37 @@
+//! `basalt bench`: a workload of queries, or one operator.
+
+mod answers;
+mod operators;
+mod report;
+mod tpcds;
+mod workload;
+
+use crate::args::Devices;
+use crate::doctor;
+use crate::error::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Benchmark {
+    /// Run queries over the TPC-DS schema, time them and check their answers
+    Tpcds(tpcds::TpcdsArgs),
+    /// Time the GPU's sort
+    Sort(operators::Args),
+    /// Time the GPU's group-by
+    Aggregate(operators::Args),
+    /// Time the GPU's join
+    Join(operators::Args),
+}
+
+pub fn run(benchmark: &Benchmark, devices: &Devices) -> Result<()> {
+    doctor::offer_nvrtc(devices.device);
+    let (kind, args) = match benchmark {
+        Benchmark::Tpcds(args) => return tpcds::run(args, devices),
+        Benchmark::Sort(args) => (operators::Kind::Sort, args),
+        Benchmark::Aggregate(args) => (operators::Kind::Aggregate, args),
+        Benchmark::Join(args) => (operators::Kind::Join, args),
+    };
+    if devices.device == basalt_engine::DeviceMode::Cpu {
+        return Err("the operator benchmarks time the GPU, so they cannot run with --device cpu".into());
+    }
+    operators::run(kind, args, devices.gpu_memory)
+}

@@ -1,0 +1,63 @@
+//! Ctrl-C in the interactive shell. The first stops the running statement or the printing of its result; a
+//! second, if that has not worked, ends the process. Scripts keep the default, since commits are atomic.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use basalt_engine::Canceller;
+
+use crate::error::{Result, Stop};
+
+/// What a shell reports for a program that SIGINT ended.
+const INTERRUPTED_STATUS: i32 = 130;
+
+static BUSY: AtomicBool = AtomicBool::new(false);
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub fn install(canceller: Canceller) -> Result<()> {
+    let handler = move || {
+        if !BUSY.load(SeqCst) {
+            return;
+        }
+        if INTERRUPTED.swap(true, SeqCst) {
+            std::process::exit(INTERRUPTED_STATUS);
+        }
+        canceller.cancel();
+    };
+    ctrlc::set_handler(handler).map_err(|cause| format!("cannot handle Ctrl-C: {cause}").into())
+}
+
+/// While this lives, there is something to interrupt.
+pub struct Busy(());
+
+impl Busy {
+    pub fn start() -> Busy {
+        INTERRUPTED.store(false, SeqCst);
+        BUSY.store(true, SeqCst);
+        Busy(())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        BUSY.store(false, SeqCst);
+    }
+}
+
+pub fn check() -> Result<(), Stop> {
+    if INTERRUPTED.load(SeqCst) { Err(Stop::Interrupted) } else { Ok(()) }
+}
+
+/// A writer that fails after Ctrl-C.
+pub struct Interruptible<W>(pub W);
+
+impl<W: Write> Write for Interruptible<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        check().map_err(io::Error::other)?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

@@ -1,0 +1,175 @@
+//! Runs SQL from arguments, files, piped input or a terminal.
+
+mod commands;
+mod interactive;
+mod interrupt;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Write};
+use std::ops::{ControlFlow, Range};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use basalt_engine::{Database, Rows, Session};
+
+use crate::args::Devices;
+use crate::console::{counted, note};
+use crate::doctor;
+use crate::error::{Result, cannot, output_error};
+use crate::output::Format;
+use crate::script::Script;
+
+const OUTPUT_BUFFER_BYTES: usize = 1 << 16;
+
+#[derive(clap::Args)]
+pub struct ShellArgs {
+    /// The database folder, created if missing. Without it, tables live in memory
+    database: Option<PathBuf>,
+    /// Run SQL and exit. May be repeated
+    #[arg(short = 'c', value_name = "SQL", allow_hyphen_values = true)]
+    pub sql: Vec<String>,
+    /// Run a file of SQL and exit. May be repeated
+    #[arg(short = 'f', value_name = "FILE")]
+    pub file: Vec<PathBuf>,
+    /// How to print results
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub enum Input {
+    Sql(String),
+    File(PathBuf),
+}
+
+/// A script's name for errors, and its text.
+type Reader<'a> = (Option<String>, Box<dyn BufRead + 'a>);
+
+impl Input {
+    fn open(&self) -> Result<Reader<'_>> {
+        Ok(match self {
+            Input::Sql(sql) => (None, Box::new(sql.as_bytes())),
+            Input::File(path) => {
+                let file = File::open(path).map_err(cannot("read", path))?;
+                (Some(path.display().to_string()), Box::new(BufReader::new(file)))
+            }
+        })
+    }
+}
+
+pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> {
+    // A mistyped file name should stop the run before anything is changed.
+    let mut readers = inputs.iter().map(Input::open).collect::<Result<Vec<_>>>()?;
+    let is_interactive = inputs.is_empty() && io::stdin().is_terminal();
+    if is_interactive {
+        doctor::offer_nvrtc(devices.device);
+    } else if inputs.is_empty() {
+        readers.push((Some("stdin".to_owned()), Box::new(io::stdin().lock())));
+    }
+
+    let is_new = args.database.as_ref().is_some_and(|path| !path.exists());
+    let database = match &args.database {
+        Some(path) => Database::open(path, devices.options())?,
+        None => Database::in_memory(devices.options())?,
+    };
+    let session = database.session();
+    let mut shell = Shell { database, session, format: args.format, timer: false, is_interactive };
+    if is_interactive {
+        let place = match &args.database {
+            Some(path) if is_new => format!("Created the database {}.", path.display()),
+            Some(path) => format!("Opened {}.", path.display()),
+            None => "Tables live in memory until you quit.".to_owned(),
+        };
+        note!("Basalt {}. {place} Type .help for help.", env!("CARGO_PKG_VERSION"));
+        return interactive::run(&mut shell);
+    }
+    for reader in readers {
+        if shell.run_script(reader)?.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+struct Shell {
+    database: Database,
+    session: Session,
+    format: Format,
+    timer: bool,
+    is_interactive: bool,
+}
+
+impl Shell {
+    /// Stops at the first error. `Break` is `.quit`.
+    fn run_script(&mut self, (name, mut reader): Reader) -> Result<ControlFlow<()>> {
+        let mut script = Script::new(name.clone());
+        let mut line = String::new();
+        for number in 1u64.. {
+            line.clear();
+            let read = reader.read_line(&mut line).map_err(|cause| {
+                format!("cannot read line {number} of {}: {cause}", name.as_deref().unwrap_or("the SQL"))
+            })?;
+            if read == 0 {
+                break;
+            }
+            // Some editors start a file with a byte order mark.
+            let line = if number == 1 { line.trim_start_matches('\u{feff}') } else { &line };
+            if self.run_line(&mut script, line)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        if let Some(statement) = script.unfinished() {
+            self.run_statement(&script, statement)?;
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn run_line(&mut self, script: &mut Script, line: &str) -> Result<ControlFlow<()>> {
+        if script.unfinished().is_none() && line.trim_start().starts_with('.') {
+            script.push("\n"); // The line still counts in the places of errors.
+            return self.run_command(line);
+        }
+        for statement in script.push(line) {
+            self.run_statement(script, statement)?;
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn run_statement(&mut self, script: &Script, statement: Range<usize>) -> Result<()> {
+        interrupt::check()?;
+        let start = Instant::now();
+        let outcome = script.execute(statement, &mut self.session)?;
+        let elapsed = start.elapsed();
+
+        for notice in &outcome.notices {
+            note!("note: {notice}");
+        }
+        if let Some(rows) = &outcome.rows {
+            self.print(rows)?;
+        }
+        if self.is_interactive && self.format == Format::Table {
+            match (&outcome.rows, outcome.changed) {
+                (Some(rows), _) if !crate::output::is_plan(&rows.schema) => {
+                    let count = rows.batches.iter().map(|batch| batch.num_rows() as u64).sum();
+                    note!("({})", counted(count, "row"));
+                }
+                (None, Some(count)) => note!("({} written)", counted(count, "row")),
+                _ => {}
+            }
+        }
+        if self.timer {
+            let placement = &outcome.placement;
+            let (total, planning) = (elapsed.as_secs_f64() * 1e3, placement.planning.as_secs_f64() * 1e3);
+            note!("Time: {total:.3} ms ({planning:.3} ms planning) on {placement}");
+        }
+        Ok(())
+    }
+
+    fn print(&self, rows: &Rows) -> Result<()> {
+        let stdout = interrupt::Interruptible(io::stdout().lock());
+        let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, stdout);
+        self.format
+            .write(&rows.schema, &rows.batches, &mut out)
+            .and_then(|()| out.flush())
+            .map_err(output_error)
+    }
+}
