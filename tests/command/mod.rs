@@ -1,0 +1,9 @@
+//! The `basalt` binary, as a user meets it.
+
+mod answers;
+mod bench;
+mod devices;
+mod errors;
+mod formats;
+mod load;
+mod scripts;

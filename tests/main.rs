@@ -1,0 +1,9 @@
+//! All the tests of Basalt as a whole, in one binary because linking DataFusion is slow.
+//!
+//! The GPU is an emulated one, which needs `--features emulator`, or a real one if `BASALT_TEST_GPU=real`.
+
+mod command;
+mod reference;
+mod sql_logic;
+mod support;
+mod tpcds;
