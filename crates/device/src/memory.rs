@@ -27,6 +27,12 @@ struct Cache {
     clock: u64,
 }
 
+impl Cache {
+    fn unpinned(&self) -> impl Iterator<Item = (&u64, &(Buffer, u64))> {
+        self.columns.iter().filter(|(_, (buffer, _))| Arc::strong_count(&buffer.0) == 1)
+    }
+}
+
 impl Budget {
     pub fn new(limit: usize) -> Self {
         Self { limit: limit.into(), reserved: Arc::default(), cache: Mutex::default() }
@@ -44,8 +50,10 @@ impl Budget {
     fn reserve(&self, bytes: usize) -> Result<()> {
         let limit = self.limit.load(Relaxed);
         let add = |reserved: usize| reserved.checked_add(bytes).filter(|&sum| sum <= limit);
-        while self.reserved.fetch_update(Relaxed, Relaxed, add).is_err() {
-            if bytes > limit || !self.evict_one() {
+        // Asking for nothing succeeds even above a lowered limit, so a lease can use what it has.
+        while bytes > 0 && self.reserved.fetch_update(Relaxed, Relaxed, add).is_err() {
+            // A caller may try a large request first, which must not empty the cache in vain.
+            if add(self.unevictable()).is_none() || !self.evict_one() {
                 return Err(self.shortage(bytes));
             }
         }
@@ -57,10 +65,14 @@ impl Budget {
         DeviceError::OutOfMemory { bytes, free: limit.saturating_sub(self.reserved()), limit }
     }
 
+    fn unevictable(&self) -> usize {
+        let cache = self.cache.lock();
+        self.reserved().saturating_sub(cache.unpinned().map(|(_, (buffer, _))| buffer.bytes()).sum())
+    }
+
     fn evict_one(&self) -> bool {
         let mut cache = self.cache.lock();
-        let unpinned = cache.columns.iter().filter(|(_, (buffer, _))| Arc::strong_count(&buffer.0) == 1);
-        let oldest = unpinned.min_by_key(|(_, (_, used))| *used).map(|(&key, _)| key);
+        let oldest = cache.unpinned().min_by_key(|(_, (_, used))| *used).map(|(&key, _)| key);
         oldest.is_some_and(|key| cache.columns.remove(&key).is_some())
     }
 
