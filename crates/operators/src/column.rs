@@ -76,7 +76,8 @@ impl DeviceColumn {
 
     /// Declares that no two rows but NULLs are equal. A wrong claim gives wrong results.
     pub fn known_unique(mut self, unique: bool) -> Self {
-        self.stored_unique |= unique && self.ids.is_none();
+        // Distinct codes of floats may still be -0.0 and 0.0, which are one key.
+        self.stored_unique |= unique && self.ids.is_none() && !self.is_float();
         self
     }
 

@@ -180,7 +180,11 @@ impl Gpu {
     }
 
     /// The code is one of `codes`, which ascend and lie in the column's domain.
+    ///
+    /// # Panics
+    /// Unless [`Condition::can_test`].
     pub fn among_codes(&self, column: &DeviceColumn, codes: &[u128]) -> Result<Condition> {
+        assert!(Condition::can_test(column), "tests are on codes of up to 8 bytes");
         let runs: Vec<_> = codes.chunk_by(|a, b| b - a <= 1).take(3).collect();
         if runs.len() <= 2 {
             return Ok(Condition::any(
@@ -190,12 +194,11 @@ impl Gpu {
         let (low, high) = (codes[0], codes[codes.len() - 1]);
         if high - low > MAX_LISTED_SPAN {
             let words: Vec<u64> = codes.iter().map(|&code| code as u64).collect();
-            let listed = DeviceColumn::numbers(self.lease.upload(&words)?, 8, words.len(), u64::MAX);
-            let keys = [KeyPair {
-                left: column.clone(),
-                right: DeviceColumn { domain: column.domain.clone(), ..listed },
-                nulls_equal: true,
-            }];
+            let max = column.domain.max_code as u64;
+            let listed = DeviceColumn::numbers(self.lease.upload(&words)?, 8, words.len(), max);
+            // As plain numbers, since a join on floats would take -0.0 for 0.0.
+            let numbers = DeviceColumn { domain: listed.domain.clone(), ..column.clone() };
+            let keys = [KeyPair { left: numbers, right: listed, nulls_equal: true }];
             let join = crate::Join {
                 left_rows: column.rows(),
                 right_rows: words.len(),

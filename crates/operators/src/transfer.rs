@@ -101,6 +101,14 @@ impl Gpu {
         Ok(arrays)
     }
 
+    /// The ids themselves. An outer join's missing row is `u32::MAX`.
+    pub fn download_ids(&self, ids: &RowIds) -> Result<Vec<u32>> {
+        self.check()?;
+        let mut rows = vec![0; ids.len()];
+        self.lease.download(&ids.buffer, 0, &mut rows)?;
+        Ok(rows)
+    }
+
     /// UNION ALL: column c of the result is column c of each of the `parts` in turn.
     pub fn concat(&self, parts: &[Vec<DeviceColumn>]) -> Result<Vec<DeviceColumn>> {
         let part_rows = |part: &Vec<DeviceColumn>| part.first().map_or(0, DeviceColumn::rows);

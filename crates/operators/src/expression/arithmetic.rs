@@ -106,6 +106,9 @@ impl Term {
         let (factor, data_type) = (10i128.pow(digits.unsigned_abs().min(38)), self.data_type.clone());
         match digits {
             0 => self,
+            // 10^39 does not fit 128 bits, and everything that does is less than half of it.
+            39.. => self.rescaled(38).rescaled(digits - 38),
+            ..=-39 => self.unbounded(Arithmetic::Multiply, Term::exact(data_type, 0)),
             1.. => self.unbounded(Arithmetic::Multiply, Term::exact(data_type, factor)),
             _ => {
                 let round = |value: i128| {

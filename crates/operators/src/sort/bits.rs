@@ -35,7 +35,7 @@ impl KeyBits {
                 digits.extend((bits > 0).then_some((digit, bits)));
             }
             // Later keys have no ties to break.
-            if key.column.is_unique() && !key.column.nullable() && !key.column.is_float() {
+            if key.column.is_unique() && !key.column.nullable() {
                 break;
             }
         }
