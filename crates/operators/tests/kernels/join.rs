@@ -273,3 +273,27 @@ fn a_segment_and_a_row() {
         Inputs::on(pool.sample(&mut case.rng, case.rows), build).check(case, &[(false, true)], "many chunks");
     });
 }
+
+#[test]
+fn a_residual_sees_the_pairs_in_batches() {
+    each_size(&[13_100], |case| {
+        let (gpu, rights) = (&case.gpu, 5200);
+        let [left, right] = [case.rows, rights].map(|rows| case.stored(&Data::exact(Int32, vec![7; rows])));
+        let keys = [KeyPair { left, right, nulls_equal: false }];
+        let (numbers, batches) = (case.stored(&Data::row_numbers(case.rows)), std::cell::Cell::new(0));
+        // Only the pairs with right row 3 pass.
+        let residual: Residual<Error> = &|_, right| {
+            batches.set(batches.get() + 1);
+            let mut numbers = numbers.clone();
+            gpu.take([&mut numbers], right)?;
+            gpu.select(right.len(), &Condition::between(&numbers, 4, 4))
+        };
+        for keys in [&keys[..], &[]] {
+            let join = Join { left_rows: case.rows, right_rows: rights, keys, residual: Some(residual) };
+            let joined = gpu.join(&join, Keep::default()).unwrap();
+            assert_same(&case.ids(&joined.left.unwrap()), &Vec::from_iter(0..case.rows), "left rows");
+            assert_same(&case.ids(&joined.right.unwrap()), &vec![3; case.rows], "right rows");
+            assert_eq!(batches.take(), 2);
+        }
+    });
+}

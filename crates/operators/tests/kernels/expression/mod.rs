@@ -166,7 +166,8 @@ fn exact_casts_and_rounding() {
 
 #[test]
 fn float_functions() {
-    let functions: [(FloatFunction, fn(f64) -> f64); 6] = [
+    type OnHost = fn(f64) -> f64;
+    let functions: [(FloatFunction, OnHost); 6] = [
         (FloatFunction::Negate, |x| -x),
         (FloatFunction::Abs, f64::abs),
         (FloatFunction::Sqrt, f64::sqrt),
