@@ -1,1 +1,43 @@
-//! Basalt as a library: sessions, planning and execution.
+//! Basalt as a library: a columnar SQL engine that runs on the GPU where there is one.
+//!
+//! ```
+//! use basalt_engine::{Database, Options};
+//!
+//! let database = Database::in_memory(Options::default())?;
+//! let mut session = database.session();
+//! session.execute("CREATE TABLE sales AS VALUES ('tea', 3), ('tea', 4), ('rye', 5)")?;
+//! let rows = session.execute("SELECT column1, sum(column2) FROM sales GROUP BY 1")?.rows.unwrap();
+//! assert_eq!(rows.batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
+//! # Ok::<(), basalt_engine::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod bind;
+mod cancel;
+mod cpu;
+mod database;
+mod error;
+mod execute;
+mod gpu;
+mod lower;
+mod options;
+mod outcome;
+mod plan;
+mod rewrite;
+mod session;
+mod split;
+mod type_names;
+mod write;
+
+pub use cancel::Canceller;
+pub use database::Database;
+pub use error::{Error, Result};
+pub use options::{DeviceMode, Options, parse_size};
+pub use outcome::{Outcome, Placement, Rows};
+pub use session::Session;
+pub use split::split_statements;
+pub use type_names::sql_type_name;
+
+/// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
+const STACK_BYTES: usize = 256 << 20;

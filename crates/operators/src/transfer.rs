@@ -152,6 +152,19 @@ impl Gpu {
         Ok(DeviceColumn::new(Arc::new(domain), buffer, rows).known_unique(column.is_unique()))
     }
 
+    /// Row `code` of `table` for each code of `column`, NULL's included.
+    pub fn look_up(&self, column: &DeviceColumn, table: &DeviceColumn) -> Result<DeviceColumn> {
+        assert!(table.rows() as u128 > column.domain.max_code, "the table covers the domain");
+        // Looking up a small source's own rows is less work, and keeps the row ids shared.
+        if let Some(ids) = column.ids.as_ref().filter(|ids| !ids.has_missing && column.stored <= ids.len()) {
+            let source = self.look_up(&column.source(), table)?;
+            return Ok(self.materialise(&source, &source.domain)?.through(ids));
+        }
+        let mut results = table.clone();
+        self.take([&mut results], &self.numbers_as_ids(column)?)?;
+        Ok(results)
+    }
+
     /// The codes of a column of row numbers, as row ids.
     pub(crate) fn numbers_as_ids(&self, column: &DeviceColumn) -> Result<RowIds> {
         let rows = column.rows();

@@ -1,5 +1,9 @@
 //! An index from each distinct key to one row that has it, the key's representative.
 
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use basalt_column::Domain;
 use basalt_device::{
     Buffer, Counter,
     abi::{self, IndexFindArgs, IndexInsertArgs},
@@ -69,6 +73,15 @@ impl Gpu {
         let flags = self.new_flags(rows)?;
         self.set_flags(&flags, &self.representatives(columns, rows)?)?;
         Ok(flags)
+    }
+
+    /// As [`Self::distinct`], but -0.0 and 0.0 differ, as they may to a function.
+    pub fn distinct_exactly(&self, columns: &[DeviceColumn], rows: usize) -> Result<(RowIds, RowIds)> {
+        let as_codes = |column: &DeviceColumn| {
+            let domain = Domain::of_range(DataType::UInt64, 1, column.domain.max_code as i128, true);
+            if column.is_float() { DeviceColumn { domain: Arc::new(domain), ..column.clone() } } else { column.clone() }
+        };
+        self.distinct(&columns.iter().map(as_codes).collect::<Vec<_>>(), rows)
     }
 
     /// One row of each distinct tuple of `columns`, and for each row the position of its tuple in that list.

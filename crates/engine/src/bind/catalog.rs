@@ -1,0 +1,165 @@
+//! What DataFusion's binder is told about tables, functions and types.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use basalt_store::{Snapshot, Table};
+use datafusion::{
+    catalog::TableFunctionArgs,
+    common::{DFSchema, DataFusionError, Result, TableReference, plan_datafusion_err},
+    config::ConfigOptions,
+    datasource::provider_as_source,
+    logical_expr::{
+        AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
+        planner::{ContextProvider, ExprPlanner, TypePlanner},
+        simplify::SimplifyContext,
+    },
+    optimizer::simplify_expressions::ExprSimplifier,
+    sql::sqlparser::ast::{self, TimezoneInfo},
+};
+
+use crate::{Error, cpu::STATE};
+
+pub(super) const SCHEMA: &str = "public";
+
+pub(crate) struct StoredTable {
+    pub table: Arc<Table>,
+    schema: SchemaRef,
+}
+
+impl TableSource for StoredTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+/// A recursive query's reference to itself.
+pub(crate) struct WorkTable {
+    pub name: String,
+    pub schema: SchemaRef,
+}
+
+impl TableSource for WorkTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+/// The columns that the binder sees in lower case, as it does unquoted names: all with a capital, unless
+/// another column differs only in case.
+pub(super) fn folded_columns(schema: &Schema) -> impl Iterator<Item = &String> {
+    let names = || schema.fields().iter().map(|field| field.name());
+    names().filter(move |name| name.bytes().any(|byte| byte.is_ascii_uppercase()) && names().filter(|other| other.eq_ignore_ascii_case(name)).count() == 1)
+}
+
+pub(super) struct Catalog {
+    snapshot: Arc<Snapshot>,
+}
+
+impl Catalog {
+    pub fn new(snapshot: Arc<Snapshot>) -> Self {
+        Self { snapshot }
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub fn table(&self, name: &str) -> crate::Result<Arc<Table>> {
+        self.snapshot.table(name).cloned().ok_or_else(|| Error::from(basalt_store::Error::NoSuchTable(name.into())))
+    }
+}
+
+impl ContextProvider for Catalog {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        let ours = name.catalog().is_none() && name.schema().is_none_or(|schema| schema == SCHEMA);
+        let table = self.table(&if ours { name.table().into() } else { name.to_string() }).map_err(|error| DataFusionError::External(error.into()))?;
+        let (mut schema, folded) = (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
+        if !folded.is_empty() {
+            let name = |field: &Field| if folded.contains(&field.name()) { field.name().to_ascii_lowercase() } else { field.name().clone() };
+            schema = Arc::new(Schema::new(schema.fields().iter().map(|field| (**field).clone().with_name(name(field))).collect::<Vec<_>>()));
+        }
+        Ok(Arc::new(StoredTable { table, schema }))
+    }
+
+    fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
+        let function = STATE.table_functions().get(name).ok_or_else(|| plan_datafusion_err!("there is no table function {name}"))?;
+        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
+        let constant = |arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?);
+        let args = args.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
+        Ok(provider_as_source(function.create_table_provider_with_args(TableFunctionArgs::new(&args, &*STATE))?))
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
+        Ok(Arc::new(WorkTable { name: name.into(), schema }))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        STATE.expr_planners()
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Types))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        STATE.scalar_functions().get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
+        None
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        STATE.aggregate_functions().get(if name == "variance" { "var" } else { name }).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        STATE.window_functions().get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        STATE.config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        STATE.scalar_functions().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        STATE.aggregate_functions().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        STATE.window_functions().keys().cloned().collect()
+    }
+}
+
+/// The types whose meaning differs from DataFusion's, or that it lacks.
+#[derive(Debug)]
+struct Types;
+
+impl TypePlanner for Types {
+    fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
+        use ast::DataType::*;
+        let data_type = match sql_type {
+            // Nanoseconds reach only from 1677 to 2262.
+            Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) | Datetime(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Timestamp(None, _) => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Time(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => DataType::Time64(TimeUnit::Microsecond),
+            Float(ast::ExactNumberInfo::None) => DataType::Float64,
+            Blob(None) => DataType::BinaryView,
+            CharacterVarying(_) => DataType::Utf8View,
+            _ => return Ok(None),
+        };
+        Ok(Some(Arc::new(Field::new("", data_type, true))))
+    }
+}

@@ -1,0 +1,124 @@
+//! From text to a plan: parsing, and having DataFusion bind the names to a snapshot's tables.
+
+mod catalog;
+mod syntax;
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use basalt_column::canonical_type;
+use basalt_store::{Snapshot, Table};
+use datafusion::{
+    common::{DFSchema, Span},
+    sql::{
+        planner::{PlannerContext, SqlToRel},
+        sqlparser::{
+            ast::{self, ColumnDef, Ident, ObjectName, SetExpr, Spanned, Statement},
+            dialect::PostgreSqlDialect,
+            parser::{Parser, ParserError},
+        },
+    },
+};
+
+pub(crate) use self::catalog::{StoredTable, WorkTable};
+use self::{catalog::Catalog, syntax::Names};
+use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
+
+pub(crate) const MAX_NESTING: usize = 1000;
+
+pub(crate) fn parse(sql: &str) -> Result<Statement> {
+    let parse = || Parser::new(&PostgreSqlDialect {}).with_recursion_limit(MAX_NESTING).try_with_sql(sql)?.parse_statements();
+    let mut statements = parse().map_err(|error: ParserError| match Error::from(error) {
+        // The parser names no place when the text ends too soon.
+        error if error.position().is_none() && error.to_string().ends_with("EOF") => {
+            let text = sql.trim_end();
+            error.at(text.split('\n').count(), text.rsplit('\n').next().unwrap_or_default().chars().count() + 1)
+        }
+        error => error,
+    })?;
+    match statements.len() {
+        1 => Ok(statements.remove(0)),
+        count => Err(Error::new(format!("expected one statement, but there are {count}"))),
+    }
+}
+
+/// What kind of statement this is, as its leading keywords.
+pub(crate) fn keywords(statement: &Statement) -> String {
+    let text = statement.to_string();
+    let count = if ["CREATE", "ALTER", "DROP", "SET"].iter().any(|verb| text.starts_with(verb)) { 2 } else { 1 };
+    text.replace("OR REPLACE ", "").split_whitespace().take(count).collect::<Vec<_>>().join(" ")
+}
+
+pub(crate) fn located(error: Error, place: &impl Spanned) -> Error {
+    error.or_at(|| Span::try_from_sqlparser_span(place.span()))
+}
+
+fn normalised(ident: &Ident) -> String {
+    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
+}
+
+pub(crate) fn table_name(name: &ObjectName) -> Result<String> {
+    let parts: Option<Vec<String>> = name.0.iter().map(|part| part.as_ident().map(normalised)).collect();
+    match parts.as_deref() {
+        Some([table]) => Ok(table.clone()),
+        Some([schema, table]) if schema == catalog::SCHEMA => Ok(table.clone()),
+        _ => Err(located(Error::new(format!("{name} is not a table's name: the only schema is {}", catalog::SCHEMA)), name)),
+    }
+}
+
+/// The column of that name, or else of that name in another case.
+pub(crate) fn column_index(schema: &Schema, name: &ObjectName) -> Option<usize> {
+    let [part] = &name.0[..] else { return None };
+    let name = normalised(part.as_ident()?);
+    schema.index_of(&name).ok().or_else(|| schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(&name)))
+}
+
+pub(crate) struct Binder {
+    catalog: Catalog,
+}
+
+impl Binder {
+    pub fn new(snapshot: Arc<Snapshot>) -> Self {
+        Self { catalog: Catalog::new(snapshot) }
+    }
+
+    pub fn table(&self, name: &ObjectName) -> Result<Arc<Table>> {
+        self.catalog.table(&table_name(name)?).map_err(|error| located(error, name))
+    }
+
+    pub fn columns(&self, columns: Vec<ColumnDef>) -> Result<Schema> {
+        let schema = SqlToRel::new(&self.catalog).build_schema(columns)?;
+        let canonical = |field: &Arc<Field>| Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable());
+        Ok(Schema::new(schema.fields().iter().map(canonical).collect::<Vec<_>>()))
+    }
+
+    /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.
+    pub fn query(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
+        let names = Names::prepare(&mut query, self.catalog.snapshot())?;
+        let binder = SqlToRel::new(&self.catalog);
+        let check_width = |width: usize| match types.len() {
+            wanted if wanted == 0 || wanted == width => Ok(()),
+            wanted => Err(Error::new(format!("there are {width} values for {wanted} columns"))),
+        };
+        let mut query = match &mut *query.body {
+            // The binder would first bring each column's values to one type, which may lose digits.
+            SetExpr::Values(values) if !types.is_empty() && query.with.is_none() && query.order_by.is_none() && query.limit_clause.is_none() => {
+                let bind = |value| binder.sql_to_expr(value, &DFSchema::empty(), &mut PlannerContext::new());
+                let mut rows = Vec::new();
+                for row in values.rows.drain(..) {
+                    check_width(row.len()).map_err(|error| row.iter().take(1).fold(error, located))?;
+                    rows.push(row.content.into_iter().map(bind).collect::<Result<Vec<_>, _>>()?);
+                }
+                Lowering::new().rows(&rows, types)?
+            }
+            _ => {
+                let plan = binder.sql_statement_to_plan(Statement::Query(Box::new(query)))?;
+                check_width(plan.schema().fields().len())?;
+                Lowering::new().query(&plan, types)?
+            }
+        };
+        query.result.iter_mut().for_each(|(name, _)| names.restore(name));
+        rewrite::optimise(&mut query)?;
+        Ok(query)
+    }
+}

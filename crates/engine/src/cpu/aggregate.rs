@@ -1,0 +1,113 @@
+//! Aggregates and windows in DataFusion. Its sums wrap and its float extremes miss NaN, so a call's
+//! argument is first made something that it handles exactly, and its result is turned back.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::{
+    common::{ScalarValue, tree_node::TreeNode},
+    functions_aggregate::{count::count_udaf, min_max, sum::sum_udaf},
+    logical_expr::{
+        self as df, AggregateUDF, LogicalPlan, WindowFrame, WindowFunctionDefinition,
+        expr::{AggregateFunction, AggregateFunctionParams, WindowFunction},
+        lit,
+    },
+    optimizer::analyzer::type_coercion::TypeCoercionRewriter,
+};
+
+use super::{
+    expr::{column, key, translate},
+    kernels::Kernel,
+    name,
+    plan::{project, sort_key},
+};
+use crate::{
+    Error, Result,
+    plan::{Call, Expr, Function, Id, SortKey, scale},
+};
+
+/// A type in which no sum of `ty` wraps.
+fn sum_argument(ty: &DataType) -> DataType {
+    match ty {
+        _ if ty.is_floating() => DataType::Float64,
+        DataType::Int64 | DataType::UInt64 => DataType::Decimal128(20, 0),
+        DataType::Decimal128(..=28, _) => ty.clone(),
+        DataType::Decimal128(..) => DataType::Decimal256(38, scale(ty) as i8),
+        _ => DataType::Int64,
+    }
+}
+
+fn is_float_extreme(call: &Call) -> bool {
+    matches!(call.function, Function::Min | Function::Max) && call.ty.is_floating()
+}
+
+fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
+    let simple = |udf: Arc<AggregateUDF>, arg| Ok(AggregateFunction::new_udf(udf, vec![arg], call.distinct, None, Vec::new(), None));
+    let value = |arg: &Expr| if call.distinct { key(arg) } else { translate(arg) };
+    let extreme = || if is_float_extreme(call) { Kernel::FloatCode.call(vec![value(&call.args[0])], &DataType::UInt64) } else { value(&call.args[0]) };
+    match &call.function {
+        Function::Count => simple(count_udaf(), call.args.first().map_or(lit(1i64), value)),
+        Function::Sum => simple(sum_udaf(), value(&call.args[0].clone().cast(&sum_argument(&call.args[0].ty)))),
+        Function::Min => simple(min_max::min_udaf(), extreme()),
+        Function::Max => simple(min_max::max_udaf(), extreme()),
+        Function::Aggregate { udf, order, nulls } => {
+            let (args, rest) = call.args.split_at(call.args.len() - order.len() - 1);
+            let order_by = rest.iter().zip(order).map(|(expr, &(descending, nulls_first))| key(expr).sort(!descending, nulls_first)).collect();
+            let filter = rest.last().filter(|filter| !filter.is(true)).map(|filter| Box::new(translate(filter)));
+            Ok(AggregateFunction::new_udf(udf.clone(), args.iter().map(value).collect(), call.distinct, filter, order_by, *nulls))
+        }
+        Function::Window { udf, .. } => Err(Error::new(format!("{} needs an OVER clause", udf.name()))),
+    }
+}
+
+/// Gives the columns of `calls` their own types again.
+fn finished<'a>(plan: LogicalPlan, calls: impl Iterator<Item = (Id, &'a Call)>) -> Result<LogicalPlan> {
+    let mut exprs: Vec<df::Expr> = plan.schema().columns().into_iter().map(df::Expr::Column).collect();
+    for (id, call) in calls {
+        let index = plan.schema().index_of_column_by_name(None, &name(id)).ok_or_else(|| Error::internal("a call has no column"))?;
+        if is_float_extreme(call) {
+            exprs[index] = Kernel::CodeFloat.call(vec![column(id)], &call.ty).alias(name(id));
+        } else if *plan.schema().field(index).data_type() != call.ty {
+            exprs[index] = Kernel::Cast { or_null: false }.call(vec![column(id)], &call.ty).alias(name(id));
+        }
+    }
+    project(plan, exprs)
+}
+
+pub(super) fn aggregate(input: LogicalPlan, keys: &[(Id, Expr)], calls: &[(Id, Call)]) -> Result<LogicalPlan> {
+    let keys: Vec<df::Expr> = keys.iter().map(|(id, expr)| key(expr).alias(name(*id))).collect();
+    let aggregate = |(id, call): &(Id, Call)| Ok(df::Expr::AggregateFunction(aggregate_function(call)?).alias(name(*id)));
+    let aggregates = calls.iter().map(aggregate).collect::<Result<Vec<_>>>()?;
+    if keys.is_empty() && aggregates.is_empty() {
+        return Ok(df::LogicalPlanBuilder::empty(true).build()?);
+    }
+    let plan = LogicalPlan::Aggregate(df::Aggregate::try_new(Arc::new(input), keys, aggregates)?);
+    finished(plan, calls.iter().map(|(id, call)| (*id, call)))
+}
+
+pub(super) fn window(input: LogicalPlan, partition: &[Expr], order: &[SortKey], calls: &[(Id, Call, WindowFrame)]) -> Result<LogicalPlan> {
+    let mut exprs = Vec::new();
+    for (id, call, frame) in calls {
+        let mut function = if let Function::Window { udf, nulls } = &call.function {
+            let mut function = WindowFunction::new(WindowFunctionDefinition::WindowUDF(udf.clone()), call.args.iter().map(translate).collect());
+            function.params.null_treatment = *nulls;
+            function
+        } else {
+            let AggregateFunction { func, params: AggregateFunctionParams { args, distinct, filter, null_treatment, .. } } = aggregate_function(call)?;
+            let mut function = WindowFunction::new(WindowFunctionDefinition::AggregateUDF(func), args);
+            (function.params.distinct, function.params.filter, function.params.null_treatment) = (distinct, filter, null_treatment);
+            function
+        };
+        function.params.partition_by = partition.iter().filter(|expr| !expr.is_constant()).map(key).collect();
+        function.params.order_by = order.iter().map(sort_key).collect();
+        if order.is_empty() && frame.units != df::WindowFrameUnits::Rows {
+            function.params.order_by.push(lit(ScalarValue::UInt64(Some(1))).sort(true, false));
+        }
+        function.params.window_frame = frame.clone();
+        // This gives the frame's offsets the type of the order key.
+        let coerced = df::Expr::from(function).rewrite(&mut TypeCoercionRewriter::new(input.schema()))?.data;
+        exprs.push(coerced.alias(name(*id)));
+    }
+    let plan = LogicalPlan::Window(df::Window::try_new(exprs, Arc::new(input))?);
+    finished(plan, calls.iter().map(|(id, call, _)| (*id, call)))
+}

@@ -1,0 +1,171 @@
+//! The scalar operations in which Arrow or DataFusion would wrap, truncate, or tell -0.0 from 0.0.
+//! Each gives what the GPU's expression kernel gives, errors included.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{Array, ArrayRef, AsArray, Float64Array, UInt64Array, new_empty_array},
+    compute::{
+        CastOptions, binary, cast_with_options,
+        kernels::numeric,
+    },
+    datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, UInt64Type},
+    error::ArrowError,
+};
+use basalt_column::{float_code, float_of_code};
+use basalt_operators::Error as Fault;
+use datafusion::{
+    common::{DataFusionError, Result, ScalarValue},
+    logical_expr::{self as df, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility},
+};
+
+use crate::plan::{Arithmetic, is_exact, scale};
+
+pub(crate) const NEGATIVE_ROOT: &str = "cannot take the square root of a negative number";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kernel {
+    Arithmetic(Arithmetic),
+    Negate,
+    Abs,
+    Sqrt,
+    Average,
+    Unscaled,
+    Cast { or_null: bool },
+    FailIf(&'static str),
+    /// A float with one zero and one NaN, which Arrow then compares and hashes as SQL does.
+    FloatKey,
+    /// A float as its code, and back, for MIN and MAX.
+    FloatCode,
+    CodeFloat,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Udf {
+    kernel: Kernel,
+    name: String,
+    ty: DataType,
+    signature: Signature,
+}
+
+impl ScalarUDFImpl for Udf {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.ty.clone())
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        if args.number_rows == 0 {
+            return Ok(ColumnarValue::Array(new_empty_array(&self.ty)));
+        }
+        let result = self.kernel.apply(&ColumnarValue::values_to_arrays(&args.args)?, &self.ty)?;
+        if args.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_))) {
+            return Ok(ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?));
+        }
+        Ok(ColumnarValue::Array(result))
+    }
+}
+
+fn fault(fault: Fault) -> DataFusionError {
+    DataFusionError::External(Box::new(fault))
+}
+
+fn numeric_fault(error: ArrowError) -> DataFusionError {
+    fault(if matches!(error, ArrowError::DivideByZero) { Fault::DivisionByZero } else { Fault::Overflow })
+}
+
+fn doubles(array: &ArrayRef) -> Result<Float64Array> {
+    Ok(arrow::compute::cast(array, &DataType::Float64)?.as_primitive().clone())
+}
+
+/// Applies `function` to floats, by way of doubles, which changes no single-precision result.
+fn map_floats(array: &ArrayRef, function: impl Fn(f64) -> f64) -> Result<ArrayRef> {
+    Ok(arrow::compute::cast(&doubles(array)?.unary::<_, Float64Type>(function), array.data_type())?)
+}
+
+fn digits(array: &ArrayRef) -> Result<arrow::array::Decimal128Array> {
+    let decimals = if array.data_type().is_integer() { arrow::compute::cast(array, &DataType::Decimal128(38, 0))? } else { array.clone() };
+    Ok(decimals.as_primitive::<Decimal128Type>().clone())
+}
+
+impl Kernel {
+    pub fn call(self, args: Vec<df::Expr>, ty: &DataType) -> df::Expr {
+        // DataFusion tells functions apart by their names.
+        let (name, signature) = (format!("{self:?}:{ty}"), Signature::variadic_any(Volatility::Immutable));
+        ScalarUDF::new_from_impl(Udf { kernel: self, name, ty: ty.clone(), signature }).call(args)
+    }
+
+    pub fn apply(&self, args: &[ArrayRef], ty: &DataType) -> Result<ArrayRef> {
+        let arg = &args[0];
+        match self {
+            Self::Arithmetic(op) => arithmetic(*op, arg, &args[1]),
+            Self::Negate => numeric::neg(arg).map_err(numeric_fault),
+            Self::Abs if ty.is_floating() => map_floats(arg, f64::abs),
+            Self::Abs => {
+                let sizes = digits(arg)?.unary::<_, Decimal128Type>(i128::wrapping_abs).with_precision_and_scale(38, scale(ty) as i8)?;
+                cast(&(Arc::new(sizes) as ArrayRef), ty, false)
+            }
+            Self::Sqrt if doubles(arg)?.iter().flatten().any(|value| value < 0.0) => Err(fault(Fault::Custom(NEGATIVE_ROOT.into()))),
+            Self::Sqrt => map_floats(arg, f64::sqrt),
+            Self::Average => {
+                let unit = 10f64.powi(scale(arg.data_type()));
+                let average = |sum: i128, count: i64| sum as f64 / (count as f64 * unit);
+                Ok(Arc::new(binary::<_, _, _, Float64Type>(&digits(arg)?, args[1].as_primitive::<Int64Type>(), average)?))
+            }
+            Self::Unscaled => Ok(Arc::new(digits(arg)?.with_data_type(ty.clone()))),
+            Self::Cast { or_null } => cast(arg, ty, *or_null),
+            Self::FailIf(message) if args[1].as_boolean().true_count() > 0 => Err(fault(Fault::Custom((*message).into()))),
+            Self::FailIf(_) => Ok(arg.clone()),
+            Self::FloatKey if *ty == DataType::Float32 => {
+                Ok(Arc::new(arg.as_primitive::<Float32Type>().unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value + 0.0 })))
+            }
+            Self::FloatKey => map_floats(arg, |value| if value.is_nan() { f64::NAN } else { value + 0.0 }),
+            Self::FloatCode => Ok(Arc::new(doubles(arg)?.unary::<_, UInt64Type>(float_code))),
+            Self::CodeFloat => {
+                let codes: &UInt64Array = arg.as_primitive();
+                Ok(arrow::compute::cast(&codes.unary::<_, Float64Type>(float_of_code), ty)?)
+            }
+        }
+    }
+}
+
+fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
+    if a.data_type().is_floating() && matches!(op, Arithmetic::Divide | Arithmetic::Remainder) {
+        let divides_by_zero = |(row, divisor): (usize, Option<f64>)| divisor == Some(0.0) && a.is_valid(row);
+        if doubles(b)?.iter().enumerate().any(divides_by_zero) {
+            return Err(fault(Fault::DivisionByZero));
+        }
+    }
+    let result = match op {
+        Arithmetic::Add => numeric::add(a, b),
+        Arithmetic::Subtract => numeric::sub(a, b),
+        Arithmetic::Multiply => numeric::mul(a, b),
+        Arithmetic::Divide => numeric::div(a, b),
+        Arithmetic::Remainder => numeric::rem(a, b),
+    }
+    .map_err(numeric_fault)?;
+    // Only a result whose precision was capped can outgrow it.
+    if let DataType::Decimal128(precision @ 38, _) = result.data_type() {
+        result.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision).map_err(numeric_fault)?;
+    }
+    Ok(result)
+}
+
+fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    let options = CastOptions { safe: or_null, ..CastOptions::default() };
+    let from = array.data_type();
+    let prepared = match from {
+        DataType::Decimal128(_, 1..) if to.is_integer() => cast(array, &DataType::Decimal128(38, 0), or_null)?,
+        _ if from.is_floating() && to.is_integer() => map_floats(array, f64::round_ties_even)?,
+        _ if from.is_floating() && to.is_decimal() || is_exact(from) && *to == DataType::Float32 => Arc::new(doubles(array)?),
+        _ => array.clone(),
+    };
+    cast_with_options(&prepared, to, &options).map_err(|error| if from.is_numeric() && to.is_numeric() { fault(Fault::Overflow) } else { error.into() })
+}

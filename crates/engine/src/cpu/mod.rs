@@ -1,0 +1,77 @@
+//! The CPU engine: our plans as DataFusion's, with kernels of our own where its answers are not SQL's.
+
+mod aggregate;
+mod counter;
+mod expr;
+mod kernels;
+mod plan;
+mod scan;
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::{
+    array::{ArrayRef, RecordBatch, RecordBatchOptions},
+    datatypes::{Field, Schema},
+};
+use datafusion::{
+    execution::{SessionState, SessionStateBuilder},
+    logical_expr::LogicalPlan,
+    physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
+    prelude::SessionConfig,
+};
+use tokio::runtime::{Builder, Runtime};
+
+pub(crate) use self::{
+    expr::{Evaluator, evaluate_constant, exact_value},
+    kernels::NEGATIVE_ROOT,
+    counter::counted,
+    plan::{of_batches, operator, renamed},
+};
+use crate::{Canceller, Error, Result, plan::Id};
+
+/// Functions and settings. It holds no tables, and is the same for every database.
+pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(|| state(false));
+static PARTITIONING_STATE: LazyLock<SessionState> = LazyLock::new(|| state(true));
+
+/// Never dropped, because dropping a runtime inside a caller's own runtime panics.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+    LazyLock::new(|| Builder::new_multi_thread().thread_name("basalt-cpu").thread_stack_size(crate::STACK_BYTES).build());
+
+fn state(partition_joins: bool) -> SessionState {
+    let mut config = SessionConfig::new().with_repartition_joins(partition_joins);
+    let options = config.options_mut();
+    options.sql_parser.parse_float_as_decimal = true;
+    options.sql_parser.collect_spans = true;
+    options.execution.skip_physical_aggregate_schema_check = true;
+    options.optimizer.join_reordering = false;
+    SessionStateBuilder::new().with_config(config).with_default_features().build()
+}
+
+/// The name of a column in DataFusion's plans.
+fn name(id: Id) -> String {
+    format!("c{}", id.0)
+}
+
+pub(crate) fn batch(ids: &[Id], arrays: Vec<ArrayRef>, rows: usize) -> RecordBatch {
+    let fields: Vec<Field> = ids.iter().zip(&arrays).map(|(&id, array)| Field::new(name(id), array.data_type().clone(), true)).collect();
+    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))
+        .expect("there is an array of `rows` values for each column")
+}
+
+/// Runs a plan on all cores. Joins hash both sides in partitions if `large_joins`, and else share one table.
+pub(crate) fn collect(plan: LogicalPlan, large_joins: bool, canceller: &Canceller) -> Result<Vec<RecordBatch>> {
+    let runtime = RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))?;
+    let state: &'static SessionState = if large_joins { &PARTITIONING_STATE } else { &STATE };
+    let canceller = canceller.clone();
+    let task = runtime.spawn(async move {
+        let run = async {
+            let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await?;
+            datafusion::physical_plan::collect(plan, state.task_ctx()).await
+        };
+        tokio::select! {
+            batches = run => Ok(batches?),
+            () = canceller.cancelled() => Err(Error::cancelled()),
+        }
+    });
+    futures::executor::block_on(task).map_err(|error| Error::internal(&error.to_string()))?
+}

@@ -1,0 +1,94 @@
+//! A database, and the GPUs that serve it.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use arrow::datatypes::SchemaRef;
+use basalt_device::{Emulation, Scheduler};
+use basalt_store::Store;
+use parking_lot::Mutex;
+
+use crate::{Error, Options, Result, Session};
+
+/// Tables, in a folder or in memory. Its clones share them, and any thread may use one.
+#[derive(Clone)]
+pub struct Database(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    options: Mutex<Options>,
+    /// Started when a query first wants a GPU, since that takes most of a second.
+    scheduler: OnceLock<Result<Scheduler>>,
+    told_of_no_gpu: AtomicBool,
+}
+
+impl Database {
+    pub fn in_memory(options: Options) -> Result<Self> {
+        Self::new(Store::in_memory(), options)
+    }
+
+    /// Opens the database in a folder, or creates it there.
+    pub fn open(path: &Path, options: Options) -> Result<Self> {
+        Self::new(Store::open_or_create(path)?, options)
+    }
+
+    fn new(store: Store, mut options: Options) -> Result<Self> {
+        if let (None, Some(count)) = (options.emulated_gpus, std::env::var("BASALT_EMULATED_GPUS").ok().filter(|count| !count.is_empty())) {
+            let invalid = |_| Error::new(format!("BASALT_EMULATED_GPUS must be a number, not '{count}'"));
+            options.emulated_gpus = Some(count.parse::<u8>().map_err(invalid)?.into());
+        }
+        Ok(Self(Arc::new(Shared { store, options: Mutex::new(options), scheduler: OnceLock::new(), told_of_no_gpu: false.into() })))
+    }
+
+    pub fn session(&self) -> Session {
+        Session::new(self.clone(), self.0.options.lock().device)
+    }
+
+    /// The tables' names and columns.
+    pub fn tables(&self) -> Result<Vec<(String, SchemaRef)>> {
+        Ok(self.0.store.try_snapshot()?.tables().map(|table| (table.name().into(), table.schema().clone())).collect())
+    }
+
+    /// Starts the GPUs and names them. The error says why there are none, and how to mend that.
+    pub fn gpus(&self) -> Result<Vec<String>> {
+        self.0.told_of_no_gpu.store(true, Relaxed);
+        Ok(self.scheduler()?.devices().map(|device| device.name.clone()).collect())
+    }
+
+    /// For Basalt's own command line; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    pub(crate) fn scheduler(&self) -> Result<&Scheduler> {
+        let start = || {
+            let Options { emulated_gpus, gpu_memory, .. } = *self.0.options.lock();
+            let scheduler = match emulated_gpus {
+                Some(gpus @ 1..) => Scheduler::emulate(Emulation { gpus, seed: 0 })?,
+                _ => basalt_column::isolated(Scheduler::start)?,
+            };
+            scheduler.limit_memory(gpu_memory.map(|bytes| bytes as usize));
+            Ok(scheduler)
+        };
+        self.0.scheduler.get_or_init(start).as_ref().map_err(Clone::clone)
+    }
+
+    /// Why there is no GPU, the first time that this is asked after one was wanted.
+    pub(crate) fn notice(&self) -> Option<String> {
+        let error = self.0.scheduler.get()?.as_ref().err()?;
+        (!self.0.told_of_no_gpu.swap(true, Relaxed)).then(|| format!("running on the CPU: {error}"))
+    }
+
+    pub(crate) fn limit_gpu_memory(&self, bytes: Option<u64>) {
+        self.0.options.lock().gpu_memory = bytes;
+        if let Some(Ok(scheduler)) = self.0.scheduler.get() {
+            scheduler.limit_memory(bytes.map(|bytes| bytes as usize));
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The one error type, with a message for a person.
+
+use std::fmt::{self, Display};
+
+use arrow::error::ArrowError;
+use datafusion::{
+    common::{DataFusionError, Span},
+    sql::sqlparser::parser::ParserError,
+};
+
+use crate::execute::NodeKey;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a statement failed. The session can go on, and nothing was changed.
+#[derive(Clone, Debug)]
+pub struct Error {
+    message: String,
+    position: Option<(usize, usize)>,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Other,
+    Cancelled,
+    /// The GPU has no way to run this operator, but the CPU may.
+    BeyondGpu(Option<NodeKey>),
+    /// The GPU is full, or has failed.
+    Device,
+}
+
+impl Error {
+    /// The line and the column in the statement's text that the error is about, counted from 1.
+    pub fn position(&self) -> Option<(usize, usize)> {
+        self.position
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.kind == Kind::Cancelled
+    }
+
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), position: None, kind: Kind::Other }
+    }
+
+    pub(crate) fn unsupported(what: impl Display) -> Self {
+        Self::new(format!("{what} is not supported"))
+    }
+
+    pub(crate) fn internal(cause: &str) -> Self {
+        Self::new(format!("internal error, which is a bug in Basalt: {cause}"))
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self { kind: Kind::Cancelled, ..Self::new("the statement was cancelled") }
+    }
+
+    pub(crate) fn beyond_gpu(reason: String) -> Self {
+        Self { kind: Kind::BeyondGpu(None), ..Self::new(reason) }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Names the operator that the GPU could not run, unless one is named already.
+    pub(crate) fn or_in(mut self, node: NodeKey) -> Self {
+        if let Kind::BeyondGpu(unknown @ None) = &mut self.kind {
+            *unknown = Some(node);
+        }
+        self
+    }
+
+    /// Gives the error a place, unless it has one.
+    pub(crate) fn or_at(mut self, span: impl FnOnce() -> Option<Span>) -> Self {
+        let start = || span().map(|span| (span.start.line as usize, span.start.column as usize));
+        self.position = self.position.or_else(start).filter(|position| position.0 > 0);
+        self
+    }
+
+    pub(crate) fn at(self, line: usize, column: usize) -> Self {
+        Self { position: Some((line, column)), ..self }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<basalt_device::DeviceError> for Error {
+    fn from(error: basalt_device::DeviceError) -> Self {
+        Self { kind: Kind::Device, ..Self::new(error.to_string()) }
+    }
+}
+
+impl From<basalt_operators::Error> for Error {
+    fn from(error: basalt_operators::Error) -> Self {
+        use basalt_operators::Error::*;
+        match error {
+            Device(error) => error.into(),
+            Unsupported(reason) => Self::beyond_gpu(reason),
+            TooManyRows(_) => Self { kind: Kind::Device, ..Self::new(error.to_string()) },
+            Overflow | DivisionByZero | Custom(_) => Self::new(error.to_string()),
+        }
+    }
+}
+
+impl From<basalt_store::Error> for Error {
+    fn from(error: basalt_store::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<&ArrowError> for Error {
+    fn from(error: &ArrowError) -> Self {
+        match error {
+            ArrowError::DivideByZero => basalt_operators::Error::DivisionByZero.into(),
+            ArrowError::CastError(message) | ArrowError::ParseError(message) | ArrowError::ComputeError(message) => Self::new(message),
+            other => Self::new(other.to_string()),
+        }
+    }
+}
+
+impl From<ParserError> for Error {
+    fn from(error: ParserError) -> Self {
+        let (ParserError::TokenizerError(text) | ParserError::ParserError(text)) = error else {
+            return Self::new(format!("the statement nests more than {} levels deep", crate::bind::MAX_NESTING));
+        };
+        // The parser gives the place only as the end of its message.
+        let place = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
+            let (line, column) = place.split_once(", Column: ")?;
+            Some((message, line.parse().ok()?, column.parse().ok()?))
+        });
+        match place {
+            Some((message, line, column)) => Self::new(format!("syntax error: {message}")).at(line, column),
+            None => Self::new(format!("syntax error: {text}")),
+        }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let first = error.iter().next().unwrap_or(&error);
+        let converted = match (first.find_root(), first.diagnostic()) {
+            (DataFusionError::External(cause), _) => Self::new(cause.to_string()),
+            (DataFusionError::ArrowError(cause, _), _) => Self::from(&**cause),
+            (DataFusionError::SQL(cause, _), _) => Self::from((**cause).clone()),
+            (DataFusionError::SchemaError(..), Some(diagnostic)) => {
+                let notes = diagnostic.notes.iter().map(|note| format!("; {}", note.message));
+                Self::new(notes.fold(diagnostic.message.clone(), |message, note| message + &note))
+            }
+            (DataFusionError::NotImplemented(what), _) => Self::new(format!("not supported: {what}")),
+            (root, _) => Self::new(root.message()),
+        };
+        converted.or_at(|| first.diagnostic()?.span)
+    }
+}

@@ -1,0 +1,91 @@
+//! Our operators and expressions, in terms of the `operators` crate's.
+
+mod aggregate;
+mod condition;
+mod tabulate;
+mod term;
+
+use arrow::array::RecordBatch;
+use basalt_column::Column;
+use basalt_operators::{DeviceColumn, Gpu, RowIds};
+
+pub(crate) use self::condition::KeyFilter;
+use crate::{
+    Error, Result,
+    plan::{Columns, Expr, Id, Op, Operator, is_opaque},
+};
+
+/// Rows on the device.
+#[derive(Clone)]
+pub(crate) struct Relation {
+    pub rows: usize,
+    pub columns: Vec<(Id, DeviceColumn)>,
+}
+
+/// A relation, in which expressions are evaluated.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub gpu: &'a Gpu,
+    pub relation: &'a Relation,
+}
+
+impl Relation {
+    pub fn upload(gpu: &Gpu, batches: &[RecordBatch], ids: &[(Id, usize)], columns: &Columns) -> Result<Self> {
+        let upload = |&(id, index): &(Id, usize)| {
+            let arrays: Vec<_> = batches.iter().map(|batch| batch.column(index).clone()).collect();
+            Ok((id, gpu.upload(&Column::from_arrays(&columns[id].ty, &arrays))?))
+        };
+        Ok(Self { rows: batches.iter().map(RecordBatch::num_rows).sum(), columns: ids.iter().map(upload).collect::<Result<_>>()? })
+    }
+
+    pub fn download(&self, gpu: &Gpu, ids: &[Id]) -> Result<RecordBatch> {
+        let columns = ids.iter().map(|&id| self.column(id).cloned()).collect::<Result<Vec<_>>>()?;
+        Ok(crate::cpu::batch(ids, gpu.download(&columns)?, self.rows))
+    }
+
+    pub fn column(&self, id: Id) -> Result<&DeviceColumn> {
+        let column = self.columns.iter().find(|column| column.0 == id);
+        column.map(|column| &column.1).ok_or_else(|| Error::internal("an operator lacks a column"))
+    }
+
+    pub fn scope<'a>(&'a self, gpu: &'a Gpu) -> Scope<'a> {
+        Scope { gpu, relation: self }
+    }
+
+    /// Only the columns that are among `ids`.
+    pub fn narrowed(mut self, ids: &[Id]) -> Self {
+        self.columns.retain(|column| ids.contains(&column.0));
+        self
+    }
+
+    /// The rows `selection`, or all of them.
+    pub fn taken(mut self, gpu: &Gpu, selection: Option<&RowIds>) -> Result<Self> {
+        if let Some(selection) = selection {
+            gpu.take(self.columns.iter_mut().map(|column| &mut column.1), selection)?;
+            self.rows = selection.len();
+        }
+        Ok(self)
+    }
+}
+
+/// Why the GPU cannot run an operator, if that is known before it tries.
+pub(crate) fn obstacle(operator: &Operator, columns: &Columns) -> Option<String> {
+    let compared: Vec<&Expr> = match operator {
+        Operator::Window { .. } => return Some("window functions have no GPU form".into()),
+        Operator::Recursive { .. } | Operator::WorkTable { .. } => return Some("recursion has no GPU form".into()),
+        Operator::Unnest(_) => return Some("UNNEST has no GPU form".into()),
+        Operator::Aggregate { calls, .. } if let Some((_, call)) = calls.iter().find(|call| !call.1.is_basic()) => {
+            return Some(format!("{}() of these arguments has no GPU form", call.name()));
+        }
+        Operator::Aggregate { .. } | Operator::Sort { .. } => operator.expressions(),
+        _ => Vec::new(),
+    };
+    let mut opaque = compared.into_iter().find(|expr| is_opaque(&expr.ty));
+    for expr in operator.expressions() {
+        if expr.is_volatile() {
+            return Some(format!("{} is volatile", columns.show(expr)));
+        }
+        expr.args.iter().for_each(|arg| arg.visit(&mut |arg| opaque = opaque.or((matches!(arg.op, Op::Column(_)) && is_opaque(&arg.ty)).then_some(arg))));
+    }
+    opaque.map(|expr| format!("the GPU cannot compute on {}", crate::sql_type_name(&expr.ty)))
+}

@@ -1,0 +1,62 @@
+//! What a statement gives back.
+
+use std::{fmt, time::Duration};
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// `None` for a statement that is not a query.
+    pub rows: Option<Rows>,
+    /// The rows that the statement wrote.
+    pub changed: Option<u64>,
+    pub placement: Placement,
+    /// Things that the user should be told, such as why no GPU is used.
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Rows {
+    pub schema: SchemaRef,
+    pub batches: Vec<RecordBatch>,
+    /// The columns that the rows are sorted by, up to the first sort key that is not one.
+    #[doc(hidden)]
+    pub ordering: Vec<usize>,
+    /// Whether there are more sort keys than those.
+    #[doc(hidden)]
+    pub ordering_is_partial: bool,
+    /// Whether a LIMIT may have cut the rows short.
+    #[doc(hidden)]
+    pub limited: bool,
+}
+
+impl Rows {
+    pub(crate) fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self { schema, batches, ordering: Vec::new(), ordering_is_partial: false, limited: false }
+    }
+}
+
+/// Where a statement ran. It displays as `GPU`, `CPU` or `GPU+CPU`.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Placement {
+    pub gpu_operators: usize,
+    pub cpu_operators: usize,
+    /// Whether the GPU was an emulated one, whose times mean nothing.
+    pub emulated: bool,
+    /// The time from the text to the finished plan.
+    pub planning: Duration,
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = match (self.gpu_operators, self.cpu_operators) {
+            (0, _) => "CPU",
+            (_, 0) => "GPU",
+            _ => "GPU+CPU",
+        };
+        f.pad(&format!("{place}{}", if self.emulated { " (emulated)" } else { "" }))
+    }
+}

@@ -1,0 +1,152 @@
+//! The types of operands and results. These are DataFusion's rules, except that a decimal beside a float
+//! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
+
+use arrow::datatypes::DataType;
+use basalt_column::canonical_type;
+use basalt_operators::type_range;
+use datafusion::logical_expr::{
+    Operator,
+    binary::{BinaryTypeCoercer, comparison_coercion},
+};
+
+use super::{Arithmetic, Expr, Op};
+use crate::{Error, Result, sql_type_name};
+
+/// Whether values are integers, once a decimal's scale is set aside.
+pub(crate) fn is_exact(ty: &DataType) -> bool {
+    ty.is_integer() || matches!(ty, DataType::Decimal128(_, 0..))
+}
+
+/// Whether the GPU can carry values of the type, but not look into them.
+pub(crate) fn is_opaque(ty: &DataType) -> bool {
+    use DataType::*;
+    type_range(ty).is_none() && !matches!(ty, Float32 | Float64 | Utf8View | BinaryView)
+}
+
+pub(crate) fn scale(ty: &DataType) -> i32 {
+    if let DataType::Decimal128(_, scale) = ty { (*scale).into() } else { 0 }
+}
+
+/// Whether every value of `from` can be cast to `to`.
+pub(super) fn widens(from: &DataType, to: &DataType) -> bool {
+    if !is_exact(from) || !is_exact(to) {
+        return from.is_numeric() && *to == DataType::Float64 || from.is_string() && to.is_string();
+    }
+    let ((min, max), (least, greatest)) = (type_range(from).unwrap_or_default(), type_range(to).unwrap_or_default());
+    let factor = u32::try_from(scale(to) - scale(from)).ok().and_then(|digits| 10i128.checked_pow(digits));
+    factor.is_some_and(|factor| min.saturating_mul(factor) >= least && max.saturating_mul(factor) <= greatest)
+}
+
+fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
+    match (a, b) {
+        _ if a == b => Ok(a.clone()),
+        (DataType::Null, other) | (other, DataType::Null) => Ok(other.clone()),
+        _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => Ok(DataType::Float64),
+        // Midnight is a time in microseconds too; nanoseconds would overflow beyond the year 2262.
+        (DataType::Date32, stamp @ DataType::Timestamp(..)) | (stamp @ DataType::Timestamp(..), DataType::Date32) => Ok(stamp.clone()),
+        _ => comparison_coercion(a, b).filter(|_| a.is_string() == b.is_string()).map(|ty| canonical_type(&ty)).ok_or_else(|| {
+            Error::new(format!("types {} and {} do not go together; add a cast", sql_type_name(a), sql_type_name(b)))
+        }),
+    }
+}
+
+/// The literal as a value of `ty`, if that is what it means there.
+fn adapted(literal: &Expr, ty: &DataType) -> Result<Option<Expr>> {
+    if literal.ty == *ty {
+        return Ok(Some(literal.clone()));
+    }
+    if literal.ty.is_string() {
+        let cast = Expr { op: Op::Cast, args: vec![literal.clone()], ty: ty.clone() };
+        return Ok(Some(Expr::literal(crate::cpu::evaluate_constant(&cast)?)));
+    }
+    if literal.ty == DataType::Null {
+        return Ok(Some(Expr::null(ty)));
+    }
+    if !literal.ty.is_numeric() || literal.ty.is_floating() || !ty.is_numeric() {
+        return Ok(None);
+    }
+    let cast = literal.clone().cast(ty);
+    let keeps_digits = ty.is_floating() || is_exact(&literal.ty) && scale(ty) >= scale(&literal.ty);
+    Ok((cast.as_literal().is_some() && (keeps_digits || cast.clone().cast(&literal.ty) == *literal)).then_some(cast))
+}
+
+/// Casts expressions to one type.
+pub(crate) fn unify(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
+    let is_flexible = |expr: &Expr| expr.as_literal().is_some();
+    let mut ty = DataType::Null;
+    for expr in exprs.iter().filter(|expr| !is_flexible(expr)) {
+        ty = common_type(&ty, &expr.ty)?;
+    }
+    // Text goes last, since it takes any type.
+    let literals = |text: bool| exprs.iter().filter(move |expr| is_flexible(expr) && expr.ty.is_string() == text);
+    let anchored = ty != DataType::Null;
+    for literal in literals(false) {
+        if !anchored || adapted(literal, &ty)?.is_none() {
+            ty = common_type(&ty, &literal.ty)?;
+        }
+    }
+    if let (DataType::Null, Some(text)) = (&ty, literals(true).next()) {
+        ty = text.ty.clone();
+    }
+    let convert = |expr: Expr| Ok(if is_flexible(&expr) && expr.ty.is_string() { adapted(&expr, &ty)?.unwrap_or(expr) } else { expr.cast(&ty) });
+    exprs.into_iter().map(convert).collect()
+}
+
+impl Expr {
+    /// `self op other`, for any operator but a comparison or a connective.
+    pub fn binary(self, op: Operator, other: Expr) -> Result<Expr> {
+        let arithmetic = match op {
+            Operator::Plus => Some(Arithmetic::Add),
+            Operator::Minus => Some(Arithmetic::Subtract),
+            Operator::Multiply => Some(Arithmetic::Multiply),
+            Operator::Divide => Some(Arithmetic::Divide),
+            Operator::Modulo => Some(Arithmetic::Remainder),
+            _ => None,
+        };
+        let is_number = |expr: &Expr| expr.ty.is_numeric() || expr.ty == DataType::Null;
+        let days = |expr: Expr| expr.cast(&DataType::Int32);
+        match (arithmetic, &self.ty, &other.ty) {
+            (Some(arithmetic), ..) if is_number(&self) && is_number(&other) => self.arithmetic(op, arithmetic, other),
+            (Some(Arithmetic::Subtract), DataType::Date32, DataType::Date32) => days(self).cast(&DataType::Int64).binary(op, days(other)),
+            (Some(Arithmetic::Add | Arithmetic::Subtract), DataType::Date32, number) if number.is_integer() => {
+                Ok(days(days(self).binary(op, other)?).cast(&DataType::Date32))
+            }
+            (Some(Arithmetic::Add), number, DataType::Date32) if number.is_integer() => other.binary(op, self),
+            _ => {
+                let coercer = BinaryTypeCoercer::new(&self.ty, &op, &other.ty);
+                let ((left, right), ty) = (coercer.get_input_types()?, coercer.get_result_type()?);
+                Ok(Expr::new(Op::Binary(op), vec![self.cast(&left), other.cast(&right)], ty).canonical())
+            }
+        }
+    }
+
+    fn arithmetic(self, op: Operator, arithmetic: Arithmetic, other: Expr) -> Result<Expr> {
+        let both = |test: fn(&DataType) -> bool| test(&self.ty) && test(&other.ty);
+        let single = |a: &Expr, b: &Expr| a.ty == DataType::Float32 && (b.ty == a.ty || b.as_literal().is_some() && b.ty != DataType::Float64);
+        let (left, right, ty) = if single(&self, &other) || single(&other, &self) {
+            (DataType::Float32, DataType::Float32, DataType::Float32)
+        } else if !both(|ty| !ty.is_floating()) || arithmetic == Arithmetic::Divide && !both(|ty| !ty.is_decimal()) {
+            (DataType::Float64, DataType::Float64, DataType::Float64)
+        } else if both(DataType::is_null) {
+            return Ok(Expr::null(&DataType::Int64));
+        } else {
+            let coercer = BinaryTypeCoercer::new(&self.ty, &op, &other.ty);
+            let (left, right) = coercer.get_input_types()?;
+            (left, right, coercer.get_result_type()?)
+        };
+        Ok(Expr::new(Op::Arithmetic(arithmetic), vec![self.cast(&left), other.cast(&right)], ty))
+    }
+
+    pub fn canonical(self) -> Expr {
+        let ty = canonical_type(&self.ty);
+        self.cast(&ty)
+    }
+
+    /// This as a condition, in the clause `clause`.
+    pub fn boolean(self, clause: &str) -> Result<Expr> {
+        if matches!(self.ty, DataType::Boolean | DataType::Null) || self.ty.is_string() && self.as_literal().is_some() {
+            return Ok(self.cast(&DataType::Boolean));
+        }
+        Err(Error::new(format!("the argument of {clause} must be BOOLEAN, not {}", sql_type_name(&self.ty))))
+    }
+}

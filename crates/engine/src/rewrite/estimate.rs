@@ -1,0 +1,142 @@
+//! How many rows to expect, from the stored columns' ranges and distinct counts, taking values to be
+//! uniform and columns independent.
+
+use crate::{
+    Result,
+    cpu::exact_value,
+    plan::{Comparison, Expr, Id, JoinKind, Node, Op, Operator, Query},
+};
+
+/// The share of rows expected to pass a predicate about which nothing is known.
+const UNKNOWN_SHARE: f64 = 0.3;
+/// The rows expected of a table function or a recursion's step.
+const UNKNOWN_ROWS: f64 = 1000.0;
+
+pub(super) struct Estimator<'a> {
+    query: &'a Query,
+}
+
+/// The values of a column.
+#[derive(Clone, Copy)]
+pub(super) struct Spread {
+    /// Among the rows in question.
+    pub distinct: f64,
+    pub stored_distinct: f64,
+    pub stored_rows: f64,
+}
+
+impl<'a> Estimator<'a> {
+    pub fn new(query: &'a Query) -> Self {
+        Self { query }
+    }
+
+    fn stored(&self, id: Id) -> Result<Option<std::sync::Arc<basalt_column::Column>>> {
+        Ok(self.query.columns[id].origin.as_ref().map(|(table, index)| table.column(*index)).transpose()?)
+    }
+
+    /// The values of `expr` among `rows` rows. A function of one column is taken to have as many as that.
+    pub fn spread(&self, expr: &Expr, rows: f64) -> Result<Spread> {
+        let stored = if let [id] = expr.columns()[..] { self.stored(id)? } else { None };
+        let (stored_distinct, stored_rows) = match stored {
+            Some(column) => (column.statistics().distinct.max(1) as f64, column.len() as f64),
+            None => (if expr.is_constant() { 1.0 } else { rows.max(1.0) }, rows),
+        };
+        Ok(Spread { distinct: stored_distinct.min(rows).max(1.0), stored_distinct, stored_rows })
+    }
+
+    /// The share of all pairs of rows that agree in each of `keys`.
+    pub fn match_share(keys: &[(Spread, Spread)]) -> f64 {
+        let values = |&(a, b): &(Spread, Spread)| {
+            let (narrow, wide) = if a.stored_distinct <= b.stored_distinct { (a, b) } else { (b, a) };
+            // Few values of a wide domain may all be among the narrow one's, as one year is among the
+            // sales' dates. Many are more likely spread over their own, as every November is.
+            if wide.distinct <= narrow.stored_distinct { narrow.stored_distinct } else { wide.stored_distinct }
+        };
+        // Together the columns have no more values than their tables have rows.
+        let most = keys.iter().map(|(a, b)| a.stored_rows.max(b.stored_rows)).fold(1.0, f64::max);
+        1.0 / keys.iter().map(values).product::<f64>().clamp(1.0, most)
+    }
+
+    /// The share of rows that pass all of `predicates`.
+    pub fn share(&self, predicates: &[Expr], rows: f64) -> Result<f64> {
+        // Two bounds on one column are one range, not independent.
+        let (mut share, mut ranges) = (1.0, Vec::<(Id, f64)>::new());
+        for predicate in predicates {
+            match self.bound(predicate)? {
+                Some((id, passes)) => match ranges.iter_mut().find(|range| range.0 == id) {
+                    Some(range) => range.1 += passes - 1.0,
+                    None => ranges.push((id, passes)),
+                },
+                None => share *= self.single_share(predicate, rows)?,
+            }
+        }
+        Ok(ranges.iter().fold(share, |share, range| share * range.1.max(1.0 / rows.max(1.0))))
+    }
+
+    /// For an inequality between a stored exact column and a literal, the column and the share that passes.
+    fn bound(&self, predicate: &Expr) -> Result<Option<(Id, f64)>> {
+        let (Op::Compare(comparison), [column, limit]) = (&predicate.op, &predicate.args[..]) else { return Ok(None) };
+        let (Some(id), Some(limit)) = (column.as_column(), limit.as_literal().and_then(exact_value)) else { return Ok(None) };
+        let Some((min, max)) = self.stored(id)?.and_then(|column| column.domain().range()) else { return Ok(None) };
+        let below = |inclusive: f64| ((limit.saturating_sub(min) as f64 + inclusive) / (max.saturating_sub(min) as f64 + 1.0)).clamp(0.0, 1.0);
+        Ok(match comparison {
+            Comparison::Less => Some((id, below(0.0))),
+            Comparison::LessOrEqual => Some((id, below(1.0))),
+            Comparison::Greater => Some((id, 1.0 - below(1.0))),
+            Comparison::GreaterOrEqual => Some((id, 1.0 - below(0.0))),
+            _ => None,
+        })
+    }
+
+    fn single_share(&self, predicate: &Expr, rows: f64) -> Result<f64> {
+        let one_value = || Ok::<_, crate::Error>(1.0 / self.spread(&predicate.args[0], rows)?.distinct.min(rows.max(10.0)));
+        let share = |predicate: &Expr| self.share(std::slice::from_ref(predicate), rows);
+        Ok(match &predicate.op {
+            Op::And => self.share(&predicate.args, rows)?,
+            Op::Or => predicate.args.iter().map(share).sum::<Result<f64>>()?.min(1.0),
+            Op::Not => (1.0 - share(&predicate.args[0])?).max(0.01),
+            Op::Compare(Comparison::Equal | Comparison::NotDistinct) => one_value()?,
+            Op::Compare(Comparison::NotEqual) => (1.0 - one_value()?).max(0.5),
+            Op::In => (one_value()? * (predicate.args.len() - 1) as f64).min(1.0),
+            Op::IsNull => 0.05,
+            _ => UNKNOWN_SHARE,
+        })
+    }
+
+    /// Sets the node's `rows` from its inputs'.
+    pub fn estimated(&self, mut node: Node) -> Result<Node> {
+        let input = node.inputs.first().map_or(0.0, |input| input.rows);
+        node.rows = match &node.operator {
+            Operator::Scan { table, .. } => table.rows() as f64,
+            Operator::Values { batch, .. } => batch.num_rows() as f64,
+            Operator::Generate { .. } | Operator::WorkTable { .. } => UNKNOWN_ROWS,
+            Operator::Shared { subplan, .. } => self.query.subplans[*subplan].rows,
+            Operator::Filter(predicates) => input * self.share(predicates, input)?,
+            Operator::Join { kind, conditions } => self.join_rows(&node, *kind, conditions)?,
+            Operator::Aggregate { keys, .. } => {
+                let groups = keys.iter().map(|key| Ok(self.spread(&key.1, input)?.distinct)).product::<Result<f64>>()?;
+                groups.min(input)
+            }
+            Operator::Sort { limit: fetch, .. } | Operator::Limit { fetch, .. } => fetch.map_or(input, |fetch| input.min(fetch as f64)),
+            Operator::Union(_) | Operator::Recursive { .. } => node.inputs.iter().map(|input| input.rows).sum(),
+            Operator::Map(_) | Operator::Window { .. } | Operator::Unnest(_) => input,
+        }
+        .clamp(1.0, f64::MAX);
+        Ok(node)
+    }
+
+    fn join_rows(&self, node: &Node, kind: JoinKind, conditions: &[Expr]) -> Result<f64> {
+        let (left, right) = (node.inputs[0].rows, node.inputs[1].rows);
+        let (keys, residual) = node.join_keys(conditions);
+        let spreads = keys.iter().map(|key| Ok((self.spread(key.sides[0], left)?, self.spread(key.sides[1], right)?)));
+        let pairs = left * right * Self::match_share(&spreads.collect::<Result<Vec<_>>>()?) * UNKNOWN_SHARE.powi(residual.len() as i32);
+        Ok(match kind {
+            JoinKind::Inner => pairs,
+            JoinKind::Left => pairs.max(left),
+            JoinKind::Full => pairs.max(left + right),
+            JoinKind::Semi => pairs.min(left),
+            JoinKind::Anti => (left - pairs).max(left * UNKNOWN_SHARE),
+            JoinKind::Mark(_) => left,
+        })
+    }
+}
