@@ -38,11 +38,19 @@ impl Database {
     }
 
     fn new(store: Store, mut options: Options) -> Result<Self> {
-        if let (None, Some(count)) = (options.emulated_gpus, std::env::var("BASALT_EMULATED_GPUS").ok().filter(|count| !count.is_empty())) {
+        if let (None, Some(count)) = (
+            options.emulated_gpus,
+            std::env::var("BASALT_EMULATED_GPUS").ok().filter(|count| !count.is_empty()),
+        ) {
             let invalid = |_| Error::new(format!("BASALT_EMULATED_GPUS must be a number, not '{count}'"));
             options.emulated_gpus = Some(count.parse::<u8>().map_err(invalid)?.into());
         }
-        Ok(Self(Arc::new(Shared { store, options: Mutex::new(options), scheduler: OnceLock::new(), told_of_no_gpu: false.into() })))
+        Ok(Self(Arc::new(Shared {
+            store,
+            options: Mutex::new(options),
+            scheduler: OnceLock::new(),
+            told_of_no_gpu: false.into(),
+        })))
     }
 
     pub fn session(&self) -> Session {
@@ -51,7 +59,13 @@ impl Database {
 
     /// The tables' names and columns.
     pub fn tables(&self) -> Result<Vec<(String, SchemaRef)>> {
-        Ok(self.0.store.try_snapshot()?.tables().map(|table| (table.name().into(), table.schema().clone())).collect())
+        Ok(self
+            .0
+            .store
+            .try_snapshot()?
+            .tables()
+            .map(|table| (table.name().into(), table.schema().clone()))
+            .collect())
     }
 
     /// Starts the GPUs and names them. The error says why there are none, and how to mend that.

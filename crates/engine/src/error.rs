@@ -126,7 +126,9 @@ impl From<&ArrowError> for Error {
     fn from(error: &ArrowError) -> Self {
         match error {
             ArrowError::DivideByZero => basalt_operators::Error::DivisionByZero.into(),
-            ArrowError::CastError(message) | ArrowError::ParseError(message) | ArrowError::ComputeError(message) => Self::new(message),
+            ArrowError::CastError(message)
+            | ArrowError::ParseError(message)
+            | ArrowError::ComputeError(message) => Self::new(message),
             other => Self::new(other.to_string()),
         }
     }
@@ -135,7 +137,10 @@ impl From<&ArrowError> for Error {
 impl From<ParserError> for Error {
     fn from(error: ParserError) -> Self {
         let (ParserError::TokenizerError(text) | ParserError::ParserError(text)) = error else {
-            return Self::new(format!("the statement nests more than {} levels deep", crate::bind::MAX_NESTING));
+            return Self::new(format!(
+                "the statement nests more than {} levels deep",
+                crate::bind::MAX_NESTING
+            ));
         };
         // The parser gives the place only as the end of its message.
         let place = text.rsplit_once(" at Line: ").and_then(|(message, place)| {

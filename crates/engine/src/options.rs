@@ -18,7 +18,8 @@ pub enum DeviceMode {
 }
 
 impl DeviceMode {
-    const NAMES: [(Self, &str); 4] = [(Self::Auto, "auto"), (Self::Cpu, "cpu"), (Self::Gpu, "gpu"), (Self::Both, "both")];
+    const NAMES: [(Self, &str); 4] =
+        [(Self::Auto, "auto"), (Self::Cpu, "cpu"), (Self::Gpu, "gpu"), (Self::Both, "both")];
 }
 
 impl FromStr for DeviceMode {
@@ -26,7 +27,9 @@ impl FromStr for DeviceMode {
 
     fn from_str(text: &str) -> Result<Self> {
         let known = Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
-        known.map(|known| known.0).ok_or_else(|| Error::new(format!("there is no device '{text}': choose auto, cpu, gpu or both")))
+        known
+            .map(|known| known.0)
+            .ok_or_else(|| Error::new(format!("there is no device '{text}': choose auto, cpu, gpu or both")))
     }
 }
 
@@ -74,8 +77,16 @@ pub fn parse_size(text: &str) -> Result<u64> {
         }
         _ => None,
     };
-    let bytes = number.trim().parse::<f64>().ok().zip(factor).map(|(number, factor)| number * factor).filter(|&bytes| bytes >= 0.0);
-    bytes.map(|bytes| bytes as u64).ok_or_else(|| Error::new(format!("'{text}' is not a size: write one such as 500MB or 8GiB")))
+    let bytes = number
+        .trim()
+        .parse::<f64>()
+        .ok()
+        .zip(factor)
+        .map(|(number, factor)| number * factor)
+        .filter(|&bytes| bytes >= 0.0);
+    bytes
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| Error::new(format!("'{text}' is not a size: write one such as 500MB or 8GiB")))
 }
 
 #[cfg(test)]
@@ -84,7 +95,9 @@ mod tests {
 
     #[test]
     fn sizes_have_decimal_and_binary_units() {
-        for (text, bytes) in [("4096", 4096), ("24MB", 24_000_000), ("1.5 GiB", 3 << 29), ("2k", 2000), ("7b", 7)] {
+        for (text, bytes) in
+            [("4096", 4096), ("24MB", 24_000_000), ("1.5 GiB", 3 << 29), ("2k", 2000), ("7b", 7)]
+        {
             assert_eq!(parse_size(text).unwrap(), bytes, "{text}");
         }
         for text in ["", "MB", "-1GB", "3 parsecs", "1e3", "inf"] {

@@ -31,7 +31,13 @@ pub struct Session {
 
 impl Session {
     pub(crate) fn new(database: Database, device: DeviceMode) -> Self {
-        Self { database, device, aggregate_locks: false, canceller: Canceller::new(), started: Instant::now() }
+        Self {
+            database,
+            device,
+            aggregate_locks: false,
+            canceller: Canceller::new(),
+            started: Instant::now(),
+        }
     }
 
     pub fn canceller(&self) -> Canceller {
@@ -45,7 +51,10 @@ impl Session {
         let run = || stacker::grow(crate::STACK_BYTES, || self.statement(bind::parse(sql)?));
         // A statement shares nothing that a panic could leave half changed: a write is undone when dropped.
         let mut outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
+            let message = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or_else(|| panic.downcast_ref::<&str>().copied());
             Err(Error::internal(message.unwrap_or("a panic")))
         })?;
         outcome.notices.extend(self.database.notice());
@@ -60,10 +69,14 @@ impl Session {
                 other => Err(Error::unsupported(format!("EXPLAIN of {}", bind::keywords(&other)))),
             },
             Statement::Explain { .. } => Err(Error::unsupported("an option of EXPLAIN other than ANALYZE")),
-            Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => self.set(&variable.to_string(), &values),
+            Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
+                self.set(&variable.to_string(), &values)
+            }
             Statement::CreateTable(create) => self.create_table(create),
             Statement::Insert(insert) => self.insert(insert),
-            Statement::Drop { object_type: ast::ObjectType::Table, if_exists, names, .. } => self.drop_tables(&names, if_exists),
+            Statement::Drop { object_type: ast::ObjectType::Table, if_exists, names, .. } => {
+                self.drop_tables(&names, if_exists)
+            }
             other => Err(Error::unsupported(bind::keywords(&other))),
         }
     }
@@ -73,7 +86,12 @@ impl Session {
     }
 
     fn context(&self) -> Context<'_> {
-        Context { mode: self.device, aggregate_locks: self.aggregate_locks, canceller: &self.canceller, database: &self.database }
+        Context {
+            mode: self.device,
+            aggregate_locks: self.aggregate_locks,
+            canceller: &self.canceller,
+            database: &self.database,
+        }
     }
 
     pub(crate) fn query(&self, query: &Query) -> Result<Outcome> {
@@ -85,11 +103,24 @@ impl Session {
         let positions: Vec<usize> = query.result.iter().filter_map(position).collect();
         let named = |batch: &RecordBatch| {
             let columns = positions.iter().map(|&index| batch.column(index).clone()).collect();
-            RecordBatch::try_new_with_options(schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())))
+            RecordBatch::try_new_with_options(
+                schema.clone(),
+                columns,
+                &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
+            )
         };
-        let batches = finished.batches.iter().filter(|batch| batch.num_rows() > 0).map(named).collect::<Result<_, _>>()?;
+        let batches = finished
+            .batches
+            .iter()
+            .filter(|batch| batch.num_rows() > 0)
+            .map(named)
+            .collect::<Result<_, _>>()?;
         let placement = Placement { planning, ..finished.placement };
-        Ok(Outcome { rows: Some(with_order(Rows::new(schema, batches), query)), placement, ..Outcome::default() })
+        Ok(Outcome {
+            rows: Some(with_order(Rows::new(schema, batches), query)),
+            placement,
+            ..Outcome::default()
+        })
     }
 
     fn explain(&self, query: &Query, analyze: bool) -> Result<Outcome> {
@@ -101,8 +132,13 @@ impl Session {
         } else {
             (self.context().explain(query)?, Placement::default())
         };
-        let batch = RecordBatch::try_from_iter([("plan", Arc::new(StringViewArray::from(lines)) as ArrayRef)])?;
-        Ok(Outcome { rows: Some(Rows::new(batch.schema(), vec![batch])), placement: Placement { planning, ..placement }, ..Outcome::default() })
+        let batch =
+            RecordBatch::try_from_iter([("plan", Arc::new(StringViewArray::from(lines)) as ArrayRef)])?;
+        Ok(Outcome {
+            rows: Some(Rows::new(batch.schema(), vec![batch])),
+            placement: Placement { planning, ..placement },
+            ..Outcome::default()
+        })
     }
 
     fn set(&mut self, name: &str, values: &[ast::Expr]) -> Result<Outcome> {
@@ -115,7 +151,9 @@ impl Session {
             ("basalt.gpu_memory", size) => self.database.limit_gpu_memory(Some(parse_size(size)?)),
             ("basalt.aggregate_locks", "true" | "on") => self.aggregate_locks = true,
             ("basalt.aggregate_locks", "false" | "off" | "default") => self.aggregate_locks = false,
-            ("basalt.aggregate_locks", _) => return Err(Error::new(format!("{name} is true or false, not '{value}'"))),
+            ("basalt.aggregate_locks", _) => {
+                return Err(Error::new(format!("{name} is true or false, not '{value}'")));
+            }
             _ => {
                 let known = "basalt.device, basalt.gpu_memory and basalt.aggregate_locks";
                 return Err(Error::new(format!("there is no setting {name}; the settings are {known}")));
@@ -133,7 +171,10 @@ fn with_order(mut rows: Rows, query: &Query) -> Rows {
         node = &node.inputs[0];
     }
     if let Operator::Sort { keys, limit } = &node.operator {
-        rows.ordering = keys.iter().map_while(|key| query.result.iter().position(|column| key.expr.as_column() == Some(column.1))).collect();
+        rows.ordering = keys
+            .iter()
+            .map_while(|key| query.result.iter().position(|column| key.expr.as_column() == Some(column.1)))
+            .collect();
         rows.ordering_is_partial = rows.ordering.len() < keys.len();
         rows.limited |= limit.is_some();
     }

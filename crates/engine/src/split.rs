@@ -64,7 +64,15 @@ mod tests {
 
     #[test]
     fn semicolons_in_quotes_and_comments_end_nothing() {
-        for statement in ["a ';''é;'", "a \";\"", "a /* ; /* ; */ ; */ b", "a -- ;\n", r"a E'\';'';'", "a $x$;$$;$x$", "a $1"] {
+        for statement in [
+            "a ';''é;'",
+            "a \";\"",
+            "a /* ; /* ; */ ; */ b",
+            "a -- ;\n",
+            r"a E'\';'';'",
+            "a $x$;$$;$x$",
+            "a $1",
+        ] {
             assert_eq!(split(&format!("{statement}; ;b; -- end")), (vec![statement, "b"], ""));
         }
     }

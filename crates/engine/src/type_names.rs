@@ -26,10 +26,17 @@ pub fn sql_type_name(data_type: &DataType) -> String {
         Timestamp(TimeUnit::Nanosecond, None) => "TIMESTAMP(9)",
         Timestamp(_, None) => "TIMESTAMP",
         Interval(_) | Duration(_) => "INTERVAL",
-        Decimal128(precision, scale) | Decimal256(precision, scale) => return format!("DECIMAL({precision},{scale})"),
-        List(element) | LargeList(element) | FixedSizeList(element, _) => return format!("{}[]", sql_type_name(element.data_type())),
+        Decimal128(precision, scale) | Decimal256(precision, scale) => {
+            return format!("DECIMAL({precision},{scale})");
+        }
+        List(element) | LargeList(element) | FixedSizeList(element, _) => {
+            return format!("{}[]", sql_type_name(element.data_type()));
+        }
         Struct(fields) => {
-            let fields: Vec<String> = fields.iter().map(|field| format!("{} {}", field.name(), sql_type_name(field.data_type()))).collect();
+            let fields: Vec<String> = fields
+                .iter()
+                .map(|field| format!("{} {}", field.name(), sql_type_name(field.data_type())))
+                .collect();
             return format!("STRUCT({})", fields.join(", "));
         }
         other => return other.to_string(),

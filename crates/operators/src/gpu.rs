@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use basalt_column::{Domain, Encoding};
 use basalt_device::{
     Counter, Lease,
     abi::{self, Address, Kernel},
@@ -99,4 +100,9 @@ pub(crate) fn checked_rows(rows: u64) -> Result<usize> {
 /// The two words of a 128-bit kernel argument.
 pub(crate) fn words(value: u128) -> (u64, u64) {
     (value as u64, (value >> 64) as u64)
+}
+
+/// The words of the value that code 0 would stand for, or zeros if codes are not offsets.
+pub(crate) fn base_words(domain: &Domain) -> (u64, u64) {
+    if let Encoding::Offset { base } = domain.encoding { words(base as u128) } else { (0, 0) }
 }

@@ -18,6 +18,7 @@ mod rows;
 mod select;
 mod sort;
 mod transfer;
+mod window;
 
 pub use aggregate::{Aggregate, Groups};
 pub use column::DeviceColumn;
@@ -29,3 +30,4 @@ pub use key::KeyPair;
 pub use rows::RowIds;
 pub use select::Condition;
 pub use sort::SortKey;
+pub use window::{Edge, Window};

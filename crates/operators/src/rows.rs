@@ -167,6 +167,17 @@ impl Gpu {
         unsafe { self.launch_tiles(abi::ROWS_SCATTER, positions.len, &args) }
     }
 
+    /// Each row's position in a permutation of all rows.
+    pub fn inverse(&self, order: &RowIds) -> Result<RowIds> {
+        assert!(
+            order.distinct && !order.has_missing && order.len == order.source_rows,
+            "the ids are a permutation"
+        );
+        let positions = self.new_ids(order.len, order.len)?.with_distinct(true);
+        self.scatter(&positions, order, &self.row_range(0, order.len)?)?;
+        Ok(positions)
+    }
+
     /// `output[positions[i]] = values[i]`.
     pub(crate) fn scatter(&self, output: &RowIds, positions: &RowIds, values: &RowIds) -> Result<()> {
         assert!(

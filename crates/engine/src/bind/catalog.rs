@@ -1,17 +1,17 @@
 //! What DataFusion's binder is told about tables, functions and types.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use basalt_store::{Snapshot, Table};
 use datafusion::{
     catalog::TableFunctionArgs,
-    common::{DFSchema, DataFusionError, Result, TableReference, plan_datafusion_err},
+    common::{Column, DFSchema, DataFusionError, Result, TableReference, plan_datafusion_err},
     config::ConfigOptions,
     datasource::provider_as_source,
     logical_expr::{
         AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
-        planner::{ContextProvider, ExprPlanner, TypePlanner},
+        planner::{ContextProvider, ExprPlanner, PlannerResult, TypePlanner},
         simplify::SimplifyContext,
     },
     optimizer::simplify_expressions::ExprSimplifier,
@@ -49,7 +49,10 @@ impl TableSource for WorkTable {
 /// another column differs only in case.
 pub(super) fn folded_columns(schema: &Schema) -> impl Iterator<Item = &String> {
     let names = || schema.fields().iter().map(|field| field.name());
-    names().filter(move |name| name.bytes().any(|byte| byte.is_ascii_uppercase()) && names().filter(|other| other.eq_ignore_ascii_case(name)).count() == 1)
+    names().filter(move |name| {
+        name.bytes().any(|byte| byte.is_ascii_uppercase())
+            && names().filter(|other| other.eq_ignore_ascii_case(name)).count() == 1
+    })
 }
 
 pub(super) struct Catalog {
@@ -66,28 +69,51 @@ impl Catalog {
     }
 
     pub fn table(&self, name: &str) -> crate::Result<Arc<Table>> {
-        self.snapshot.table(name).cloned().ok_or_else(|| Error::from(basalt_store::Error::NoSuchTable(name.into())))
+        self.snapshot
+            .table(name)
+            .cloned()
+            .ok_or_else(|| Error::from(basalt_store::Error::NoSuchTable(name.into())))
     }
 }
 
 impl ContextProvider for Catalog {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let ours = name.catalog().is_none() && name.schema().is_none_or(|schema| schema == SCHEMA);
-        let table = self.table(&if ours { name.table().into() } else { name.to_string() }).map_err(|error| DataFusionError::External(error.into()))?;
-        let (mut schema, folded) = (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
+        let table = self
+            .table(&if ours { name.table().into() } else { name.to_string() })
+            .map_err(|error| DataFusionError::External(error.into()))?;
+        let (mut schema, folded) =
+            (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
         if !folded.is_empty() {
-            let name = |field: &Field| if folded.contains(&field.name()) { field.name().to_ascii_lowercase() } else { field.name().clone() };
-            schema = Arc::new(Schema::new(schema.fields().iter().map(|field| (**field).clone().with_name(name(field))).collect::<Vec<_>>()));
+            let name = |field: &Field| {
+                if folded.contains(&field.name()) {
+                    field.name().to_ascii_lowercase()
+                } else {
+                    field.name().clone()
+                }
+            };
+            schema = Arc::new(Schema::new(
+                schema
+                    .fields()
+                    .iter()
+                    .map(|field| (**field).clone().with_name(name(field)))
+                    .collect::<Vec<_>>(),
+            ));
         }
         Ok(Arc::new(StoredTable { table, schema }))
     }
 
     fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
-        let function = STATE.table_functions().get(name).ok_or_else(|| plan_datafusion_err!("there is no table function {name}"))?;
+        let function = STATE
+            .table_functions()
+            .get(name)
+            .ok_or_else(|| plan_datafusion_err!("there is no table function {name}"))?;
         let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
         let constant = |arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?);
         let args = args.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
-        Ok(provider_as_source(function.create_table_provider_with_args(TableFunctionArgs::new(&args, &*STATE))?))
+        Ok(provider_as_source(
+            function.create_table_provider_with_args(TableFunctionArgs::new(&args, &*STATE))?,
+        ))
     }
 
     fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
@@ -95,7 +121,9 @@ impl ContextProvider for Catalog {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        STATE.expr_planners()
+        static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> =
+            LazyLock::new(|| [&[Arc::new(OuterTables) as _], STATE.expr_planners()].concat());
+        &PLANNERS
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
@@ -103,7 +131,7 @@ impl ContextProvider for Catalog {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        STATE.scalar_functions().get(name).cloned()
+        STATE.scalar_functions().get(if name == "sign" { "signum" } else { name }).cloned()
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -143,6 +171,31 @@ impl ContextProvider for Catalog {
     }
 }
 
+/// In a subquery with a column `dept`, the binder reads `dept.id` as a field of it. Unless that column
+/// has fields, `dept` is a table of an enclosing query.
+#[derive(Debug)]
+struct OuterTables;
+
+impl ExprPlanner for OuterTables {
+    fn plan_compound_identifier(
+        &self,
+        field: &Field,
+        _: Option<&TableReference>,
+        names: &[String],
+    ) -> Result<PlannerResult<Vec<Expr>>> {
+        Ok(match names {
+            [name] if !field.data_type().is_nested() => {
+                let column = Column::new(Some(TableReference::bare(field.name().as_str())), name);
+                PlannerResult::Planned(Expr::OuterReferenceColumn(
+                    Arc::new(Field::new(name, DataType::Null, true)),
+                    column,
+                ))
+            }
+            _ => PlannerResult::Original(Vec::new()),
+        })
+    }
+}
+
 /// The types whose meaning differs from DataFusion's, or that it lacks.
 #[derive(Debug)]
 struct Types;
@@ -152,9 +205,13 @@ impl TypePlanner for Types {
         use ast::DataType::*;
         let data_type = match sql_type {
             // Nanoseconds reach only from 1677 to 2262.
-            Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) | Datetime(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) | Datetime(None) => {
+                DataType::Timestamp(TimeUnit::Microsecond, None)
+            }
             Timestamp(None, _) => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
-            Time(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => DataType::Time64(TimeUnit::Microsecond),
+            Time(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
+                DataType::Time64(TimeUnit::Microsecond)
+            }
             Float(ast::ExactNumberInfo::None) => DataType::Float64,
             Blob(None) => DataType::BinaryView,
             CharacterVarying(_) => DataType::Utf8View,

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod syntax;
+mod using;
 
 use std::sync::Arc;
 
@@ -27,12 +28,20 @@ use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 pub(crate) const MAX_NESTING: usize = 1000;
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    let parse = || Parser::new(&PostgreSqlDialect {}).with_recursion_limit(MAX_NESTING).try_with_sql(sql)?.parse_statements();
+    let parse = || {
+        Parser::new(&PostgreSqlDialect {})
+            .with_recursion_limit(MAX_NESTING)
+            .try_with_sql(sql)?
+            .parse_statements()
+    };
     let mut statements = parse().map_err(|error: ParserError| match Error::from(error) {
         // The parser names no place when the text ends too soon.
         error if error.position().is_none() && error.to_string().ends_with("EOF") => {
             let text = sql.trim_end();
-            error.at(text.split('\n').count(), text.rsplit('\n').next().unwrap_or_default().chars().count() + 1)
+            error.at(
+                text.split('\n').count(),
+                text.rsplit('\n').next().unwrap_or_default().chars().count() + 1,
+            )
         }
         error => error,
     })?;
@@ -45,7 +54,8 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
 /// What kind of statement this is, as its leading keywords.
 pub(crate) fn keywords(statement: &Statement) -> String {
     let text = statement.to_string();
-    let count = if ["CREATE", "ALTER", "DROP", "SET"].iter().any(|verb| text.starts_with(verb)) { 2 } else { 1 };
+    let count =
+        if ["CREATE", "ALTER", "DROP", "SET"].iter().any(|verb| text.starts_with(verb)) { 2 } else { 1 };
     text.replace("OR REPLACE ", "").split_whitespace().take(count).collect::<Vec<_>>().join(" ")
 }
 
@@ -62,7 +72,10 @@ pub(crate) fn table_name(name: &ObjectName) -> Result<String> {
     match parts.as_deref() {
         Some([table]) => Ok(table.clone()),
         Some([schema, table]) if schema == catalog::SCHEMA => Ok(table.clone()),
-        _ => Err(located(Error::new(format!("{name} is not a table's name: the only schema is {}", catalog::SCHEMA)), name)),
+        _ => Err(located(
+            Error::new(format!("{name} is not a table's name: the only schema is {}", catalog::SCHEMA)),
+            name,
+        )),
     }
 }
 
@@ -70,7 +83,10 @@ pub(crate) fn table_name(name: &ObjectName) -> Result<String> {
 pub(crate) fn column_index(schema: &Schema, name: &ObjectName) -> Option<usize> {
     let [part] = &name.0[..] else { return None };
     let name = normalised(part.as_ident()?);
-    schema.index_of(&name).ok().or_else(|| schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(&name)))
+    schema
+        .index_of(&name)
+        .ok()
+        .or_else(|| schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(&name)))
 }
 
 pub(crate) struct Binder {
@@ -88,7 +104,9 @@ impl Binder {
 
     pub fn columns(&self, columns: Vec<ColumnDef>) -> Result<Schema> {
         let schema = SqlToRel::new(&self.catalog).build_schema(columns)?;
-        let canonical = |field: &Arc<Field>| Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable());
+        let canonical = |field: &Arc<Field>| {
+            Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable())
+        };
         Ok(Schema::new(schema.fields().iter().map(canonical).collect::<Vec<_>>()))
     }
 
@@ -102,7 +120,12 @@ impl Binder {
         };
         let mut query = match &mut *query.body {
             // The binder would first bring each column's values to one type, which may lose digits.
-            SetExpr::Values(values) if !types.is_empty() && query.with.is_none() && query.order_by.is_none() && query.limit_clause.is_none() => {
+            SetExpr::Values(values)
+                if !types.is_empty()
+                    && query.with.is_none()
+                    && query.order_by.is_none()
+                    && query.limit_clause.is_none() =>
+            {
                 let bind = |value| binder.sql_to_expr(value, &DFSchema::empty(), &mut PlannerContext::new());
                 let mut rows = Vec::new();
                 for row in values.rows.drain(..) {

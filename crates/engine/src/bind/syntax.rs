@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use basalt_store::Snapshot;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier, TableFactor,
-    VisitMut, VisitorMut,
+    self, BinaryOperator, Expr, Ident, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier,
+    TableFactor, VisitMut, VisitorMut,
 };
 
 use super::{catalog::folded_columns, located, normalised};
@@ -20,7 +20,7 @@ pub(super) struct Names {
     folded: Vec<String>,
 }
 
-fn refuse(what: &str, place: &impl ast::Spanned) -> ControlFlow<Error> {
+pub(super) fn refuse(what: &str, place: &impl ast::Spanned) -> ControlFlow<Error> {
     ControlFlow::Break(located(Error::unsupported(what), place))
 }
 
@@ -53,9 +53,11 @@ impl Names {
 
 fn check_body(body: &SetExpr) -> ControlFlow<Error> {
     match body {
-        SetExpr::SetOperation { op: op @ (SetOperator::Intersect | SetOperator::Except), set_quantifier: SetQuantifier::All, .. } => {
-            refuse(&format!("{op} ALL"), body)
-        }
+        SetExpr::SetOperation {
+            op: op @ (SetOperator::Intersect | SetOperator::Except),
+            set_quantifier: SetQuantifier::All,
+            ..
+        } => refuse(&format!("{op} ALL"), body),
         SetExpr::SetOperation { left, right, .. } => {
             check_body(left)?;
             check_body(right)
@@ -94,25 +96,15 @@ impl VisitorMut for Names {
         if select.projection.is_empty() {
             return refuse("a query with no columns", &*select);
         }
-        for join in select.from.iter_mut().flat_map(|from| &mut from.joins) {
-            use JoinOperator::*;
-            if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) = &mut join.join_operator
-                && let JoinConstraint::Using(names) = on
-            {
-                for part in names.iter_mut().flat_map(|name| &mut name.0) {
-                    if let ast::ObjectNamePart::Identifier(ident) = part {
-                        self.fold(ident);
-                    }
-                }
-            }
-        }
         self.name_columns(select);
-        ControlFlow::Continue(())
+        super::using::resolve(select, &|ident| self.fold(ident))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         match factor {
-            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => refuse("TABLESAMPLE", &*factor),
+            TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
+                refuse("TABLESAMPLE", &*factor)
+            }
             _ => ControlFlow::Continue(()),
         }
     }
@@ -120,8 +112,21 @@ impl VisitorMut for Names {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         match expr {
             Expr::Identifier(ident) => self.fold(ident),
-            Expr::CompoundIdentifier(idents) => idents.last_mut().into_iter().for_each(|ident| self.fold(ident)),
+            Expr::CompoundIdentifier(idents) => {
+                idents.last_mut().into_iter().for_each(|ident| self.fold(ident))
+            }
             Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => reassociate(expr),
+            Expr::Value(value) => match &value.value {
+                ast::Value::Number(number, _) if outgrows_decimals(number) => {
+                    let text = ast::Value::SingleQuotedString(number.clone()).with_span(value.span);
+                    *expr = Expr::TypedString(ast::TypedString {
+                        data_type: ast::DataType::DoublePrecision,
+                        value: text,
+                        uses_odbc_syntax: false,
+                    });
+                }
+                _ => {}
+            },
             _ => {}
         }
         ControlFlow::Continue(())
@@ -131,15 +136,23 @@ impl VisitorMut for Names {
 impl Names {
     /// Gives each computed or repeated column an alias, since the binder wants unique names.
     fn name_columns(&self, select: &mut Select) {
-        let has_wildcard = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
+        let has_wildcard = select
+            .projection
+            .iter()
+            .any(|item| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)));
         let mut seen = hashbrown::HashSet::new();
         for (position, item) in select.projection.iter_mut().enumerate() {
             let (expr, mut name, is_column) = match item {
                 SelectItem::UnnamedExpr(expr) => {
-                    let (name, is_column) = (column_name(expr), matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)));
+                    let (name, is_column) = (
+                        column_name(expr),
+                        matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)),
+                    );
                     (expr, Ident::with_quote('"', name), is_column)
                 }
-                SelectItem::ExprWithAlias { expr, alias } => (expr, Ident::with_quote('"', normalised(alias)), false),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    (expr, Ident::with_quote('"', normalised(alias)), false)
+                }
                 _ => continue,
             };
             self.fold(&mut name);
@@ -148,15 +161,26 @@ impl Names {
             } else if is_column {
                 continue;
             }
-            *item = SelectItem::ExprWithAlias { expr: std::mem::replace(expr, Expr::value(ast::Value::Null)), alias: name };
+            *item = SelectItem::ExprWithAlias {
+                expr: std::mem::replace(expr, Expr::value(ast::Value::Null)),
+                alias: name,
+            };
         }
     }
+}
+
+/// Whether a number's exponent takes it beyond the 38 digits of a decimal.
+fn outgrows_decimals(number: &str) -> bool {
+    let Some((digits, exponent)) = number.split_once(['e', 'E']) else { return false };
+    exponent.parse::<i16>().map_or(true, |exponent| digits.len() + usize::from(exponent.unsigned_abs()) > 38)
 }
 
 /// The parser takes everything after `IS DISTINCT FROM` as its operand, ANDs and ORs included.
 fn reassociate(expr: &mut Expr) {
     let (Expr::IsDistinctFrom(_, operand) | Expr::IsNotDistinctFrom(_, operand)) = expr else { return };
-    let Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, .. } = &mut **operand else { return };
+    let Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, .. } = &mut **operand else {
+        return;
+    };
     let first = std::mem::replace(&mut **left, Expr::value(ast::Value::Null));
     let mut connective = std::mem::replace(&mut **operand, first);
     std::mem::swap(expr, &mut connective);

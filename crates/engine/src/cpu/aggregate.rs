@@ -42,19 +42,41 @@ fn is_float_extreme(call: &Call) -> bool {
 }
 
 fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
-    let simple = |udf: Arc<AggregateUDF>, arg| Ok(AggregateFunction::new_udf(udf, vec![arg], call.distinct, None, Vec::new(), None));
+    let simple = |udf: Arc<AggregateUDF>, arg| {
+        Ok(AggregateFunction::new_udf(udf, vec![arg], call.distinct, None, Vec::new(), None))
+    };
     let value = |arg: &Expr| if call.distinct { key(arg) } else { translate(arg) };
-    let extreme = || if is_float_extreme(call) { Kernel::FloatCode.call(vec![value(&call.args[0])], &DataType::UInt64) } else { value(&call.args[0]) };
+    let extreme = || {
+        if is_float_extreme(call) {
+            Kernel::FloatCode.call(vec![value(&call.args[0])], &DataType::UInt64)
+        } else {
+            value(&call.args[0])
+        }
+    };
     match &call.function {
         Function::Count => simple(count_udaf(), call.args.first().map_or(lit(1i64), value)),
-        Function::Sum => simple(sum_udaf(), value(&call.args[0].clone().cast(&sum_argument(&call.args[0].ty)))),
+        Function::Sum => {
+            simple(sum_udaf(), value(&call.args[0].clone().cast(&sum_argument(&call.args[0].ty))))
+        }
         Function::Min => simple(min_max::min_udaf(), extreme()),
         Function::Max => simple(min_max::max_udaf(), extreme()),
         Function::Aggregate { udf, order, nulls } => {
             let (args, rest) = call.args.split_at(call.args.len() - order.len() - 1);
-            let order_by = rest.iter().zip(order).map(|(expr, &(descending, nulls_first))| key(expr).sort(!descending, nulls_first)).collect();
-            let filter = rest.last().filter(|filter| !filter.is(true)).map(|filter| Box::new(translate(filter)));
-            Ok(AggregateFunction::new_udf(udf.clone(), args.iter().map(value).collect(), call.distinct, filter, order_by, *nulls))
+            let order_by = rest
+                .iter()
+                .zip(order)
+                .map(|(expr, &(descending, nulls_first))| key(expr).sort(!descending, nulls_first))
+                .collect();
+            let filter =
+                rest.last().filter(|filter| !filter.is(true)).map(|filter| Box::new(translate(filter)));
+            Ok(AggregateFunction::new_udf(
+                udf.clone(),
+                args.iter().map(value).collect(),
+                call.distinct,
+                filter,
+                order_by,
+                *nulls,
+            ))
         }
         Function::Window { udf, .. } => Err(Error::new(format!("{} needs an OVER clause", udf.name()))),
     }
@@ -64,7 +86,10 @@ fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
 fn finished<'a>(plan: LogicalPlan, calls: impl Iterator<Item = (Id, &'a Call)>) -> Result<LogicalPlan> {
     let mut exprs: Vec<df::Expr> = plan.schema().columns().into_iter().map(df::Expr::Column).collect();
     for (id, call) in calls {
-        let index = plan.schema().index_of_column_by_name(None, &name(id)).ok_or_else(|| Error::internal("a call has no column"))?;
+        let index = plan
+            .schema()
+            .index_of_column_by_name(None, &name(id))
+            .ok_or_else(|| Error::internal("a call has no column"))?;
         if is_float_extreme(call) {
             exprs[index] = Kernel::CodeFloat.call(vec![column(id)], &call.ty).alias(name(id));
         } else if *plan.schema().field(index).data_type() != call.ty {
@@ -74,9 +99,14 @@ fn finished<'a>(plan: LogicalPlan, calls: impl Iterator<Item = (Id, &'a Call)>) 
     project(plan, exprs)
 }
 
-pub(super) fn aggregate(input: LogicalPlan, keys: &[(Id, Expr)], calls: &[(Id, Call)]) -> Result<LogicalPlan> {
+pub(super) fn aggregate(
+    input: LogicalPlan,
+    keys: &[(Id, Expr)],
+    calls: &[(Id, Call)],
+) -> Result<LogicalPlan> {
     let keys: Vec<df::Expr> = keys.iter().map(|(id, expr)| key(expr).alias(name(*id))).collect();
-    let aggregate = |(id, call): &(Id, Call)| Ok(df::Expr::AggregateFunction(aggregate_function(call)?).alias(name(*id)));
+    let aggregate =
+        |(id, call): &(Id, Call)| Ok(df::Expr::AggregateFunction(aggregate_function(call)?).alias(name(*id)));
     let aggregates = calls.iter().map(aggregate).collect::<Result<Vec<_>>>()?;
     if keys.is_empty() && aggregates.is_empty() {
         return Ok(df::LogicalPlanBuilder::empty(true).build()?);
@@ -85,17 +115,29 @@ pub(super) fn aggregate(input: LogicalPlan, keys: &[(Id, Expr)], calls: &[(Id, C
     finished(plan, calls.iter().map(|(id, call)| (*id, call)))
 }
 
-pub(super) fn window(input: LogicalPlan, partition: &[Expr], order: &[SortKey], calls: &[(Id, Call, WindowFrame)]) -> Result<LogicalPlan> {
+pub(super) fn window(
+    input: LogicalPlan,
+    partition: &[Expr],
+    order: &[SortKey],
+    calls: &[(Id, Call, WindowFrame)],
+) -> Result<LogicalPlan> {
     let mut exprs = Vec::new();
     for (id, call, frame) in calls {
         let mut function = if let Function::Window { udf, nulls } = &call.function {
-            let mut function = WindowFunction::new(WindowFunctionDefinition::WindowUDF(udf.clone()), call.args.iter().map(translate).collect());
+            let mut function = WindowFunction::new(
+                WindowFunctionDefinition::WindowUDF(udf.clone()),
+                call.args.iter().map(translate).collect(),
+            );
             function.params.null_treatment = *nulls;
             function
         } else {
-            let AggregateFunction { func, params: AggregateFunctionParams { args, distinct, filter, null_treatment, .. } } = aggregate_function(call)?;
+            let AggregateFunction {
+                func,
+                params: AggregateFunctionParams { args, distinct, filter, null_treatment, .. },
+            } = aggregate_function(call)?;
             let mut function = WindowFunction::new(WindowFunctionDefinition::AggregateUDF(func), args);
-            (function.params.distinct, function.params.filter, function.params.null_treatment) = (distinct, filter, null_treatment);
+            (function.params.distinct, function.params.filter, function.params.null_treatment) =
+                (distinct, filter, null_treatment);
             function
         };
         function.params.partition_by = partition.iter().filter(|expr| !expr.is_constant()).map(key).collect();

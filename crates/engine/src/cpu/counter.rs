@@ -11,7 +11,10 @@ use std::{
 use arrow::{array::BooleanArray, datatypes::DataType};
 use datafusion::{
     common::Result,
-    logical_expr::{ColumnarValue, Filter, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility},
+    logical_expr::{
+        ColumnarValue, Filter, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+        Volatility,
+    },
 };
 
 /// A predicate that is always true. Being volatile, it is neither moved nor removed.
@@ -56,6 +59,7 @@ impl ScalarUDFImpl for Counter {
 
 /// `input`, with its rows added to `rows` as they pass.
 pub(crate) fn counted(input: LogicalPlan, rows: Arc<AtomicU64>) -> Result<LogicalPlan> {
-    let counter = ScalarUDF::new_from_impl(Counter { rows, signature: Signature::nullary(Volatility::Volatile) });
+    let counter =
+        ScalarUDF::new_from_impl(Counter { rows, signature: Signature::nullary(Volatility::Volatile) });
     Ok(LogicalPlan::Filter(Filter::try_new(counter.call(Vec::new()), Arc::new(input))?))
 }

@@ -31,13 +31,20 @@ pub(super) fn column(id: Id) -> df::Expr {
 pub(super) fn key(expr: &Expr) -> df::Expr {
     match expr.as_literal() {
         _ if !expr.ty.is_floating() => translate(expr),
-        Some(value) => value.to_array().and_then(|array| ScalarValue::try_from_array(&Kernel::FloatKey.apply(&[array], &expr.ty)?, 0)).map_or_else(|_| translate(expr), lit),
+        Some(value) => value
+            .to_array()
+            .and_then(|array| ScalarValue::try_from_array(&Kernel::FloatKey.apply(&[array], &expr.ty)?, 0))
+            .map_or_else(|_| translate(expr), lit),
         None => Kernel::FloatKey.call(vec![translate(expr)], &expr.ty),
     }
 }
 
 fn case(arms: Vec<(df::Expr, df::Expr)>, otherwise: df::Expr) -> df::Expr {
-    df::Expr::Case(Case::new(None, arms.into_iter().map(|(when, then)| (Box::new(when), Box::new(then))).collect(), Some(Box::new(otherwise))))
+    df::Expr::Case(Case::new(
+        None,
+        arms.into_iter().map(|(when, then)| (Box::new(when), Box::new(then))).collect(),
+        Some(Box::new(otherwise)),
+    ))
 }
 
 /// A balanced tree, so that a long list does not recurse deeply.
@@ -45,7 +52,9 @@ fn balanced(op: Operator, terms: &[&Expr]) -> df::Expr {
     match terms {
         [] => lit(op == Operator::And),
         [only] => translate(only),
-        _ => binary_expr(balanced(op, &terms[..terms.len() / 2]), op, balanced(op, &terms[terms.len() / 2..])),
+        _ => {
+            binary_expr(balanced(op, &terms[..terms.len() / 2]), op, balanced(op, &terms[terms.len() / 2..]))
+        }
     }
 }
 
@@ -53,19 +62,24 @@ fn balanced(op: Operator, terms: &[&Expr]) -> df::Expr {
 /// If `as_filter`, NULL settles a row as false does.
 fn connective<'a>(op: Operator, terms: impl IntoIterator<Item = &'a Expr>, as_filter: bool) -> df::Expr {
     let (fallible, safe): (Vec<&Expr>, Vec<&Expr>) = terms.into_iter().partition(|term| term.may_fail());
-    let (first, guarded) = if safe.is_empty() { fallible.split_at(fallible.len().min(1)) } else { (&safe[..], &fallible[..]) };
+    let (first, guarded) =
+        if safe.is_empty() { fallible.split_at(fallible.len().min(1)) } else { (&safe[..], &fallible[..]) };
     if guarded.is_empty() {
         return balanced(op, first);
     }
     let decisive = op == Operator::Or;
-    let terms: Vec<df::Expr> = [balanced(op, first)].into_iter().chain(guarded.iter().map(|term| translate(term))).collect();
+    let terms: Vec<df::Expr> =
+        [balanced(op, first)].into_iter().chain(guarded.iter().map(|term| translate(term))).collect();
     let settles = |term: &df::Expr| match (decisive, as_filter) {
         (true, _) => term.clone(),
         (false, true) => term.clone().is_not_true(),
         (false, false) => term.clone().is_false(),
     };
     let unsettled = if as_filter { None } else { terms.iter().cloned().reduce(|a, b| binary_expr(a, op, b)) };
-    case(terms.iter().map(|term| (settles(term), lit(decisive))).collect(), unsettled.unwrap_or(lit(!decisive)))
+    case(
+        terms.iter().map(|term| (settles(term), lit(decisive))).collect(),
+        unsettled.unwrap_or(lit(!decisive)),
+    )
 }
 
 pub(super) fn filter<'a>(predicates: impl IntoIterator<Item = &'a Expr>) -> df::Expr {
@@ -113,7 +127,10 @@ pub(super) fn translate(expr: &Expr) -> df::Expr {
             binary_expr(key(&expr.args[0]), op, key(&expr.args[1]))
         }
         Op::In => key(&expr.args[0]).in_list(expr.args[1..].iter().map(key).collect(), false),
-        Op::Case => case(expr.args.chunks_exact(2).map(|arm| (translate(&arm[0]), translate(&arm[1]))).collect(), arg(expr.args.len() - 1)),
+        Op::Case => case(
+            expr.args.chunks_exact(2).map(|arm| (translate(&arm[0]), translate(&arm[1]))).collect(),
+            arg(expr.args.len() - 1),
+        ),
         Op::Coalesce => {
             let last = expr.args.len() - 1;
             case((0..last).map(|index| (arg(index).is_not_null(), arg(index))).collect(), arg(last))
@@ -125,7 +142,10 @@ pub(super) fn translate(expr: &Expr) -> df::Expr {
         Op::Binary(op) => binary_expr(arg(0), *op, arg(1)),
         Op::Function(udf) => udf.call(args()),
         // A subquery is replaced before its operator runs. Were one left, the planner would refuse this.
-        other => df::Expr::Placeholder(df::expr::Placeholder::new_with_field(format!("{other:?}"), Some(Arc::new(Field::new("", expr.ty.clone(), true))))),
+        other => df::Expr::Placeholder(df::expr::Placeholder::new_with_field(
+            format!("{other:?}"),
+            Some(Arc::new(Field::new("", expr.ty.clone(), true))),
+        )),
     }
 }
 
@@ -135,7 +155,12 @@ pub(crate) struct Evaluator(Arc<dyn PhysicalExpr>);
 impl Evaluator {
     pub fn new(expr: &Expr, batch: &RecordBatch) -> Result<Self> {
         let schema = DFSchema::try_from(batch.schema())?;
-        Ok(Self(create_physical_expr(&translate(expr), &schema, super::STATE.execution_props(), &PhysicalPlanningContext::default())?))
+        Ok(Self(create_physical_expr(
+            &translate(expr),
+            &schema,
+            super::STATE.execution_props(),
+            &PhysicalPlanningContext::default(),
+        )?))
     }
 
     pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {

@@ -5,10 +5,7 @@ use std::sync::Arc;
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, Float64Array, UInt64Array, new_empty_array},
-    compute::{
-        CastOptions, binary, cast_with_options,
-        kernels::numeric,
-    },
+    compute::{CastOptions, binary, cast_with_options, kernels::numeric},
     datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, UInt64Type},
     error::ArrowError,
 };
@@ -16,7 +13,9 @@ use basalt_column::{float_code, float_of_code};
 use basalt_operators::Error as Fault;
 use datafusion::{
     common::{DataFusionError, Result, ScalarValue},
-    logical_expr::{self as df, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility},
+    logical_expr::{
+        self as df, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    },
 };
 
 use crate::plan::{Arithmetic, is_exact, scale};
@@ -31,7 +30,9 @@ pub(super) enum Kernel {
     Sqrt,
     Average,
     Unscaled,
-    Cast { or_null: bool },
+    Cast {
+        or_null: bool,
+    },
     FailIf(&'static str),
     /// A float with one zero and one NaN, which Arrow then compares and hashes as SQL does.
     FloatKey,
@@ -91,7 +92,11 @@ fn map_floats(array: &ArrayRef, function: impl Fn(f64) -> f64) -> Result<ArrayRe
 }
 
 fn digits(array: &ArrayRef) -> Result<arrow::array::Decimal128Array> {
-    let decimals = if array.data_type().is_integer() { arrow::compute::cast(array, &DataType::Decimal128(38, 0))? } else { array.clone() };
+    let decimals = if array.data_type().is_integer() {
+        arrow::compute::cast(array, &DataType::Decimal128(38, 0))?
+    } else {
+        array.clone()
+    };
     Ok(decimals.as_primitive::<Decimal128Type>().clone())
 }
 
@@ -109,23 +114,34 @@ impl Kernel {
             Self::Negate => numeric::neg(arg).map_err(numeric_fault),
             Self::Abs if ty.is_floating() => map_floats(arg, f64::abs),
             Self::Abs => {
-                let sizes = digits(arg)?.unary::<_, Decimal128Type>(i128::wrapping_abs).with_precision_and_scale(38, scale(ty) as i8)?;
+                let sizes = digits(arg)?
+                    .unary::<_, Decimal128Type>(i128::wrapping_abs)
+                    .with_precision_and_scale(38, scale(ty) as i8)?;
                 cast(&(Arc::new(sizes) as ArrayRef), ty, false)
             }
-            Self::Sqrt if doubles(arg)?.iter().flatten().any(|value| value < 0.0) => Err(fault(Fault::Custom(NEGATIVE_ROOT.into()))),
+            Self::Sqrt if doubles(arg)?.iter().flatten().any(|value| value < 0.0) => {
+                Err(fault(Fault::Custom(NEGATIVE_ROOT.into())))
+            }
             Self::Sqrt => map_floats(arg, f64::sqrt),
             Self::Average => {
                 let unit = 10f64.powi(scale(arg.data_type()));
                 let average = |sum: i128, count: i64| sum as f64 / (count as f64 * unit);
-                Ok(Arc::new(binary::<_, _, _, Float64Type>(&digits(arg)?, args[1].as_primitive::<Int64Type>(), average)?))
+                Ok(Arc::new(binary::<_, _, _, Float64Type>(
+                    &digits(arg)?,
+                    args[1].as_primitive::<Int64Type>(),
+                    average,
+                )?))
             }
             Self::Unscaled => Ok(Arc::new(digits(arg)?.with_data_type(ty.clone()))),
             Self::Cast { or_null } => cast(arg, ty, *or_null),
-            Self::FailIf(message) if args[1].as_boolean().true_count() > 0 => Err(fault(Fault::Custom((*message).into()))),
-            Self::FailIf(_) => Ok(arg.clone()),
-            Self::FloatKey if *ty == DataType::Float32 => {
-                Ok(Arc::new(arg.as_primitive::<Float32Type>().unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value + 0.0 })))
+            Self::FailIf(message) if args[1].as_boolean().true_count() > 0 => {
+                Err(fault(Fault::Custom((*message).into())))
             }
+            Self::FailIf(_) => Ok(arg.clone()),
+            Self::FloatKey if *ty == DataType::Float32 => Ok(Arc::new(
+                arg.as_primitive::<Float32Type>()
+                    .unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value + 0.0 }),
+            )),
             Self::FloatKey => map_floats(arg, |value| if value.is_nan() { f64::NAN } else { value + 0.0 }),
             Self::FloatCode => Ok(Arc::new(doubles(arg)?.unary::<_, UInt64Type>(float_code))),
             Self::CodeFloat => {
@@ -153,7 +169,10 @@ fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
     .map_err(numeric_fault)?;
     // Only a result whose precision was capped can outgrow it.
     if let DataType::Decimal128(precision @ 38, _) = result.data_type() {
-        result.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision).map_err(numeric_fault)?;
+        result
+            .as_primitive::<Decimal128Type>()
+            .validate_decimal_precision(*precision)
+            .map_err(numeric_fault)?;
     }
     Ok(result)
 }
@@ -162,10 +181,16 @@ fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let options = CastOptions { safe: or_null, ..CastOptions::default() };
     let from = array.data_type();
     let prepared = match from {
-        DataType::Decimal128(_, 1..) if to.is_integer() => cast(array, &DataType::Decimal128(38, 0), or_null)?,
+        DataType::Decimal128(_, 1..) if to.is_integer() => {
+            cast(array, &DataType::Decimal128(38, 0), or_null)?
+        }
         _ if from.is_floating() && to.is_integer() => map_floats(array, f64::round_ties_even)?,
-        _ if from.is_floating() && to.is_decimal() || is_exact(from) && *to == DataType::Float32 => Arc::new(doubles(array)?),
+        _ if from.is_floating() && to.is_decimal() || is_exact(from) && *to == DataType::Float32 => {
+            Arc::new(doubles(array)?)
+        }
         _ => array.clone(),
     };
-    cast_with_options(&prepared, to, &options).map_err(|error| if from.is_numeric() && to.is_numeric() { fault(Fault::Overflow) } else { error.into() })
+    cast_with_options(&prepared, to, &options).map_err(|error| {
+        if from.is_numeric() && to.is_numeric() { fault(Fault::Overflow) } else { error.into() }
+    })
 }

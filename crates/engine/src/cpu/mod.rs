@@ -16,15 +16,16 @@ use arrow::{
 use datafusion::{
     execution::{SessionState, SessionStateBuilder},
     logical_expr::LogicalPlan,
+    physical_optimizer::optimizer::PhysicalOptimizer,
     physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
     prelude::SessionConfig,
 };
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) use self::{
+    counter::counted,
     expr::{Evaluator, evaluate_constant, exact_value},
     kernels::NEGATIVE_ROOT,
-    counter::counted,
     plan::{of_batches, operator, renamed},
 };
 use crate::{Canceller, Error, Result, plan::Id};
@@ -34,8 +35,9 @@ pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(|| state(false))
 static PARTITIONING_STATE: LazyLock<SessionState> = LazyLock::new(|| state(true));
 
 /// Never dropped, because dropping a runtime inside a caller's own runtime panics.
-static RUNTIME: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_multi_thread().thread_name("basalt-cpu").thread_stack_size(crate::STACK_BYTES).build());
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    Builder::new_multi_thread().thread_name("basalt-cpu").thread_stack_size(crate::STACK_BYTES).build()
+});
 
 fn state(partition_joins: bool) -> SessionState {
     let mut config = SessionConfig::new().with_repartition_joins(partition_joins);
@@ -44,7 +46,16 @@ fn state(partition_joins: bool) -> SessionState {
     options.sql_parser.collect_spans = true;
     options.execution.skip_physical_aggregate_schema_check = true;
     options.optimizer.join_reordering = false;
-    SessionStateBuilder::new().with_config(config).with_default_features().build()
+    // These two would evaluate an expression on rows that a filter below it was meant to keep from it.
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.retain(|rule| {
+        !["ProjectionPushdown", "FilterPushdown"].iter().any(|name| rule.name().starts_with(name))
+    });
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_physical_optimizer_rules(rules)
+        .build()
 }
 
 /// The name of a column in DataFusion's plans.
@@ -53,14 +64,27 @@ fn name(id: Id) -> String {
 }
 
 pub(crate) fn batch(ids: &[Id], arrays: Vec<ArrayRef>, rows: usize) -> RecordBatch {
-    let fields: Vec<Field> = ids.iter().zip(&arrays).map(|(&id, array)| Field::new(name(id), array.data_type().clone(), true)).collect();
-    RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &RecordBatchOptions::new().with_row_count(Some(rows)))
-        .expect("there is an array of `rows` values for each column")
+    let fields: Vec<Field> = ids
+        .iter()
+        .zip(&arrays)
+        .map(|(&id, array)| Field::new(name(id), array.data_type().clone(), true))
+        .collect();
+    RecordBatch::try_new_with_options(
+        Arc::new(Schema::new(fields)),
+        arrays,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )
+    .expect("there is an array of `rows` values for each column")
 }
 
 /// Runs a plan on all cores. Joins hash both sides in partitions if `large_joins`, and else share one table.
-pub(crate) fn collect(plan: LogicalPlan, large_joins: bool, canceller: &Canceller) -> Result<Vec<RecordBatch>> {
-    let runtime = RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))?;
+pub(crate) fn collect(
+    plan: LogicalPlan,
+    large_joins: bool,
+    canceller: &Canceller,
+) -> Result<Vec<RecordBatch>> {
+    let runtime =
+        RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))?;
     let state: &'static SessionState = if large_joins { &PARTITIONING_STATE } else { &STATE };
     let canceller = canceller.clone();
     let task = runtime.spawn(async move {

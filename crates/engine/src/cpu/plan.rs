@@ -8,7 +8,7 @@ use arrow::{
 };
 use datafusion::{
     catalog::{MemTable, TableProvider},
-    common::{JoinConstraint, JoinType, NullEquality, UnnestOptions},
+    common::{DFSchema, JoinConstraint, JoinType, NullEquality, UnnestOptions},
     datasource::provider_as_source,
     logical_expr::{self as df, LogicalPlan, LogicalPlanBuilder, lit},
 };
@@ -26,15 +26,26 @@ use crate::{
 
 pub(super) fn project(input: LogicalPlan, exprs: Vec<df::Expr>) -> Result<LogicalPlan> {
     let unchanged = |(expr, field): (&df::Expr, &Arc<Field>)| matches!(expr, df::Expr::Column(column) if column.name == *field.name());
-    if exprs.len() == input.schema().fields().len() && exprs.iter().zip(input.schema().fields()).all(unchanged) {
+    if exprs.len() == input.schema().fields().len()
+        && exprs.iter().zip(input.schema().fields()).all(unchanged)
+    {
         return Ok(input);
     }
     Ok(LogicalPlan::Projection(df::Projection::try_new(exprs, Arc::new(input))?))
 }
 
 /// The columns `(to, from)` of a plan.
-pub(crate) fn renamed(input: LogicalPlan, columns: impl IntoIterator<Item = (Id, Id)>) -> Result<LogicalPlan> {
-    project(input, columns.into_iter().map(|(to, from)| if to == from { column(to) } else { column(from).alias(name(to)) }).collect())
+pub(crate) fn renamed(
+    input: LogicalPlan,
+    columns: impl IntoIterator<Item = (Id, Id)>,
+) -> Result<LogicalPlan> {
+    project(
+        input,
+        columns
+            .into_iter()
+            .map(|(to, from)| if to == from { column(to) } else { column(from).alias(name(to)) })
+            .collect(),
+    )
 }
 
 pub(super) fn sort_key(sort: &SortKey) -> df::SortExpr {
@@ -42,22 +53,39 @@ pub(super) fn sort_key(sort: &SortKey) -> df::SortExpr {
 }
 
 fn scan(provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    Ok(LogicalPlanBuilder::scan("rows", provider_as_source(provider), None)?.build()?)
+    let projected_schema = Arc::new(DFSchema::try_from(provider.schema())?);
+    let scan = df::TableScanBuilder::new("rows", provider_as_source(provider)).build()?;
+    // With no qualifier, a column is the same expression wherever DataFusion looks it up by name.
+    Ok(LogicalPlan::TableScan(df::TableScan { projected_schema, ..scan }))
 }
 
 /// Rows in memory, in order. Their columns are those of `ids` at the positions given.
-pub(crate) fn of_batches(batches: &[RecordBatch], ids: &[(Id, usize)], columns: &Columns) -> Result<LogicalPlan> {
+pub(crate) fn of_batches(
+    batches: &[RecordBatch],
+    ids: &[(Id, usize)],
+    columns: &Columns,
+) -> Result<LogicalPlan> {
     let names: Vec<Id> = ids.iter().map(|id| id.0).collect();
-    let schema = Schema::new(names.iter().map(|&id| Field::new(name(id), columns[id].ty.clone(), true)).collect::<Vec<_>>());
-    let pick = |batch: &RecordBatch| super::batch(&names, ids.iter().map(|id| batch.column(id.1).clone()).collect(), batch.num_rows());
+    let schema = Schema::new(
+        names.iter().map(|&id| Field::new(name(id), columns[id].ty.clone(), true)).collect::<Vec<_>>(),
+    );
+    let pick = |batch: &RecordBatch| {
+        super::batch(&names, ids.iter().map(|id| batch.column(id.1).clone()).collect(), batch.num_rows())
+    };
     scan(Arc::new(MemTable::try_new(Arc::new(schema), vec![batches.iter().map(pick).collect()])?))
 }
 
 /// `operator` is the node's, with its subqueries replaced. The executor itself provides what is shared
 /// or recursive.
-pub(crate) fn operator(node: &Node, operator: &Operator, mut inputs: Vec<LogicalPlan>, columns: &Columns) -> Result<LogicalPlan> {
+pub(crate) fn operator(
+    node: &Node,
+    operator: &Operator,
+    mut inputs: Vec<LogicalPlan>,
+    columns: &Columns,
+) -> Result<LogicalPlan> {
     let computed = |exprs: &[(Id, Expr)]| -> Vec<df::Expr> {
-        let passed = node.output.iter().filter(|id| exprs.iter().all(|expr| expr.0 != **id)).map(|&id| column(id));
+        let passed =
+            node.output.iter().filter(|id| exprs.iter().all(|expr| expr.0 != **id)).map(|&id| column(id));
         passed.chain(exprs.iter().map(|(id, expr)| translate(expr).alias(name(*id)))).collect()
     };
     let plan = match operator {
@@ -66,10 +94,16 @@ pub(crate) fn operator(node: &Node, operator: &Operator, mut inputs: Vec<Logical
         Operator::Generate { source, columns: ids } => {
             let plan = LogicalPlanBuilder::scan("rows", source.clone(), None)?.build()?;
             let sources = plan.schema().columns();
-            let cast = |&(id, index): &(Id, usize)| Kernel::Cast { or_null: false }.call(vec![df::Expr::Column(sources[index].clone())], &columns[id].ty).alias(name(id));
+            let cast = |&(id, index): &(Id, usize)| {
+                Kernel::Cast { or_null: false }
+                    .call(vec![df::Expr::Column(sources[index].clone())], &columns[id].ty)
+                    .alias(name(id))
+            };
             project(plan, ids.iter().map(cast).collect())?
         }
-        Operator::Filter(predicates) => LogicalPlan::Filter(df::Filter::try_new(filter(predicates), Arc::new(inputs.remove(0)))?),
+        Operator::Filter(predicates) => {
+            LogicalPlan::Filter(df::Filter::try_new(filter(predicates), Arc::new(inputs.remove(0)))?)
+        }
         Operator::Map(exprs) => project(inputs.remove(0), computed(exprs))?,
         Operator::Join { kind, conditions } => join(node, *kind, conditions, inputs)?,
         Operator::Aggregate { keys, calls } => aggregate(inputs.remove(0), keys, calls)?,
@@ -84,15 +118,29 @@ pub(crate) fn operator(node: &Node, operator: &Operator, mut inputs: Vec<Logical
         }
         Operator::Limit { skip, fetch } => limited(inputs.remove(0), *skip, *fetch),
         Operator::Union(united) => {
-            let branch = |(index, input)| Ok(Arc::new(renamed(input, united.iter().map(|(id, from): &(Id, Vec<Id>)| (*id, from[index])))?));
+            let branch = |(index, input)| {
+                Ok(Arc::new(renamed(
+                    input,
+                    united.iter().map(|(id, from): &(Id, Vec<Id>)| (*id, from[index])),
+                )?))
+            };
             let mut branches = inputs.into_iter().enumerate().map(branch).collect::<Result<Vec<_>>>()?;
-            if branches.len() == 1 { Arc::unwrap_or_clone(branches.remove(0)) } else { LogicalPlan::Union(df::Union::try_new_with_loose_types(branches)?) }
+            if branches.len() == 1 {
+                Arc::unwrap_or_clone(branches.remove(0))
+            } else {
+                LogicalPlan::Union(df::Union::try_new_with_loose_types(branches)?)
+            }
         }
         Operator::Unnest(lists) => {
-            let unnested = lists.iter().map(|list| datafusion::common::Column::new_unqualified(name(list.0))).collect();
+            let unnested =
+                lists.iter().map(|list| datafusion::common::Column::new_unqualified(name(list.0))).collect();
             let input = LogicalPlanBuilder::from(project(inputs.remove(0), computed(lists))?);
-            let plan = input.unnest_columns_with_options(unnested, UnnestOptions::new().with_preserve_nulls(false))?.build()?;
-            let canonical = |&id: &Id| Kernel::Cast { or_null: false }.call(vec![column(id)], &columns[id].ty).alias(name(id));
+            let plan = input
+                .unnest_columns_with_options(unnested, UnnestOptions::new().with_preserve_nulls(false))?
+                .build()?;
+            let canonical = |&id: &Id| {
+                Kernel::Cast { or_null: false }.call(vec![column(id)], &columns[id].ty).alias(name(id))
+            };
             project(plan, node.output.iter().map(canonical).collect())?
         }
         Operator::Shared { .. } | Operator::Recursive { .. } | Operator::WorkTable { .. } => {
@@ -107,15 +155,26 @@ fn limited(input: LogicalPlan, skip: usize, fetch: Option<usize>) -> LogicalPlan
     LogicalPlan::Limit(df::Limit { skip: Some(count(skip)), fetch: fetch.map(count), input: Arc::new(input) })
 }
 
-fn join(node: &Node, kind: JoinKind, conditions: &[Expr], mut inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+fn join(
+    node: &Node,
+    kind: JoinKind,
+    conditions: &[Expr],
+    mut inputs: Vec<LogicalPlan>,
+) -> Result<LogicalPlan> {
     // DataFusion has one rule for NULLs per join, so where keys differ in that, some go to its filter.
     let nulls_equal = node.join_keys(conditions).0.iter().all(|key| key.nulls_equal);
-    let is_hashed = |condition: &&Expr| node.join_keys(std::slice::from_ref(condition)).0.first().is_some_and(|key| key.nulls_equal == nulls_equal);
+    let is_hashed = |condition: &&Expr| {
+        node.join_keys(std::slice::from_ref(condition))
+            .0
+            .first()
+            .is_some_and(|key| key.nulls_equal == nulls_equal)
+    };
     let (hashed, residual): (Vec<&Expr>, Vec<&Expr>) = conditions.iter().partition(is_hashed);
     // It hashes its left input.
     let swap = node.inputs[0].rows > node.inputs[1].rows;
     let keys = hashed.into_iter().flat_map(|condition| node.join_keys(std::slice::from_ref(condition)).0);
-    let on = keys.map(|pair| (key(pair.sides[usize::from(swap)]), key(pair.sides[usize::from(!swap)]))).collect();
+    let on =
+        keys.map(|pair| (key(pair.sides[usize::from(swap)]), key(pair.sides[usize::from(!swap)]))).collect();
     let join_type = match kind {
         JoinKind::Inner => JoinType::Inner,
         JoinKind::Left => JoinType::Left,

@@ -41,25 +41,34 @@ impl PartitionStream for Partition {
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let Partition { schema, columns, batches } = self.clone();
         let decode = move |(segment, rows): (usize, Range<usize>)| {
-            let arrays = columns.iter().map(|column| column.segments()[segment].decode(rows.clone())).collect();
+            let arrays =
+                columns.iter().map(|column| column.segments()[segment].decode(rows.clone())).collect();
             let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
             Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
         };
-        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), futures::stream::iter(batches.into_iter().map(decode))))
+        Box::pin(RecordBatchStreamAdapter::new(
+            self.schema.clone(),
+            futures::stream::iter(batches.into_iter().map(decode)),
+        ))
     }
 }
 
 pub(super) fn provider(table: &Table, wanted: &[(Id, usize)]) -> Result<Arc<dyn TableProvider>> {
     let columns = wanted.iter().map(|&(_, index)| table.column(index)).collect::<Result<Vec<_>, _>>()?;
-    let field = |(&(id, _), column): (&(Id, usize), &Arc<Column>)| Field::new(super::name(id), column.data_type().clone(), true);
+    let field = |(&(id, _), column): (&(Id, usize), &Arc<Column>)| {
+        Field::new(super::name(id), column.data_type().clone(), true)
+    };
     let schema = Arc::new(Schema::new(wanted.iter().zip(&columns).map(field).collect::<Vec<_>>()));
-    let of_segment = |(segment, &rows): (usize, &usize)| (0..rows).step_by(BATCH_ROWS).map(move |first| (segment, first..rows.min(first + BATCH_ROWS)));
+    let of_segment = |(segment, &rows): (usize, &usize)| {
+        (0..rows).step_by(BATCH_ROWS).map(move |first| (segment, first..rows.min(first + BATCH_ROWS)))
+    };
     let batches: Vec<_> = table.segment_rows().iter().enumerate().flat_map(of_segment).collect();
     // Dealing the batches out in turn shares the work when the rows that pass a filter lie together.
     let count = (batches.len() / MIN_PARTITION_BATCHES).clamp(1, super::STATE.config().target_partitions());
     let partition = |first: usize| {
         let batches = batches.iter().skip(first).step_by(count).cloned().collect();
-        Arc::new(Partition { schema: schema.clone(), columns: columns.clone(), batches }) as Arc<dyn PartitionStream>
+        Arc::new(Partition { schema: schema.clone(), columns: columns.clone(), batches })
+            as Arc<dyn PartitionStream>
     };
     Ok(Arc::new(StreamingTable::try_new(schema.clone(), (0..count).map(partition).collect())?))
 }

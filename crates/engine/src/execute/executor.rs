@@ -7,7 +7,7 @@
 use std::{borrow::Cow, cell::RefCell, rc::Rc, sync::atomic::Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
-use basalt_operators::{Gpu, SortKey};
+use basalt_operators::Gpu;
 use datafusion::{common::ScalarValue, logical_expr::LogicalPlan};
 use hashbrown::HashMap;
 
@@ -25,6 +25,9 @@ use crate::{
 
 /// From this many rows on its hashed side, a join on the CPU is worth partitioning.
 const LARGE_JOIN_ROWS: f64 = 2e6;
+
+/// A shared subplan runs for each reader if together that is expected to be at most this share of its work.
+const MAX_PRIVATE_WORK: f64 = 0.5;
 
 enum Output {
     Device(Relation),
@@ -60,8 +63,22 @@ pub(super) fn with_filtered(output: &[Id], filters: &[KeyFilter]) -> Vec<Id> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(context: &'a Context<'a>, query: &'a Query, places: Places, gpu: Option<&'a Gpu>, trace: Option<&'a Trace<'a>>) -> Self {
-        Self { context, query, places: RefCell::new(places), gpu, trace, subplans: RefCell::default(), work_tables: RefCell::default() }
+    pub fn new(
+        context: &'a Context<'a>,
+        query: &'a Query,
+        places: Places,
+        gpu: Option<&'a Gpu>,
+        trace: Option<&'a Trace<'a>>,
+    ) -> Self {
+        Self {
+            context,
+            query,
+            places: RefCell::new(places),
+            gpu,
+            trace,
+            subplans: RefCell::default(),
+            work_tables: RefCell::default(),
+        }
     }
 
     /// Where the operators ran in the end.
@@ -96,7 +113,10 @@ impl<'a> Executor<'a> {
 
     pub fn collect(&self, node: &Node, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
         let mut large_joins = false;
-        node.visit(&mut |node| large_joins |= matches!(node.operator, Operator::Join { .. }) && node.inputs.iter().all(|input| input.rows >= LARGE_JOIN_ROWS));
+        node.visit(&mut |node| {
+            large_joins |= matches!(node.operator, Operator::Join { .. })
+                && node.inputs.iter().all(|input| input.rows >= LARGE_JOIN_ROWS)
+        });
         cpu::collect(plan, large_joins, self.context.canceller)
     }
 
@@ -140,15 +160,25 @@ impl<'a> Executor<'a> {
     fn with_subqueries<'o>(&self, operator: &'o Operator) -> Result<Cow<'o, Operator>> {
         let mut subqueries = Vec::new();
         for expr in operator.expressions() {
-            expr.visit(&mut |expr| subqueries.extend(if let Op::Subquery(subplan, id) = expr.op { Some((expr, subplan, id)) } else { None }));
+            expr.visit(&mut |expr| {
+                subqueries.extend(if let Op::Subquery(subplan, id) = expr.op {
+                    Some((expr, subplan, id))
+                } else {
+                    None
+                })
+            });
         }
         if subqueries.is_empty() {
             return Ok(Cow::Borrowed(operator));
         }
-        let values = subqueries.iter().map(|&(expr, subplan, id)| Ok((expr, self.scalar(subplan, id)?))).collect::<Result<Vec<_>>>()?;
+        let values = subqueries
+            .iter()
+            .map(|&(expr, subplan, id)| Ok((expr, self.scalar(subplan, id)?)))
+            .collect::<Result<Vec<_>>>()?;
         let mut operator = operator.clone();
         for expr in operator.expressions_mut() {
-            *expr = expr.substitute(&|leaf| values.iter().find(|value| value.0 == leaf).map(|value| value.1.clone()));
+            *expr = expr
+                .substitute(&|leaf| values.iter().find(|value| value.0 == leaf).map(|value| value.1.clone()));
         }
         Ok(Cow::Owned(operator))
     }
@@ -161,11 +191,19 @@ impl<'a> Executor<'a> {
             None => Expr::null(ty),
         };
         let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
-        Ok(if several { Expr::new(Op::FailIf(TOO_MANY_ROWS), vec![value, Expr::literal(true)], ty.clone()) } else { value })
+        Ok(if several {
+            Expr::new(Op::FailIf(TOO_MANY_ROWS), vec![value, Expr::literal(true)], ty.clone())
+        } else {
+            value
+        })
     }
 
     fn position_in(&self, subplan: usize, id: Id) -> Result<usize> {
-        self.query.subplans[subplan].output.iter().position(|&own| own == id).ok_or_else(|| Error::internal("a subplan lacks a column"))
+        self.query.subplans[subplan]
+            .output
+            .iter()
+            .position(|&own| own == id)
+            .ok_or_else(|| Error::internal("a subplan lacks a column"))
     }
 
     /// Runs a subplan unless it has run.
@@ -185,16 +223,31 @@ impl<'a> Executor<'a> {
     fn subplan_rows(&self, index: usize) -> Result<Rc<Vec<RecordBatch>>> {
         let Subplan { device, host } = self.subplan(index)?;
         let rows = match (host, &device) {
-            (None, Some(relation)) => Rc::new(self.to_host(&self.query.subplans[index], Output::Device(relation.clone()))?),
+            (None, Some(relation)) => {
+                Rc::new(self.to_host(&self.query.subplans[index], Output::Device(relation.clone()))?)
+            }
             (host, _) => host.unwrap_or_default(),
         };
         self.subplans.borrow_mut().insert(index, Subplan { device, host: Some(rows.clone()) });
         Ok(rows)
     }
 
-    fn subplan_relation(&self, index: usize) -> Result<Relation> {
+    /// At least the subplan's rows that pass `filters`.
+    fn subplan_relation(&self, index: usize, filters: &[KeyFilter]) -> Result<Relation> {
+        // If each reader wants only a sliver, running the subplan for each is less work than running it whole.
+        if !filters.is_empty() && !self.subplans.borrow().contains_key(&index) {
+            let reads =
+                |node: &&Node| matches!(node.operator, Operator::Shared { subplan, .. } if subplan == index);
+            let readers = self.query.nodes().into_iter().filter(reads).count() as f64;
+            if filters.iter().fold(readers, |work, filter| work * filter.share) < MAX_PRIVATE_WORK {
+                return self.relation(&self.query.subplans[index], filters);
+            }
+        }
         let Subplan { device, host } = self.subplan(index)?;
-        let relation = device.map_or_else(|| self.upload(&self.query.subplans[index], &host.clone().unwrap_or_default(), &[]), Ok)?;
+        let relation = device.map_or_else(
+            || self.upload(&self.query.subplans[index], &host.clone().unwrap_or_default(), &[]),
+            Ok,
+        )?;
         self.subplans.borrow_mut().insert(index, Subplan { device: Some(relation.clone()), host });
         Ok(relation)
     }
@@ -203,15 +256,23 @@ impl<'a> Executor<'a> {
         let columns = &self.query.columns;
         match operator {
             Operator::Shared { subplan, columns: ids } => {
-                let ids = ids.iter().map(|&(id, inner)| Ok((id, self.position_in(*subplan, inner)?))).collect::<Result<Vec<_>>>()?;
+                let ids = ids
+                    .iter()
+                    .map(|&(id, inner)| Ok((id, self.position_in(*subplan, inner)?)))
+                    .collect::<Result<Vec<_>>>()?;
                 cpu::of_batches(&self.subplan_rows(*subplan)?, &ids, columns)
             }
             Operator::WorkTable { name, columns: ids } => {
                 let tables = self.work_tables.borrow();
-                let (_, rows) = tables.iter().rfind(|table| table.0 == *name).ok_or_else(|| Error::internal("a work table is outside its recursion"))?;
+                let (_, rows) = tables
+                    .iter()
+                    .rfind(|table| table.0 == *name)
+                    .ok_or_else(|| Error::internal("a work table is outside its recursion"))?;
                 cpu::of_batches(rows, ids, columns)
             }
-            Operator::Recursive { name, columns: united, distinct } => self.recurse(node, name, united, *distinct),
+            Operator::Recursive { name, columns: united, distinct } => {
+                self.recurse(node, name, united, *distinct)
+            }
             _ => {
                 let input = |input| match self.run(input, &[])? {
                     Output::Host(plan) => Ok(plan),
@@ -230,16 +291,32 @@ impl<'a> Executor<'a> {
                     let column = table.column(index)?;
                     Ok((id, gpu.resident(&column)?.known_unique(column.statistics().unique)))
                 };
-                Relation { rows: table.rows() as usize, columns: columns.iter().map(resident).collect::<Result<_>>()? }
+                Relation {
+                    rows: table.rows() as usize,
+                    columns: columns.iter().map(resident).collect::<Result<_>>()?,
+                }
             }
-            Operator::Values { batch, columns } => Relation::upload(gpu, std::slice::from_ref(batch), columns, &self.query.columns)?,
-            Operator::Generate { .. } => self.upload(node, &self.collect(node, self.on_cpu(node, operator)?)?, &[])?,
+            Operator::Values { batch, columns } => {
+                Relation::upload(gpu, std::slice::from_ref(batch), columns, &self.query.columns)?
+            }
+            Operator::Generate { .. } => {
+                self.upload(node, &self.collect(node, self.on_cpu(node, operator)?)?, &[])?
+            }
             Operator::Shared { subplan, columns } => {
-                let shared = self.subplan_relation(*subplan)?;
+                let inner = |filter: &KeyFilter| {
+                    Some(KeyFilter {
+                        column: columns.iter().find(|column| column.0 == filter.column)?.1,
+                        ..filter.clone()
+                    })
+                };
+                let shared =
+                    self.subplan_relation(*subplan, &filters.iter().filter_map(inner).collect::<Vec<_>>())?;
                 let columns = columns.iter().map(|&(id, inner)| Ok((id, shared.column(inner)?.clone())));
                 Relation { rows: shared.rows, columns: columns.collect::<Result<_>>()? }
             }
-            Operator::Join { kind, conditions } => return self.join(node, *kind, conditions, filters).map(Output::Device),
+            Operator::Join { kind, conditions } => {
+                return self.join(node, *kind, conditions, filters).map(Output::Device);
+            }
             Operator::Union(columns) => return self.union(node, columns, filters).map(Output::Device),
             _ => return self.unary(node, operator, filters),
         };
@@ -249,13 +326,25 @@ impl<'a> Executor<'a> {
     fn union(&self, node: &Node, columns: &[(Id, Vec<Id>)], filters: &[KeyFilter]) -> Result<Relation> {
         let (mut rows, mut parts) = (0, Vec::new());
         for (index, input) in node.inputs.iter().enumerate() {
-            let source = |id| columns.iter().find(|column| column.0 == id).map_or(id, |column| column.1[index]);
-            let filters: Vec<_> = filters.iter().map(|filter| KeyFilter { column: source(filter.column), ..filter.clone() }).collect();
+            let source =
+                |id| columns.iter().find(|column| column.0 == id).map_or(id, |column| column.1[index]);
+            let filters: Vec<_> = filters
+                .iter()
+                .map(|filter| KeyFilter { column: source(filter.column), ..filter.clone() })
+                .collect();
             let relation = self.relation(input, &filters)?;
             rows += relation.rows;
-            parts.push(columns.iter().map(|column| relation.column(column.1[index]).cloned()).collect::<Result<_>>()?);
+            parts.push(
+                columns
+                    .iter()
+                    .map(|column| relation.column(column.1[index]).cloned())
+                    .collect::<Result<_>>()?,
+            );
         }
-        Ok(Relation { rows, columns: columns.iter().map(|column| column.0).zip(self.gpu()?.concat(&parts)?).collect() })
+        Ok(Relation {
+            rows,
+            columns: columns.iter().map(|column| column.0).zip(self.gpu()?.concat(&parts)?).collect(),
+        })
     }
 
     fn unary(&self, node: &Node, operator: &Operator, filters: &[KeyFilter]) -> Result<Output> {
@@ -273,8 +362,16 @@ impl<'a> Executor<'a> {
                 let batches = self.to_host(input, host)?;
                 let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
                 if rows < SMALL_ROWS && self.context.mode == DeviceMode::Auto {
-                    self.places.borrow_mut().insert(NodeKey::of(node), Place::cpu("its input is small, and on the CPU"));
-                    return cpu::operator(node, operator, vec![self.plan_of(&batches, &input.output)?], &self.query.columns).map(Output::Host);
+                    self.places
+                        .borrow_mut()
+                        .insert(NodeKey::of(node), Place::cpu("its input is small, and on the CPU"));
+                    return cpu::operator(
+                        node,
+                        operator,
+                        vec![self.plan_of(&batches, &input.output)?],
+                        &self.query.columns,
+                    )
+                    .map(Output::Host);
                 }
                 self.upload(input, &batches, &below)?
             }
@@ -289,14 +386,16 @@ impl<'a> Executor<'a> {
                 relation.columns.extend(exprs.iter().map(|expr| expr.0).zip(columns));
             }
             Operator::Aggregate { keys, calls } => relation = scope.aggregate(keys, calls)?,
+            Operator::Window { partition, order, calls } => {
+                relation = relation.windowed(gpu, partition, order, calls, &keep)?
+            }
             Operator::Sort { keys, limit } => {
-                let columns = scope.columns(keys.iter().map(|key| &key.expr))?;
-                let key = |(column, key): (_, &crate::plan::SortKey)| SortKey { column, descending: key.descending, nulls_first: key.nulls_first };
-                let order = gpu.sort(rows, &columns.into_iter().zip(keys).map(key).collect::<Vec<_>>(), limit.unwrap_or(usize::MAX))?;
+                let order = gpu.sort(rows, &scope.sort_keys(keys)?, limit.unwrap_or(usize::MAX))?;
                 relation = relation.narrowed(&keep).taken(gpu, Some(&order))?;
             }
             Operator::Limit { skip, fetch } => {
-                let (first, count) = (rows.min(*skip), rows.saturating_sub(*skip).min(fetch.unwrap_or(usize::MAX)));
+                let (first, count) =
+                    (rows.min(*skip), rows.saturating_sub(*skip).min(fetch.unwrap_or(usize::MAX)));
                 let kept = (count < rows).then(|| gpu.row_range(first, count)).transpose()?;
                 relation = relation.narrowed(&keep).taken(gpu, kept.as_ref())?;
             }
@@ -308,14 +407,21 @@ impl<'a> Executor<'a> {
 
 /// The column of a unary operator's input that a key filter on `column` can test instead, if any.
 fn filtered_input(operator: &Operator, input: &Node, column: Id) -> Option<Id> {
-    let source = |definitions: &[(Id, Expr)]| definitions.iter().find(|definition| definition.0 == column).map(|(_, expr)| super::joins::key_column(expr));
+    let source = |definitions: &[(Id, Expr)]| {
+        definitions
+            .iter()
+            .find(|definition| definition.0 == column)
+            .map(|(_, expr)| super::joins::key_column(expr))
+    };
     match operator {
         // A table's own predicates and its key filters make one pass.
         Operator::Filter(_) if input.inputs.is_empty() => None,
         Operator::Filter(_) | Operator::Sort { limit: None, .. } => Some(column),
         Operator::Map(exprs) => source(exprs).unwrap_or(Some(column)),
         Operator::Aggregate { keys, .. } => source(keys).flatten(),
-        Operator::Window { partition, .. } => partition.iter().filter_map(Expr::as_column).find(|&id| id == column),
+        Operator::Window { partition, .. } => {
+            partition.iter().filter_map(Expr::as_column).find(|&id| id == column)
+        }
         _ => None,
     }
 }

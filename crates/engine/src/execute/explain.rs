@@ -5,20 +5,14 @@ use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 use super::{NodeKey, placement::Places, trace::Trace};
 use crate::plan::{Node, Query};
 
-fn used_subplans(query: &Query) -> impl Iterator<Item = (usize, &Node)> {
-    query.subplans.iter().enumerate().filter(|(_, plan)| !plan.is_vacant())
-}
-
-/// Every operator of a query, each before its inputs.
-pub(super) fn operators(query: &Query) -> impl Iterator<Item = &Node> {
-    let mut nodes = Vec::new();
-    [&query.root].into_iter().chain(used_subplans(query).map(|plan| plan.1)).for_each(|plan| plan.visit(&mut |node| nodes.push(node)));
-    nodes.into_iter()
-}
-
 fn size(bytes: u64) -> String {
     let unit = (bytes.max(1).ilog10() / 3).min(4);
-    format!("{:.*} {}", usize::from(unit > 0), bytes as f64 / 1000f64.powi(unit as i32), ["B", "kB", "MB", "GB", "TB"][unit as usize])
+    format!(
+        "{:.*} {}",
+        usize::from(unit > 0),
+        bytes as f64 / 1000f64.powi(unit as i32),
+        ["B", "kB", "MB", "GB", "TB"][unit as usize]
+    )
 }
 
 fn time(time: Duration) -> String {
@@ -41,16 +35,29 @@ impl Printer<'_> {
             match trace.records.borrow().get(&NodeKey::of(node)) {
                 None => facts = vec!["not run".into()],
                 Some(record) => {
-                    facts = vec![format!("{} rows (expected {:.0})", record.rows.load(Relaxed), node.rows), time(record.cost.time)];
+                    facts = vec![
+                        format!("{} rows (expected {:.0})", record.rows.load(Relaxed), node.rows),
+                        time(record.cost.time),
+                    ];
                     let moved = [(record.cost.uploaded, "to"), (record.cost.downloaded, "from")];
-                    facts.extend(moved.iter().filter(|moved| moved.0 > 0).map(|(bytes, way)| format!("{} {way} the GPU", size(*bytes))));
+                    facts.extend(
+                        moved
+                            .iter()
+                            .filter(|moved| moved.0 > 0)
+                            .map(|(bytes, way)| format!("{} {way} the GPU", size(*bytes))),
+                    );
                 }
             }
         }
         let device = if place.on_gpu { "GPU" } else { "CPU" };
         let reason = if place.reason == reason_above { String::new() } else { format!(": {}", place.reason) };
         let operator = self.query.columns.show_operator(&node.operator);
-        self.lines.push(format!("{:indent$}{operator}  [{device}{reason}]  {}", "", facts.join(", "), indent = depth * 2));
+        self.lines.push(format!(
+            "{:indent$}{operator}  [{device}{reason}]  {}",
+            "",
+            facts.join(", "),
+            indent = depth * 2
+        ));
         node.inputs.iter().for_each(|input| self.print(input, depth + 1, &place.reason));
     }
 }
@@ -58,9 +65,9 @@ impl Printer<'_> {
 pub(super) fn describe(query: &Query, places: &Places, trace: Option<&Trace>) -> Vec<String> {
     let mut printer = Printer { query, places, trace, lines: Vec::new() };
     printer.print(&query.root, 0, "");
-    for (index, plan) in used_subplans(query) {
+    for index in query.subplan_order() {
         printer.lines.push(format!("Subplan {}:", index + 1));
-        printer.print(plan, 1, "");
+        printer.print(&query.subplans[index], 1, "");
     }
     let mut lines = printer.lines;
     let Some(trace) = trace else { return lines };
@@ -76,7 +83,9 @@ pub(super) fn describe(query: &Query, places: &Places, trace: Option<&Trace>) ->
         ));
         let mut kernels: Vec<_> = usage.kernels.into_iter().collect();
         kernels.sort_by_key(|(_, (_, time))| std::cmp::Reverse(*time));
-        lines.extend(kernels.iter().map(|(name, (launches, total))| format!("  {}: {launches} launches, {}", name.to_string_lossy(), time(*total))));
+        lines.extend(kernels.iter().map(|(name, (launches, total))| {
+            format!("  {}: {launches} launches, {}", name.to_string_lossy(), time(*total))
+        }));
     }
     lines
 }

@@ -12,8 +12,14 @@ use crate::{
 
 /// The column whose values, as integers, are those of `expr`.
 pub(super) fn key_column(expr: &Expr) -> Option<Id> {
-    let keeps_value = |arg: &Expr| is_exact(&arg.ty) && is_exact(&expr.ty) && scale(&arg.ty) == scale(&expr.ty) && !expr.may_fail();
-    if expr.op == Op::Cast && keeps_value(&expr.args[0]) { key_column(&expr.args[0]) } else { expr.as_column() }
+    let keeps_value = |arg: &Expr| {
+        is_exact(&arg.ty) && is_exact(&expr.ty) && scale(&arg.ty) == scale(&expr.ty) && !expr.may_fail()
+    };
+    if expr.op == Op::Cast && keeps_value(&expr.args[0]) {
+        key_column(&expr.args[0])
+    } else {
+        expr.as_column()
+    }
 }
 
 /// Whether the rows of `side` that match nothing can be dropped before the join.
@@ -26,7 +32,12 @@ fn can_drop_unmatched(kind: JoinKind, side: usize) -> bool {
 }
 
 /// The filters from above, for each side, and those that have to wait for the join's result.
-fn distribute(node: &Node, kind: JoinKind, keys: &[JoinKey], filters: &[KeyFilter]) -> ([Vec<KeyFilter>; 2], Vec<KeyFilter>) {
+fn distribute(
+    node: &Node,
+    kind: JoinKind,
+    keys: &[JoinKey],
+    filters: &[KeyFilter],
+) -> ([Vec<KeyFilter>; 2], Vec<KeyFilter>) {
     let (mut sides, mut after) = ([Vec::new(), Vec::new()], Vec::new());
     for filter in filters {
         let owner = (0..2).find(|&side| node.inputs[side].output.contains(&filter.column));
@@ -41,7 +52,11 @@ fn distribute(node: &Node, kind: JoinKind, keys: &[JoinKey], filters: &[KeyFilte
     let mut learnt = Vec::new();
     for filter in sides[1 - first].iter().filter(|_| can_drop_unmatched(kind, first)) {
         let partners = keys.iter().filter(|key| key_column(key.sides[1 - first]) == Some(filter.column));
-        learnt.extend(partners.filter_map(|key| key_column(key.sides[first])).map(|column| KeyFilter { column, ..filter.clone() }));
+        learnt.extend(
+            partners
+                .filter_map(|key| key_column(key.sides[first]))
+                .map(|column| KeyFilter { column, ..filter.clone() }),
+        );
     }
     sides[first].extend(learnt);
     (sides, after)
@@ -56,7 +71,13 @@ fn first_side(node: &Node, filters: &[Vec<KeyFilter>; 2]) -> usize {
 }
 
 impl Executor<'_> {
-    pub(super) fn join(&self, node: &Node, kind: JoinKind, conditions: &[Expr], filters: &[KeyFilter]) -> Result<Relation> {
+    pub(super) fn join(
+        &self,
+        node: &Node,
+        kind: JoinKind,
+        conditions: &[Expr],
+        filters: &[KeyFilter],
+    ) -> Result<Relation> {
         let gpu = self.gpu()?;
         let (keys, residual) = node.join_keys(conditions);
         let (mut filters, after) = distribute(node, kind, &keys, filters);
@@ -68,8 +89,16 @@ impl Executor<'_> {
         let mut exact_filters = 0;
         if can_drop_unmatched(kind, second) {
             for (key, values) in keys.iter().zip(&early_keys) {
-                let Some(column) = key_column(key.sides[second]).filter(|_| !(key.nulls_equal && values.nullable())) else { continue };
-                filters[second].push(KeyFilter { column, keys: values.clone(), share: self.share_of(column, values)? });
+                let Some(column) =
+                    key_column(key.sides[second]).filter(|_| !(key.nulls_equal && values.nullable()))
+                else {
+                    continue;
+                };
+                filters[second].push(KeyFilter {
+                    column,
+                    keys: values.clone(),
+                    share: self.share_of(column, values)?,
+                });
                 exact_filters += usize::from(Gpu::keys_are_exact(values));
             }
         }
@@ -78,7 +107,10 @@ impl Executor<'_> {
         // The filter was the whole join if each row that passed it has one match, of which nothing is wanted.
         let keep = with_filtered(&node.output, &after);
         let one_match = match kind {
-            JoinKind::Inner => early_keys.iter().all(DeviceColumn::is_unique) && early.columns.iter().all(|column| !keep.contains(&column.0)),
+            JoinKind::Inner => {
+                early_keys.iter().all(DeviceColumn::is_unique)
+                    && early.columns.iter().all(|column| !keep.contains(&column.0))
+            }
             _ => kind == JoinKind::Semi && second == 0,
         };
         if one_match && keys.len() == 1 && exact_filters == 1 && residual.is_empty() {
@@ -86,27 +118,47 @@ impl Executor<'_> {
         }
 
         let late_keys = late.scope(gpu).columns(keys.iter().map(|key| key.sides[second]))?;
-        let ((left, left_keys), (right, right_keys)) = if first == 0 { ((early, early_keys), (late, late_keys)) } else { ((late, late_keys), (early, early_keys)) };
-        let pair = |((left, right), key): ((_, _), &JoinKey)| KeyPair { left, right, nulls_equal: key.nulls_equal };
+        let ((left, left_keys), (right, right_keys)) = if first == 0 {
+            ((early, early_keys), (late, late_keys))
+        } else {
+            ((late, late_keys), (early, early_keys))
+        };
+        let pair =
+            |((left, right), key): ((_, _), &JoinKey)| KeyPair { left, right, nulls_equal: key.nulls_equal };
         let pairs: Vec<KeyPair> = left_keys.into_iter().zip(right_keys).zip(&keys).map(pair).collect();
         let read: Vec<Id> = residual.iter().flat_map(|condition| condition.columns()).collect();
         let test = |left_rows: &RowIds, right_rows: &RowIds| {
-            beside(gpu, &read, (&left, Some(left_rows)), (&right, Some(right_rows)), left_rows.len())?.selection(gpu, &residual)
+            beside(gpu, &read, (&left, Some(left_rows)), (&right, Some(right_rows)), left_rows.len())?
+                .selection(gpu, &residual)
         };
-        let join = Join { left_rows: left.rows, right_rows: right.rows, keys: &pairs, residual: (!residual.is_empty()).then_some(&test as _) };
+        let join = Join {
+            left_rows: left.rows,
+            right_rows: right.rows,
+            keys: &pairs,
+            residual: (!residual.is_empty()).then_some(&test as _),
+        };
 
         let joined = match kind {
             JoinKind::Inner | JoinKind::Left | JoinKind::Full => {
-                let joined = gpu.join(&join, Keep { left: kind != JoinKind::Inner, right: kind == JoinKind::Full })?;
-                beside(gpu, &keep, (&left, joined.left.as_ref()), (&right, joined.right.as_ref()), joined.rows)?
+                let joined =
+                    gpu.join(&join, Keep { left: kind != JoinKind::Inner, right: kind == JoinKind::Full })?;
+                beside(
+                    gpu,
+                    &keep,
+                    (&left, joined.left.as_ref()),
+                    (&right, joined.right.as_ref()),
+                    joined.rows,
+                )?
             }
             JoinKind::Semi | JoinKind::Anti => {
                 let matched = Condition::not_null(&gpu.matched(&join)?);
-                let kept = gpu.select(left.rows, &if kind == JoinKind::Semi { matched } else { matched.negated() })?;
+                let kept =
+                    gpu.select(left.rows, &if kind == JoinKind::Semi { matched } else { matched.negated() })?;
                 left.clone().narrowed(&keep).taken(gpu, kept.as_ref())?
             }
             JoinKind::Mark(mark) => {
-                let marks = gpu.evaluate(left.rows, Term::column(&gpu.matched(&join)?).null_test().negated())?;
+                let marks =
+                    gpu.evaluate(left.rows, Term::column(&gpu.matched(&join)?).null_test().negated())?;
                 Relation { rows: left.rows, columns: [left.columns.clone(), vec![(mark, marks)]].concat() }
             }
         };
@@ -117,12 +169,26 @@ impl Executor<'_> {
     fn share_of(&self, column: Id, keys: &DeviceColumn) -> Result<f64> {
         let Some((table, index)) = &self.query.columns[column].origin else { return Ok(1.0) };
         let (distinct, count) = (table.column(*index)?.statistics().distinct as f64, keys.rows() as f64);
-        Ok((count / if count <= distinct { distinct.max(1.0) } else { distinct.max(keys.domain().max_code as f64).max(1.0) }).min(1.0))
+        Ok((count
+            / if count <= distinct {
+                distinct.max(1.0)
+            } else {
+                distinct.max(keys.domain().max_code as f64).max(1.0)
+            })
+        .min(1.0))
     }
 }
 
 /// The columns `ids` of the given rows of two relations, side by side.
-fn beside(gpu: &Gpu, ids: &[Id], left: (&Relation, Option<&RowIds>), right: (&Relation, Option<&RowIds>), rows: usize) -> Result<Relation> {
-    let side = |(relation, rows): (&Relation, _)| Ok::<_, crate::Error>(relation.clone().narrowed(ids).taken(gpu, rows)?.columns);
+fn beside(
+    gpu: &Gpu,
+    ids: &[Id],
+    left: (&Relation, Option<&RowIds>),
+    right: (&Relation, Option<&RowIds>),
+    rows: usize,
+) -> Result<Relation> {
+    let side = |(relation, rows): (&Relation, _)| {
+        Ok::<_, crate::Error>(relation.clone().narrowed(ids).taken(gpu, rows)?.columns)
+    };
     Ok(Relation { rows, columns: [side(left)?, side(right)?].concat() })
 }

@@ -47,10 +47,17 @@ impl<'a> Context<'a> {
     /// The places of a query's operators, and the scheduler if any is on a GPU.
     fn place(&self, query: &Query, failed: &Places) -> Result<(Places, Option<&'a Scheduler>)> {
         let strict = self.mode == DeviceMode::Gpu;
-        let scheduler = match placement::reason_to_stay_on_cpu(query, self.mode).map_or_else(|| self.database.scheduler(), |reason| Err(Error::new(reason))) {
+        let scheduler = match placement::reason_to_stay_on_cpu(query, self.mode)
+            .map_or_else(|| self.database.scheduler(), |reason| Err(Error::new(reason)))
+        {
             Ok(scheduler) => scheduler,
             Err(error) if strict => return Err(error),
-            Err(reason) => return Ok((placement::all_on_cpu(query, reason.to_string().split(';').next().unwrap_or_default()), None)),
+            Err(reason) => {
+                return Ok((
+                    placement::all_on_cpu(query, reason.to_string().split(';').next().unwrap_or_default()),
+                    None,
+                ));
+            }
         };
         Ok((placement::prefer_gpu(query, self.mode, failed), Some(scheduler)))
     }
@@ -72,17 +79,33 @@ impl<'a> Context<'a> {
                 result => return result,
             };
             match error.kind() {
-                Kind::BeyondGpu(Some(node)) if !failed.contains_key(&node) => _ = failed.insert(node, Place::cpu(error.to_string())),
+                Kind::BeyondGpu(Some(node)) if !failed.contains_key(&node) => {
+                    _ = failed.insert(node, Place::cpu(error.to_string()))
+                }
                 Kind::BeyondGpu(_) | Kind::Device if self.mode != DeviceMode::Gpu => {
-                    return self.attempt(query, placement::all_on_cpu(query, &error.to_string()), None, analyze);
+                    return self.attempt(
+                        query,
+                        placement::all_on_cpu(query, &error.to_string()),
+                        None,
+                        analyze,
+                    );
                 }
                 _ => return Err(error),
             }
         }
     }
 
-    fn attempt(&self, query: &Query, places: Places, scheduler: Option<&Scheduler>, analyze: bool) -> Result<Finished> {
-        let gpu = scheduler.filter(|_| places.values().any(|place| place.on_gpu)).map(|scheduler| self.lease(query, scheduler)).transpose()?;
+    fn attempt(
+        &self,
+        query: &Query,
+        places: Places,
+        scheduler: Option<&Scheduler>,
+        analyze: bool,
+    ) -> Result<Finished> {
+        let gpu = scheduler
+            .filter(|_| places.values().any(|place| place.on_gpu))
+            .map(|scheduler| self.lease(query, scheduler))
+            .transpose()?;
         let trace = analyze.then(|| Trace::new(gpu.as_ref()));
         let executor = Executor::new(self, query, places, gpu.as_ref(), trace.as_ref());
         let batches = executor.rows(&query.root)?;
@@ -90,10 +113,10 @@ impl<'a> Context<'a> {
             gpu.check()?;
         }
         let places = executor.into_places();
-        let on_gpu = explain::operators(query).filter(|node| places[&NodeKey::of(node)].on_gpu).count();
+        let on_gpu = places.values().filter(|place| place.on_gpu).count();
         let placement = Placement {
             gpu_operators: on_gpu,
-            cpu_operators: explain::operators(query).count() - on_gpu,
+            cpu_operators: places.len() - on_gpu,
             emulated: on_gpu > 0 && gpu.as_ref().is_some_and(|gpu| gpu.lease().info().emulated),
             ..Placement::default()
         };
@@ -103,7 +126,7 @@ impl<'a> Context<'a> {
 
     fn lease(&self, query: &Query, scheduler: &Scheduler) -> Result<Gpu> {
         let (mut columns, mut largest) = (Vec::new(), 0.0f64);
-        for node in explain::operators(query) {
+        for node in query.nodes() {
             if let Operator::Scan { table, columns: read } = &node.operator {
                 largest = largest.max(node.rows);
                 for &(_, index) in read {
@@ -118,7 +141,12 @@ impl<'a> Context<'a> {
 }
 
 fn refuse_cpu(query: &Query, places: &Places) -> Result<()> {
-    match explain::operators(query).map(|node| (node, &places[&NodeKey::of(node)])).find(|(_, place)| !place.on_gpu) {
+    match query
+        .nodes()
+        .into_iter()
+        .map(|node| (node, &places[&NodeKey::of(node)]))
+        .find(|(_, place)| !place.on_gpu)
+    {
         Some((node, place)) => Err(Error::new(format!(
             "the device is set to gpu, but the operator {} cannot run there: {}",
             node.operator.name(),

@@ -39,28 +39,27 @@ pub(super) type Places = HashMap<NodeKey, Place>;
 
 /// The rows of the tables that a query reads.
 fn table_rows(query: &Query) -> u64 {
-    let mut rows = 0;
-    for plan in query.plans() {
-        plan.visit(&mut |node| rows += if let Operator::Scan { table, .. } = &node.operator { table.rows() } else { 0 });
-    }
-    rows
+    query
+        .nodes()
+        .into_iter()
+        .map(|node| if let Operator::Scan { table, .. } = &node.operator { table.rows() } else { 0 })
+        .sum()
 }
 
 /// Why no GPU need even be started for the query, if that is so.
 pub(super) fn reason_to_stay_on_cpu(query: &Query, mode: DeviceMode) -> Option<String> {
-    let (rows, mut largest) = (table_rows(query), 0.0f64);
-    query.plans().for_each(|plan| plan.visit(&mut |node| largest = largest.max(node.rows)));
+    let (rows, largest) = (table_rows(query), query.nodes().iter().map(|node| node.rows).fold(0.0, f64::max));
     match mode {
         DeviceMode::Cpu => Some("the device is set to cpu".into()),
-        DeviceMode::Auto if rows < SMALL_ROWS as u64 && largest < LARGE_RESULT_ROWS => Some(format!("its tables have only {rows} rows")),
+        DeviceMode::Auto if rows < SMALL_ROWS as u64 && largest < LARGE_RESULT_ROWS => {
+            Some(format!("its tables have only {rows} rows"))
+        }
         _ => None,
     }
 }
 
 pub(super) fn all_on_cpu(query: &Query, reason: &str) -> Places {
-    let mut places = Places::new();
-    query.plans().for_each(|plan| plan.visit(&mut |node| _ = places.insert(NodeKey::of(node), Place::cpu(reason))));
-    places
+    query.nodes().into_iter().map(|node| (NodeKey::of(node), Place::cpu(reason))).collect()
 }
 
 /// Puts on the GPU all that can run there, but for the nodes that have `failed` there.
@@ -73,10 +72,19 @@ pub(super) fn prefer_gpu(query: &Query, mode: DeviceMode, failed: &Places) -> Pl
     for plan in query.plans() {
         let mut pending = vec![(plan, None)];
         while let Some((node, forced)) = pending.pop() {
-            let own = || failed.get(&NodeKey::of(node)).cloned().or_else(|| obstacle(&node.operator, &query.columns).map(Place::cpu));
-            let place: Place = forced.or_else(own).unwrap_or_else(|| Place { on_gpu: true, reason: reason.clone() });
+            let own = || {
+                failed
+                    .get(&NodeKey::of(node))
+                    .cloned()
+                    .or_else(|| obstacle(&node.operator, &query.columns).map(Place::cpu))
+            };
+            let place: Place =
+                forced.or_else(own).unwrap_or_else(|| Place { on_gpu: true, reason: reason.clone() });
             let inherited = |input: &Node| {
-                let is_source = matches!(input.operator, Operator::Scan { .. } | Operator::Values { .. } | Operator::Generate { .. });
+                let is_source = matches!(
+                    input.operator,
+                    Operator::Scan { .. } | Operator::Values { .. } | Operator::Generate { .. }
+                );
                 (is_source && !place.on_gpu).then(|| Place::cpu("it feeds an operator on the CPU"))
             };
             pending.extend(node.inputs.iter().map(|input| (input, inherited(input))));

@@ -40,7 +40,13 @@ pub(super) struct Trace<'a> {
 impl<'a> Trace<'a> {
     pub fn new(gpu: Option<&'a Gpu>) -> Self {
         gpu.inspect(|gpu| gpu.lease().profile());
-        Self { gpu, records: RefCell::default(), start: Instant::now(), charged: Cell::default(), stack: RefCell::default() }
+        Self {
+            gpu,
+            records: RefCell::default(),
+            start: Instant::now(),
+            charged: Cell::default(),
+            stack: RefCell::default(),
+        }
     }
 
     pub fn rows(&self, node: &Node) -> Arc<AtomicU64> {

@@ -1,8 +1,8 @@
 //! Aggregates on the device.
 
-use basalt_operators::{Aggregate, DeviceColumn, Term};
+use basalt_operators::{Aggregate, DeviceColumn, KeyPair, Term};
 
-use super::{Relation, Scope};
+use super::{Relation, Scope, statistics::Statistic};
 use crate::{
     Error, Result,
     plan::{Call, Expr, Function, Id},
@@ -24,22 +24,60 @@ impl Scope<'_> {
     pub fn aggregate(&self, keys: &[(Id, Expr)], calls: &[(Id, Call)]) -> Result<Relation> {
         let rows = self.relation.rows;
         let key_columns = self.columns(keys.iter().map(|key| &key.1))?;
-        let mut args = self.columns(calls.iter().flat_map(|call| &call.1.args))?.into_iter();
+        let argument = |(_, call): &(Id, Call)| match &call.args[..] {
+            [arg, .., filter] => Some(arg.clone().only_if(filter.clone())),
+            args => args.first().cloned(),
+        };
+        let mut args = self.columns(&calls.iter().filter_map(argument).collect::<Vec<_>>())?.into_iter();
         let mut aggregates = Vec::new();
         for (_, call) in calls {
-            let arg = match call.args.first().and_then(|_| args.next()) {
-                // DISTINCT keeps a value in one of its group's rows, and makes it NULL in the others.
-                Some(arg) if call.distinct => {
-                    let firsts = self.gpu.first_occurrences(&[&key_columns[..], std::slice::from_ref(&arg)].concat(), rows)?;
-                    let once = Term::null(arg.data_type().clone()).unless(Term::column(&firsts), Term::column(&arg));
-                    Some(self.gpu.evaluate(rows, once)?)
+            match (call.args.first().and_then(|_| args.next()), Statistic::of(call)) {
+                (Some(arg), Some(statistic)) => {
+                    aggregates.extend(statistic.aggregates(*self, &key_columns, arg)?)
                 }
-                arg => arg,
-            };
-            aggregates.push(aggregate_of(call, arg)?);
+                // DISTINCT keeps a value in one of its group's rows, and makes it NULL in the others.
+                (Some(arg), None) if call.distinct => {
+                    let firsts = self
+                        .gpu
+                        .first_occurrences(&[&key_columns[..], std::slice::from_ref(&arg)].concat(), rows)?;
+                    let once =
+                        Term::null(arg.data_type().clone()).unless(Term::column(&firsts), Term::column(&arg));
+                    aggregates.push(aggregate_of(call, Some(self.gpu.evaluate(rows, once)?))?);
+                }
+                (arg, _) => aggregates.push(aggregate_of(call, arg)?),
+            }
         }
         let groups = self.gpu.aggregate(rows, &key_columns, &aggregates)?;
-        let ids = keys.iter().map(|key| key.0).chain(calls.iter().map(|call| call.0));
-        Ok(Relation { rows: groups.rows, columns: ids.zip(groups.keys.into_iter().chain(groups.values)).collect() })
+        let mut columns: Vec<_> = keys.iter().map(|key| key.0).zip(groups.keys).collect();
+        let mut values = &groups.values[..];
+        for (id, call) in calls {
+            let statistic = Statistic::of(call);
+            columns.push((
+                *id,
+                statistic.map_or_else(
+                    || Ok(values[0].clone()),
+                    |statistic| statistic.finish(self.gpu, values[0].clone(), &values[1]),
+                )?,
+            ));
+            values = &values[1 + usize::from(statistic.is_some())..];
+        }
+        Ok(Relation { rows: groups.rows, columns })
+    }
+
+    /// For each row, the aggregates of its group.
+    pub(super) fn aggregate_for_each_row(
+        &self,
+        keys: &[DeviceColumn],
+        aggregates: &[Aggregate],
+    ) -> Result<Vec<DeviceColumn>> {
+        let mut groups = self.gpu.aggregate(self.relation.rows, keys, aggregates)?;
+        let pair = |(left, right): (&DeviceColumn, DeviceColumn)| KeyPair {
+            left: left.clone(),
+            right,
+            nulls_equal: true,
+        };
+        let pairs: Vec<KeyPair> = keys.iter().zip(groups.keys).map(pair).collect();
+        self.gpu.take(&mut groups.values, &self.gpu.any_match(self.relation.rows, groups.rows, &pairs)?)?;
+        Ok(groups.values)
     }
 }

@@ -35,16 +35,25 @@ pub(super) fn codes_around(domain: &Domain, value: &ScalarValue) -> Result<(u128
     Ok(match (&domain.encoding, value) {
         (Encoding::Float, &ScalarValue::Float64(Some(0.0))) => span(float_code(-0.0), float_code(0.0)),
         (Encoding::Float, &ScalarValue::Float64(Some(value))) => span(float_code(value), float_code(value)),
-        (Encoding::Float, &ScalarValue::Float32(Some(0.0))) => span(float32_code(-0.0).into(), float32_code(0.0).into()),
-        (Encoding::Float, &ScalarValue::Float32(Some(value))) => span(float32_code(value).into(), float32_code(value).into()),
+        (Encoding::Float, &ScalarValue::Float32(Some(0.0))) => {
+            span(float32_code(-0.0).into(), float32_code(0.0).into())
+        }
+        (Encoding::Float, &ScalarValue::Float32(Some(value))) => {
+            span(float32_code(value).into(), float32_code(value).into())
+        }
         (Encoding::Dictionary(entries), ScalarValue::Utf8View(Some(text))) => {
             search(entries.len(), &|index| entries.as_string_view().value(index).cmp(text))
         }
         (Encoding::Dictionary(entries), ScalarValue::BinaryView(Some(bytes))) => {
             search(entries.len(), &|index| entries.as_binary_view().value(index).cmp(bytes))
         }
-        _ => match (exact_value(value).ok_or_else(|| Error::internal("a literal does not suit its column"))?, domain.range()) {
-            (value, Some((min, max))) if (min..=max).contains(&value) => (value.abs_diff(min) + 1, value.abs_diff(min) + 2),
+        _ => match (
+            exact_value(value).ok_or_else(|| Error::internal("a literal does not suit its column"))?,
+            domain.range(),
+        ) {
+            (value, Some((min, max))) if (min..=max).contains(&value) => {
+                (value.abs_diff(min) + 1, value.abs_diff(min) + 2)
+            }
             (value, Some((_, max))) if value > max => (domain.max_code + 1, domain.max_code + 1),
             _ => (1, 1),
         },
@@ -70,13 +79,22 @@ impl Scope<'_> {
 
     /// For a comparison of a column with a literal that one range of codes passes: the column and the range.
     fn code_range(&self, predicate: &Expr) -> Result<Option<(&DeviceColumn, (u128, u128))>> {
-        let (Op::Compare(comparison), [column, value]) = (&predicate.op, &predicate.args[..]) else { return Ok(None) };
-        let (Some(column), Some(value)) = (self.testable(column), value.as_literal().filter(|value| !value.is_null())) else { return Ok(None) };
+        let (Op::Compare(comparison), [column, value]) = (&predicate.op, &predicate.args[..]) else {
+            return Ok(None);
+        };
+        let (Some(column), Some(value)) =
+            (self.testable(column), value.as_literal().filter(|value| !value.is_null()))
+        else {
+            return Ok(None);
+        };
         Ok(passing(*comparison, codes_around(column.domain(), value)?).map(|range| (column, range)))
     }
 
     /// Tests for those of `predicates` that can be tests, and the others.
-    fn conditions<'e>(&self, predicates: impl IntoIterator<Item = &'e Expr>) -> Result<(Vec<Condition>, Vec<&'e Expr>)> {
+    fn conditions<'e>(
+        &self,
+        predicates: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<(Vec<Condition>, Vec<&'e Expr>)> {
         let (mut conditions, mut others) = (Vec::new(), Vec::new());
         // Bounds on one column become one test.
         let mut ranges: Vec<(&DeviceColumn, (u128, u128))> = Vec::new();
@@ -93,7 +111,9 @@ impl Scope<'_> {
                 }
             }
         }
-        conditions.extend(ranges.into_iter().map(|(column, (first, end))| Condition::between(column, first, end - 1)));
+        conditions.extend(
+            ranges.into_iter().map(|(column, (first, end))| Condition::between(column, first, end - 1)),
+        );
         Ok((conditions, others))
     }
 
@@ -107,15 +127,21 @@ impl Scope<'_> {
         let inner = predicate.args.first().filter(|_| predicate.op == Op::Not);
         Ok(match (&predicate.op, column, inner) {
             (Op::Literal(_), ..) => Some(Condition::constant(predicate.is(true))),
-            (Op::Column(_), ..) => self.whole(&[predicate.clone().compare(Comparison::Equal, Expr::literal(true))])?,
-            (Op::Not, Some(_), Some(flag)) => self.whole(&[flag.clone().compare(Comparison::Equal, Expr::literal(false))])?,
+            (Op::Column(_), ..) => {
+                self.whole(&[predicate.clone().compare(Comparison::Equal, Expr::literal(true))])?
+            }
+            (Op::Not, Some(_), Some(flag)) => {
+                self.whole(&[flag.clone().compare(Comparison::Equal, Expr::literal(false))])?
+            }
             (Op::And, ..) => self.whole(&predicate.args)?,
             (Op::Or, ..) => {
                 let branches = predicate.args.iter().map(|branch| self.whole(std::slice::from_ref(branch)));
                 branches.collect::<Result<Option<Vec<_>>>>()?.map(Condition::any)
             }
             (Op::IsNull, Some(column), _) => Some(Condition::not_null(column).negated()),
-            (Op::Compare(Comparison::NotEqual), Some(_), _) if predicate.args[1].as_literal().is_some_and(|value| !value.is_null()) => {
+            (Op::Compare(Comparison::NotEqual), Some(_), _)
+                if predicate.args[1].as_literal().is_some_and(|value| !value.is_null()) =>
+            {
                 self.excluding(&predicate.clone().negated())?
             }
             (Op::In, Some(column), _) => {
@@ -128,8 +154,12 @@ impl Scope<'_> {
                 codes.dedup();
                 Some(self.gpu.among_codes(column, &codes)?)
             }
-            (_, _, Some(inner)) if inner.op == Op::IsNull && self.testable(&inner.args[0]).is_some() => self.condition(inner)?.map(Condition::negated),
-            (_, _, Some(inner)) if inner.op == Op::In && self.testable(&inner.args[0]).is_some() => self.excluding(inner)?,
+            (_, _, Some(inner)) if inner.op == Op::IsNull && self.testable(&inner.args[0]).is_some() => {
+                self.condition(inner)?.map(Condition::negated)
+            }
+            (_, _, Some(inner)) if inner.op == Op::In && self.testable(&inner.args[0]).is_some() => {
+                self.excluding(inner)?
+            }
             _ => self.tabulated_condition(predicate)?,
         })
     }
@@ -137,7 +167,9 @@ impl Scope<'_> {
     /// The rows whose column is not NULL and fails `test`, which compares it with literals.
     fn excluding(&self, test: &Expr) -> Result<Option<Condition>> {
         let (column, test) = (self.testable(&test.args[0]), self.whole(std::slice::from_ref(test))?);
-        Ok(column.zip(test).map(|(column, test)| Condition::all([Condition::not_null(column), test.negated()])))
+        Ok(column
+            .zip(test)
+            .map(|(column, test)| Condition::all([Condition::not_null(column), test.negated()])))
     }
 
     /// The rows for which all `predicates` are true, or `None` if that is all, by evaluating them.
@@ -158,22 +190,32 @@ impl Scope<'_> {
 impl Relation {
     /// The columns `keep` of the rows that pass `predicates` and `filters`. All that can be tested on codes
     /// is tested in one pass, and only its survivors meet the rest.
-    pub fn filtered(self, gpu: &Gpu, predicates: &[&Expr], filters: &[KeyFilter], keep: &[Id]) -> Result<Self> {
+    pub fn filtered(
+        self,
+        gpu: &Gpu,
+        predicates: &[&Expr],
+        filters: &[KeyFilter],
+        keep: &[Id],
+    ) -> Result<Self> {
         let (mut conditions, others) = self.scope(gpu).conditions(predicates.iter().copied())?;
         for filter in filters {
             conditions.push(gpu.among_keys(self.column(filter.column)?, &filter.keys)?);
         }
         let selection = gpu.select(self.rows, &Condition::all(conditions))?;
-        let needed: Vec<Id> = others.iter().flat_map(|predicate| predicate.columns()).chain(keep.iter().copied()).collect();
+        let needed: Vec<Id> =
+            others.iter().flat_map(|predicate| predicate.columns()).chain(keep.iter().copied()).collect();
         let relation = self.narrowed(&needed).taken(gpu, selection.as_ref())?;
-        let selection = if others.is_empty() { None } else { relation.scope(gpu).computed_selection(&others)? };
+        let selection =
+            if others.is_empty() { None } else { relation.scope(gpu).computed_selection(&others)? };
         relation.narrowed(keep).taken(gpu, selection.as_ref())
     }
 
     /// The rows that pass `predicates`, or `None` if all do.
     pub fn selection(&self, gpu: &Gpu, predicates: &[&Expr]) -> Result<Option<RowIds>> {
         match self.scope(gpu).conditions(predicates.iter().copied())? {
-            (conditions, others) if others.is_empty() => Ok(gpu.select(self.rows, &Condition::all(conditions))?),
+            (conditions, others) if others.is_empty() => {
+                Ok(gpu.select(self.rows, &Condition::all(conditions))?)
+            }
             _ => self.scope(gpu).computed_selection(predicates),
         }
     }

@@ -2,8 +2,10 @@
 
 mod aggregate;
 mod condition;
+mod statistics;
 mod tabulate;
 mod term;
+mod window;
 
 use arrow::array::RecordBatch;
 use basalt_column::Column;
@@ -30,12 +32,20 @@ pub(crate) struct Scope<'a> {
 }
 
 impl Relation {
-    pub fn upload(gpu: &Gpu, batches: &[RecordBatch], ids: &[(Id, usize)], columns: &Columns) -> Result<Self> {
+    pub fn upload(
+        gpu: &Gpu,
+        batches: &[RecordBatch],
+        ids: &[(Id, usize)],
+        columns: &Columns,
+    ) -> Result<Self> {
         let upload = |&(id, index): &(Id, usize)| {
             let arrays: Vec<_> = batches.iter().map(|batch| batch.column(index).clone()).collect();
             Ok((id, gpu.upload(&Column::from_arrays(&columns[id].ty, &arrays))?))
         };
-        Ok(Self { rows: batches.iter().map(RecordBatch::num_rows).sum(), columns: ids.iter().map(upload).collect::<Result<_>>()? })
+        Ok(Self {
+            rows: batches.iter().map(RecordBatch::num_rows).sum(),
+            columns: ids.iter().map(upload).collect::<Result<_>>()?,
+        })
     }
 
     pub fn download(&self, gpu: &Gpu, ids: &[Id]) -> Result<RecordBatch> {
@@ -71,13 +81,26 @@ impl Relation {
 /// Why the GPU cannot run an operator, if that is known before it tries.
 pub(crate) fn obstacle(operator: &Operator, columns: &Columns) -> Option<String> {
     let compared: Vec<&Expr> = match operator {
-        Operator::Window { .. } => return Some("window functions have no GPU form".into()),
-        Operator::Recursive { .. } | Operator::WorkTable { .. } => return Some("recursion has no GPU form".into()),
+        Operator::Window { order, calls, .. }
+            if let Some((_, call, _)) =
+                calls.iter().find(|call| !window::is_supported(&call.1, &call.2, order)) =>
+        {
+            return Some(format!("{}() with these arguments and this frame has no GPU form", call.name()));
+        }
+        Operator::Recursive { .. } | Operator::WorkTable { .. } => {
+            return Some("recursion has no GPU form".into());
+        }
         Operator::Unnest(_) => return Some("UNNEST has no GPU form".into()),
-        Operator::Aggregate { calls, .. } if let Some((_, call)) = calls.iter().find(|call| !call.1.is_basic()) => {
+        Operator::Aggregate { calls, .. }
+            if let Some((_, call)) = calls
+                .iter()
+                .find(|call| !call.1.is_basic() && statistics::Statistic::of(&call.1).is_none()) =>
+        {
             return Some(format!("{}() of these arguments has no GPU form", call.name()));
         }
-        Operator::Aggregate { .. } | Operator::Sort { .. } => operator.expressions(),
+        Operator::Aggregate { .. } | Operator::Window { .. } | Operator::Sort { .. } => {
+            operator.expressions()
+        }
         _ => Vec::new(),
     };
     let mut opaque = compared.into_iter().find(|expr| is_opaque(&expr.ty));
@@ -85,7 +108,11 @@ pub(crate) fn obstacle(operator: &Operator, columns: &Columns) -> Option<String>
         if expr.is_volatile() {
             return Some(format!("{} is volatile", columns.show(expr)));
         }
-        expr.args.iter().for_each(|arg| arg.visit(&mut |arg| opaque = opaque.or((matches!(arg.op, Op::Column(_)) && is_opaque(&arg.ty)).then_some(arg))));
+        expr.args.iter().for_each(|arg| {
+            arg.visit(&mut |arg| {
+                opaque = opaque.or((matches!(arg.op, Op::Column(_)) && is_opaque(&arg.ty)).then_some(arg))
+            })
+        });
     }
     opaque.map(|expr| format!("the GPU cannot compute on {}", crate::sql_type_name(&expr.ty)))
 }

@@ -34,7 +34,12 @@ struct Tabulated {
 }
 
 /// Evaluates `batch`, halving it until each failure is a single row, whose value is then NULL.
-fn evaluate_apart(evaluator: &Evaluator, batch: &RecordBatch, ty: &DataType, out: &mut Vec<(ArrayRef, Option<Error>)>) {
+fn evaluate_apart(
+    evaluator: &Evaluator,
+    batch: &RecordBatch,
+    ty: &DataType,
+    out: &mut Vec<(ArrayRef, Option<Error>)>,
+) {
     match (evaluator.evaluate(batch), batch.num_rows()) {
         (Ok(values), _) => out.push((values, None)),
         (Err(error), rows @ ..=1) => out.push((new_null_array(ty, rows), Some(error))),
@@ -46,7 +51,10 @@ fn evaluate_apart(evaluator: &Evaluator, batch: &RecordBatch, ty: &DataType, out
 }
 
 fn pieces(batch: &RecordBatch) -> Vec<RecordBatch> {
-    (0..batch.num_rows().max(1)).step_by(PIECE).map(|first| batch.slice(first, PIECE.min(batch.num_rows() - first))).collect()
+    (0..batch.num_rows().max(1))
+        .step_by(PIECE)
+        .map(|first| batch.slice(first, PIECE.min(batch.num_rows() - first)))
+        .collect()
 }
 
 fn joined<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Result<ArrayRef> {
@@ -65,7 +73,9 @@ impl Scope<'_> {
         let [id] = expr.columns()[..] else { return None };
         let column = self.relation.column(id).ok()?;
         let listable = matches!(column.domain().encoding, Encoding::Offset { .. } | Encoding::Dictionary(_));
-        (listable && column.domain().max_code <= self.relation.rows.clamp(SMALL_DOMAIN, MAX_ARGUMENTS) as u128).then_some(column)
+        (listable
+            && column.domain().max_code <= self.relation.rows.clamp(SMALL_DOMAIN, MAX_ARGUMENTS) as u128)
+            .then_some(column)
     }
 
     /// The column that `expr` reads and the result for each of its codes, unless one of those fails.
@@ -74,20 +84,30 @@ impl Scope<'_> {
         let values = column.domain().values();
         let batch = cpu::batch(&expr.columns(), vec![values.clone()], values.len());
         let evaluator = Evaluator::new(expr, &batch)?;
-        let results: Result<Vec<ArrayRef>> = pieces(&batch).par_iter().map(|piece| evaluator.evaluate(piece)).collect();
+        let results: Result<Vec<ArrayRef>> =
+            pieces(&batch).par_iter().map(|piece| evaluator.evaluate(piece)).collect();
         results.ok().map(|results| Ok((column, joined(results.iter())?))).transpose()
     }
 
     fn tabulate(&self, expr: &Expr) -> Result<Tabulated> {
         let (gpu, rows) = (self.gpu, self.relation.rows);
         if let Some((column, results)) = self.over_domain(expr)? {
-            return Ok(Tabulated { values: gpu.look_up(column, &gpu.upload_array(&results)?)?, failure: None });
+            return Ok(Tabulated {
+                values: gpu.look_up(column, &gpu.upload_array(&results)?)?,
+                failure: None,
+            });
         }
         let ids = expr.columns();
         let arguments = self.relation.clone().narrowed(&ids);
-        let (firsts, positions) = gpu.distinct_exactly(&arguments.columns.iter().map(|column| column.1.clone()).collect::<Vec<_>>(), rows)?;
+        let (firsts, positions) = gpu.distinct_exactly(
+            &arguments.columns.iter().map(|column| column.1.clone()).collect::<Vec<_>>(),
+            rows,
+        )?;
         if firsts.len() > MAX_ARGUMENTS {
-            return Err(Error::beyond_gpu(format!("a function with no GPU form has {} distinct arguments, and the limit is {MAX_ARGUMENTS}", firsts.len())));
+            return Err(Error::beyond_gpu(format!(
+                "a function with no GPU form has {} distinct arguments, and the limit is {MAX_ARGUMENTS}",
+                firsts.len()
+            )));
         }
         let batch = arguments.taken(gpu, Some(&firsts))?.download(gpu, &ids)?;
         let evaluator = Evaluator::new(expr, &batch)?;
@@ -96,32 +116,47 @@ impl Scope<'_> {
             evaluate_apart(&evaluator, piece, &expr.ty, &mut results);
             results
         };
-        let results: Vec<(ArrayRef, Option<Error>)> = pieces(&batch).par_iter().flat_map_iter(evaluate).collect();
+        let results: Vec<(ArrayRef, Option<Error>)> =
+            pieces(&batch).par_iter().flat_map_iter(evaluate).collect();
         let spread = |array: ArrayRef| {
             let mut column = gpu.upload_array(&array)?;
             gpu.take([&mut column], &positions)?;
             Ok::<_, Error>(column)
         };
-        let failed = || results.iter().flat_map(|(values, error)| std::iter::repeat_n(error.is_some(), values.len())).collect::<Vec<_>>();
+        let failed = || {
+            results
+                .iter()
+                .flat_map(|(values, error)| std::iter::repeat_n(error.is_some(), values.len()))
+                .collect::<Vec<_>>()
+        };
         let failure = results.iter().find_map(|result| result.1.as_ref());
-        let failure = failure.map(|error| Ok::<_, Error>((spread(Arc::new(BooleanArray::from(failed())))?, error.to_string()))).transpose()?;
+        let failure = failure
+            .map(|error| Ok::<_, Error>((spread(Arc::new(BooleanArray::from(failed())))?, error.to_string())))
+            .transpose()?;
         Ok(Tabulated { values: spread(joined(results.iter().map(|result| &result.0))?)?, failure })
     }
 
     pub(super) fn tabulated_column(&self, expr: &Expr) -> Result<DeviceColumn> {
         match self.tabulate(expr)? {
             // Every tuple is some row's, and here every row needs its value.
-            Tabulated { failure: Some((_, message)), .. } if self.relation.rows > 0 => Err(Error::new(message)),
+            Tabulated { failure: Some((_, message)), .. } if self.relation.rows > 0 => {
+                Err(Error::new(message))
+            }
             Tabulated { values, .. } => Ok(values),
         }
     }
 
     pub(super) fn tabulated_term(&self, expr: &Expr) -> Result<Term> {
         if is_opaque(&expr.ty) {
-            return Err(Error::beyond_gpu(format!("the GPU cannot compute on {}", crate::sql_type_name(&expr.ty))));
+            return Err(Error::beyond_gpu(format!(
+                "the GPU cannot compute on {}",
+                crate::sql_type_name(&expr.ty)
+            )));
         }
         let Tabulated { values, failure } = self.tabulate(expr)?;
-        Ok(failure.into_iter().fold(Term::column(&values), |term, (failed, message)| term.fail_if(Term::column(&failed), &message)))
+        Ok(failure.into_iter().fold(Term::column(&values), |term, (failed, message)| {
+            term.fail_if(Term::column(&failed), &message)
+        }))
     }
 
     /// A predicate on one small domain, as the set of codes that pass.
@@ -130,7 +165,11 @@ impl Scope<'_> {
             return Ok(None);
         }
         let Some((column, results)) = self.over_domain(predicate)? else { return Ok(None) };
-        let passing: Vec<u128> = (0..).zip(results.as_boolean()).filter(|(_, passes)| *passes == Some(true)).map(|(code, _)| code).collect();
+        let passing: Vec<u128> = (0..)
+            .zip(results.as_boolean())
+            .filter(|(_, passes)| *passes == Some(true))
+            .map(|(code, _)| code)
+            .collect();
         Ok(Some(self.gpu.among_codes(column, &passing)?))
     }
 }

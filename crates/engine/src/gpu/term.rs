@@ -8,7 +8,7 @@ use super::{Scope, condition::codes_around};
 use crate::{
     Error, Result,
     cpu::{NEGATIVE_ROOT, exact_value},
-    plan::{Arithmetic, Comparison, Expr, Op, is_exact, is_opaque, scale},
+    plan::{Arithmetic, Comparison, Expr, Op, SortKey, is_exact, is_opaque, scale},
 };
 
 /// A longer list is tabulated rather than compared item by item.
@@ -46,11 +46,16 @@ pub(super) fn is_native(expr: &Expr) -> bool {
     let first = expr.args.first().map_or(&expr.ty, |arg| &arg.ty);
     match &expr.op {
         Op::In => expr.args.len() <= MAX_COMPARED_ITEMS + 1,
-        Op::Arithmetic(op) => is_exact(&expr.ty) && expr.args.iter().all(|arg| is_exact(&arg.ty)) || expr.ty.is_floating() && *op != Arithmetic::Remainder,
+        Op::Arithmetic(op) => {
+            is_exact(&expr.ty) && expr.args.iter().all(|arg| is_exact(&arg.ty))
+                || expr.ty.is_floating() && *op != Arithmetic::Remainder
+        }
         Op::Negate => is_exact(first) || first.is_floating(),
         Op::Cast => casts_natively(first, &expr.ty),
         Op::Function(udf) => match udf.name() {
-            "round" => rounding_digits(expr).is_some_and(|digits| expr.ty == DataType::Float64 || is_exact(first) && scale(&expr.ty) == digits.min(scale(first))),
+            "round" => rounding_digits(expr).is_some_and(|digits| {
+                expr.ty == DataType::Float64 || is_exact(first) && scale(&expr.ty) == digits.min(scale(first))
+            }),
             "floor" | "ceil" => expr.ty.is_floating() && expr.args.len() == 1,
             _ => false,
         },
@@ -88,7 +93,9 @@ fn cast(term: Term, to: &DataType) -> Term {
         (false, true) => with_doubles(term.to_double(), Arithmetic::Divide, unit(&from)).narrowed(to.clone()),
         (false, false) => match (ticks_per_day(&from), ticks_per_day(to)) {
             (Some(ticks), _) => term.floored(ticks).cast_exact(to.clone()),
-            (_, Some(ticks)) => term.arithmetic(Arithmetic::Multiply, Term::exact(DataType::Int64, ticks), to.clone()),
+            (_, Some(ticks)) => {
+                term.arithmetic(Arithmetic::Multiply, Term::exact(DataType::Int64, ticks), to.clone())
+            }
             _ => term.rescaled(scale(to) - scale(&from)).cast_exact(to.clone()),
         },
     }
@@ -114,12 +121,23 @@ impl Scope<'_> {
         Ok(done.into_iter().map(|done| done.1).collect())
     }
 
+    pub fn sort_keys(&self, keys: &[SortKey]) -> Result<Vec<basalt_operators::SortKey>> {
+        let key = |(column, key): (_, &SortKey)| basalt_operators::SortKey {
+            column,
+            descending: key.descending,
+            nulls_first: key.nulls_first,
+        };
+        Ok(self.columns(keys.iter().map(|key| &key.expr))?.into_iter().zip(keys).map(key).collect())
+    }
+
     pub(super) fn term(&self, expr: &Expr) -> Result<Term> {
         if self.is_tabulated(expr) {
             return self.tabulated_term(expr);
         }
         let arg = |index: usize| self.term(&expr.args[index]);
-        let fold = |combine: fn(Term, Term) -> Term| (1..expr.args.len()).try_fold(arg(0)?, |all, index| Ok::<_, Error>(combine(all, arg(index)?)));
+        let fold = |combine: fn(Term, Term) -> Term| {
+            (1..expr.args.len()).try_fold(arg(0)?, |all, index| Ok::<_, Error>(combine(all, arg(index)?)))
+        };
         let ty = expr.ty.clone();
         Ok(match &expr.op {
             Op::Column(id) => Term::column(self.relation.column(*id)?),
@@ -132,15 +150,20 @@ impl Scope<'_> {
             Op::Compare(comparison) => self.compare(&expr.args[0], *comparison, &expr.args[1])?,
             Op::In => {
                 let equals = |item| self.compare(&expr.args[0], Comparison::Equal, item);
-                expr.args[2..].iter().try_fold(equals(&expr.args[1])?, |any, item| Ok::<_, Error>(any.or(equals(item)?)))?
+                expr.args[2..]
+                    .iter()
+                    .try_fold(equals(&expr.args[1])?, |any, item| Ok::<_, Error>(any.or(equals(item)?)))?
             }
             // From the last arm up, which keeps the stack shallow.
-            Op::Case => (0..expr.args.len() / 2)
-                .try_rfold(arg(expr.args.len() - 1)?, |otherwise, arm| Ok::<_, Error>(otherwise.unless(arg(2 * arm)?, arg(2 * arm + 1)?)))?,
+            Op::Case => (0..expr.args.len() / 2).try_rfold(arg(expr.args.len() - 1)?, |otherwise, arm| {
+                Ok::<_, Error>(otherwise.unless(arg(2 * arm)?, arg(2 * arm + 1)?))
+            })?,
             Op::FailIf(message) => arg(0)?.fail_if(arg(1)?, message),
             Op::Arithmetic(Arithmetic::Multiply) => arg(0)?.arithmetic(Arithmetic::Multiply, arg(1)?, ty),
             Op::Arithmetic(op) => {
-                let aligned = |index: usize| Ok::<_, Error>(arg(index)?.rescaled(scale(&expr.ty) - scale(&expr.args[index].ty)));
+                let aligned = |index: usize| {
+                    Ok::<_, Error>(arg(index)?.rescaled(scale(&expr.ty) - scale(&expr.args[index].ty)))
+                };
                 aligned(0)?.arithmetic(*op, aligned(1)?, ty)
             }
             Op::Negate if ty.is_floating() => arg(0)?.float_function(FloatFunction::Negate),
@@ -153,7 +176,11 @@ impl Scope<'_> {
                 value.fail_if(negative, NEGATIVE_ROOT).float_function(FloatFunction::Sqrt)
             }
             Op::Average => {
-                let divisor = with_doubles(arg(1)?.to_double(), Arithmetic::Multiply, double(10f64.powi(scale(&expr.args[0].ty))));
+                let divisor = with_doubles(
+                    arg(1)?.to_double(),
+                    Arithmetic::Multiply,
+                    double(10f64.powi(scale(&expr.args[0].ty))),
+                );
                 with_doubles(arg(0)?.to_double(), Arithmetic::Divide, divisor)
             }
             Op::Unscaled => arg(0)?.cast_exact(ty),
@@ -163,9 +190,16 @@ impl Scope<'_> {
             Op::Function(_) if is_exact(&ty) => cast(arg(0)?, &ty),
             Op::Function(_) => {
                 let factor = || double(10f64.powi(rounding_digits(expr).unwrap_or(0)));
-                with_doubles(with_doubles(arg(0)?, Arithmetic::Multiply, factor()).float_function(FloatFunction::Round), Arithmetic::Divide, factor())
+                with_doubles(
+                    with_doubles(arg(0)?, Arithmetic::Multiply, factor())
+                        .float_function(FloatFunction::Round),
+                    Arithmetic::Divide,
+                    factor(),
+                )
             }
-            Op::Subquery(..) | Op::TryCast | Op::Like { .. } | Op::Binary(_) => return Err(Error::internal("this operation is tabulated")),
+            Op::Subquery(..) | Op::TryCast | Op::Like { .. } | Op::Binary(_) => {
+                return Err(Error::internal("this operation is tabulated"));
+            }
         })
     }
 
@@ -180,7 +214,11 @@ impl Scope<'_> {
                 Comparison::Greater => (Comparison::GreaterOrEqual, end),
                 _ => (comparison, if first < end { first } else { 0 }),
             };
-            return Ok(Term::code(column).compare(self.gpu, comparison, Term::exact(DataType::Int64, code as i128))?);
+            return Ok(Term::code(column).compare(
+                self.gpu,
+                comparison,
+                Term::exact(DataType::Int64, code as i128),
+            )?);
         }
         Ok(self.term(a)?.compare(self.gpu, comparison, self.term(b)?)?)
     }

@@ -24,7 +24,9 @@ const WIDEST: u8 = 38;
 /// The type of `sum(ty)`.
 fn sum_type(ty: &DataType) -> Option<DataType> {
     Some(match ty {
-        DataType::Decimal128(precision, scale @ 0..) => DataType::Decimal128(WIDEST.min(precision + 10), *scale),
+        DataType::Decimal128(precision, scale @ 0..) => {
+            DataType::Decimal128(WIDEST.min(precision + 10), *scale)
+        }
         DataType::UInt64 => DataType::UInt64,
         _ if ty.is_integer() || ty.is_null() => DataType::Int64,
         _ if ty.is_floating() => DataType::Float64,
@@ -34,7 +36,8 @@ fn sum_type(ty: &DataType) -> Option<DataType> {
 
 /// Whether `count * sum(x * x)` fits 38 digits for any number of rows that a table can have.
 fn has_exact_variance(ty: &DataType) -> bool {
-    matches!(ty, DataType::Decimal128(..=9, 0..)) || ty.is_integer() && ty.primitive_width().is_some_and(|bytes| bytes <= 4)
+    matches!(ty, DataType::Decimal128(..=9, 0..))
+        || ty.is_integer() && ty.primitive_width().is_some_and(|bytes| bytes <= 4)
 }
 
 /// The calls of one operator, each listed once.
@@ -43,7 +46,11 @@ pub(super) struct Calls(pub Vec<(Id, Call)>);
 
 impl Lowering {
     pub(super) fn call(&mut self, calls: &mut Calls, call: Call) -> Expr {
-        let known = calls.0.iter().find(|(_, known)| *known == call && !call.args.iter().any(Expr::is_volatile)).map(|(id, _)| *id);
+        let known = calls
+            .0
+            .iter()
+            .find(|(_, known)| *known == call && !call.args.iter().any(Expr::is_volatile))
+            .map(|(id, _)| *id);
         let id = known.unwrap_or_else(|| {
             let id = self.columns.fresh(call.name(), call.ty.clone());
             calls.0.push((id, call));
@@ -61,11 +68,22 @@ impl Lowering {
         calls: &mut Calls,
     ) -> Result<Expr> {
         let args = self.exprs(&params.args, input)?;
-        let filter = params.filter.as_ref().map_or(Ok(Expr::literal(true)), |filter| self.condition(filter, input)?.boolean("FILTER"))?;
+        let filter = params
+            .filter
+            .as_ref()
+            .map_or(Ok(Expr::literal(true)), |filter| self.condition(filter, input)?.boolean("FILTER"))?;
         if let [arg] = &args[..]
-            && let Some(value) = self.basic_call(udf.name(), arg.clone().only_if(filter.clone()), params.distinct, calls)?
+            && let Some(value) =
+                self.basic_call(udf.name(), arg.clone().only_if(filter.clone()), params.distinct, calls)?
         {
             return Ok(value);
+        }
+        let mut args = args;
+        if let ("median" | "percentile_cont", Some(values)) =
+            (udf.name(), args.first_mut().filter(|values| values.ty.is_numeric()))
+        {
+            // The value halfway between two integers or decimals is neither.
+            *values = values.clone().cast(&DataType::Float64);
         }
         let mut args = coerced(args, &**udf)?;
         let ty = udf.return_field(&fields_of(&args))?.data_type().clone();
@@ -77,13 +95,33 @@ impl Lowering {
         Ok(self.call(calls, Call { function, args, distinct: params.distinct, ty }))
     }
 
-    fn basic_call(&mut self, name: &str, arg: Expr, distinct: bool, calls: &mut Calls) -> Result<Option<Expr>> {
+    fn basic_call(
+        &mut self,
+        name: &str,
+        arg: Expr,
+        distinct: bool,
+        calls: &mut Calls,
+    ) -> Result<Option<Expr>> {
         let mut call = |function, arg: &Expr, ty: &DataType| {
-            let every_row = function == Function::Count && !distinct && arg.as_literal().is_some_and(|value| !value.is_null());
+            let every_row = function == Function::Count
+                && !distinct
+                && arg.as_literal().is_some_and(|value| !value.is_null());
             let distinct = distinct && matches!(function, Function::Count | Function::Sum);
-            self.call(calls, Call { function, args: if every_row { Vec::new() } else { vec![arg.clone()] }, distinct, ty: ty.clone() })
+            self.call(
+                calls,
+                Call {
+                    function,
+                    args: if every_row { Vec::new() } else { vec![arg.clone()] },
+                    distinct,
+                    ty: ty.clone(),
+                },
+            )
         };
-        let arg = if arg.ty.is_null() && !matches!(name, "bool_and" | "bool_or") { arg.cast(&DataType::Int64) } else { arg };
+        let arg = if arg.ty.is_null() && !matches!(name, "bool_and" | "bool_or") {
+            arg.cast(&DataType::Int64)
+        } else {
+            arg
+        };
         let double = |expr: Expr| expr.cast(&DataType::Float64);
         Ok(Some(match (name, sum_type(&arg.ty)) {
             ("count", _) => call(Function::Count, &arg, &DataType::Int64),
@@ -93,10 +131,19 @@ impl Lowering {
             ("bool_or", _) => call(Function::Max, &arg.boolean(name)?, &DataType::Boolean),
             ("sum", Some(ty)) => call(Function::Sum, &arg, &ty),
             ("avg", Some(ty)) => {
-                let ty = if arg.ty.is_integer() && !has_exact_variance(&arg.ty) { DataType::Decimal128(WIDEST, 0) } else { ty };
-                let (sum, count) = (call(Function::Sum, &arg, &ty), call(Function::Count, &arg, &DataType::Int64));
+                let ty = if arg.ty.is_integer() && !has_exact_variance(&arg.ty) {
+                    DataType::Decimal128(WIDEST, 0)
+                } else {
+                    ty
+                };
+                let (sum, count) =
+                    (call(Function::Sum, &arg, &ty), call(Function::Count, &arg, &DataType::Int64));
                 // With no rows the sum is NULL, so there is no division by zero.
-                if is_exact(&ty) { Expr::new(Op::Average, vec![sum, count], DataType::Float64) } else { sum.binary(Binary::Divide, count)? }
+                if is_exact(&ty) {
+                    Expr::new(Op::Average, vec![sum, count], DataType::Float64)
+                } else {
+                    sum.binary(Binary::Divide, count)?
+                }
             }
             ("sum" | "avg", None) if arg.ty.is_string() || arg.ty == DataType::Boolean => {
                 return Err(Error::new(format!("{name} takes numbers, not {}", sql_type_name(&arg.ty))));
@@ -106,12 +153,24 @@ impl Lowering {
                 let x = Expr::new(Op::Unscaled, vec![arg.clone()], DataType::Decimal128(10, 0));
                 let times = |a: &Expr, b: &Expr| a.clone().binary(Binary::Multiply, b.clone());
                 let count = call(Function::Count, &arg, &DataType::Int64);
-                let sum = Expr::new(Op::Unscaled, vec![call(Function::Sum, &arg, &sum_type(&arg.ty).unwrap_or(wide.clone()))], wide.clone());
-                let spread = times(&count, &call(Function::Sum, &times(&x, &x)?, &wide))?.binary(Binary::Minus, times(&sum, &sum)?)?;
-                let freedom = count.clone().binary(Binary::Minus, Expr::literal(i64::from(!name.ends_with("_pop"))))?;
+                let sum = Expr::new(
+                    Op::Unscaled,
+                    vec![call(Function::Sum, &arg, &sum_type(&arg.ty).unwrap_or(wide.clone()))],
+                    wide.clone(),
+                );
+                let spread = times(&count, &call(Function::Sum, &times(&x, &x)?, &wide))?
+                    .binary(Binary::Minus, times(&sum, &sum)?)?;
+                let freedom =
+                    count.clone().binary(Binary::Minus, Expr::literal(i64::from(!name.ends_with("_pop"))))?;
                 let divisor = times(&times(&double(count), &double(freedom.clone()))?, &Expr::literal(unit))?;
-                let variance = double(spread).binary(Binary::Divide, divisor)?.only_if(freedom.compare(Comparison::Greater, Expr::literal(0i64)));
-                if name.starts_with("var") { variance } else { Expr::new(Op::Sqrt, vec![variance], DataType::Float64) }
+                let variance = double(spread)
+                    .binary(Binary::Divide, divisor)?
+                    .only_if(freedom.compare(Comparison::Greater, Expr::literal(0i64)));
+                if name.starts_with("var") {
+                    variance
+                } else {
+                    Expr::new(Op::Sqrt, vec![variance], DataType::Float64)
+                }
             }
             _ => return Ok(None),
         }))
@@ -127,15 +186,19 @@ impl Lowering {
         }
         let position = |expr: &df::Expr| {
             let position = group_exprs.iter().position(|known| *known == expr);
-            position.ok_or_else(|| Error::new(format!("the argument of GROUPING, {expr}, must be in GROUP BY")))
+            position
+                .ok_or_else(|| Error::new(format!("the argument of GROUPING, {expr}, must be in GROUP BY")))
         };
         let positions = |exprs: &[df::Expr]| exprs.iter().map(position).collect::<Result<Vec<_>>>();
 
         let (mut calls, mut values, mut groupings) = (Calls::default(), Vec::new(), Vec::new());
         for expr in &aggregate.aggr_expr {
-            let df::Expr::AggregateFunction(call) = unaliased(expr) else { return Err(Error::unsupported(expr)) };
+            let df::Expr::AggregateFunction(call) = unaliased(expr) else {
+                return Err(Error::unsupported(expr));
+            };
             if call.func.name() == "grouping" {
-                groupings.push((self.columns.fresh("grouping", DataType::Int32), positions(&call.params.args)?));
+                groupings
+                    .push((self.columns.fresh("grouping", DataType::Int32), positions(&call.params.args)?));
                 values.push(self.columns.expr(groupings[groupings.len() - 1].0));
             } else {
                 values.push(self.aggregate_call(&call.func, &call.params, &mut input, &mut calls)?);
@@ -144,8 +207,12 @@ impl Lowering {
         let mut outputs: Vec<Expr> = keys.iter().map(|key| self.columns.expr(key.0)).collect();
         let mut node = if let [df::Expr::GroupingSet(sets)] = &aggregate.group_expr[..] {
             let sets = match sets {
-                df::GroupingSet::GroupingSets(sets) => sets.iter().map(|set| positions(set)).collect::<Result<_>>()?,
-                df::GroupingSet::Rollup(exprs) => (0..=exprs.len()).rev().map(|count| positions(&exprs[..count])).collect::<Result<_>>()?,
+                df::GroupingSet::GroupingSets(sets) => {
+                    sets.iter().map(|set| positions(set)).collect::<Result<_>>()?
+                }
+                df::GroupingSet::Rollup(exprs) => {
+                    (0..=exprs.len()).rev().map(|count| positions(&exprs[..count])).collect::<Result<_>>()?
+                }
                 df::GroupingSet::Cube(exprs) => super::grouping_sets::subsets(&positions(exprs)?)?,
             };
             // The binder's schema has a column of its own here, which nothing refers to.

@@ -30,7 +30,8 @@ impl Lowering {
         if outer.is_empty() {
             return Ok(Vec::new());
         }
-        let is_correlated = |expr: &Expr| expr.any(&|expr| expr.as_column().is_some_and(|id| outer.contains(&id)));
+        let is_correlated =
+            |expr: &Expr| expr.any(&|expr| expr.as_column().is_some_and(|id| outer.contains(&id)));
         if matches!(&node.operator, Operator::Aggregate { keys, .. } if !keys.is_empty()) {
             return self.group_by_correlation(node);
         }
@@ -43,9 +44,10 @@ impl Lowering {
                 }
                 pulled.extend(conditions.extract_if(.., |condition| is_correlated(condition)));
             }
-            Operator::Join { kind: JoinKind::Left | JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_), .. }
-                if self.outer_columns(&inputs[1]).is_empty() =>
-            {
+            Operator::Join {
+                kind: JoinKind::Left | JoinKind::Semi | JoinKind::Anti | JoinKind::Mark(_),
+                ..
+            } if self.outer_columns(&inputs[1]).is_empty() => {
                 pulled = self.pull_up(&mut inputs[0])?;
             }
             Operator::Map(_) | Operator::Sort { limit: None, .. } => pulled = self.pull_up(&mut inputs[0])?,
@@ -56,8 +58,13 @@ impl Lowering {
                 while matches!(top.operator, Operator::Map(_)) {
                     top = &top.inputs[0];
                 }
-                let order = if let Operator::Sort { keys, .. } = &top.operator { keys.clone() } else { Vec::new() };
-                let partition = inner_sides(&pulled, &input)?.into_iter().flatten().map(|(_, inner)| inner.clone()).collect();
+                let order =
+                    if let Operator::Sort { keys, .. } = &top.operator { keys.clone() } else { Vec::new() };
+                let partition = inner_sides(&pulled, &input)?
+                    .into_iter()
+                    .flatten()
+                    .map(|(_, inner)| inner.clone())
+                    .collect();
                 *node = self.first_rows(input, partition, order, *skip, *fetch);
                 return Ok(pulled);
             }
@@ -66,7 +73,8 @@ impl Lowering {
         if operator.expressions().into_iter().any(is_correlated) {
             return Err(refusal("outside its WHERE clause"));
         }
-        *node = if let [_] = inputs[..] { inputs.remove(0).then(operator) } else { Node::new(operator, inputs) };
+        *node =
+            if let [_] = inputs[..] { inputs.remove(0).then(operator) } else { Node::new(operator, inputs) };
         Ok(pulled)
     }
 
@@ -78,7 +86,8 @@ impl Lowering {
             return Err(refusal("in an aggregate"));
         }
         let Operator::Aggregate { keys, .. } = &mut operator else { return Err(refusal("here")) };
-        let sides: Vec<Option<usize>> = inner_sides(&pulled, &inputs[0])?.into_iter().map(|side| side.map(|side| side.0)).collect();
+        let sides: Vec<Option<usize>> =
+            inner_sides(&pulled, &inputs[0])?.into_iter().map(|side| side.map(|side| side.0)).collect();
         for (predicate, side) in pulled.iter_mut().zip(sides) {
             let Some(side) = side else { continue };
             let id = self.columns.like("key", &predicate.args[side]);
@@ -95,8 +104,16 @@ fn inner_sides<'a>(predicates: &'a [Expr], input: &Node) -> Result<Vec<Option<(u
     let is_outer = |expr: &Expr| expr.columns().iter().all(|id| !input.output.contains(id));
     let side = |predicate: &'a Expr| match (&predicate.op, &predicate.args[..]) {
         _ if is_outer(predicate) => Ok(None),
-        (Op::Compare(Comparison::Equal | Comparison::NotDistinct), [a, b]) if input.provides(a) && is_outer(b) => Ok(Some((0, a))),
-        (Op::Compare(Comparison::Equal | Comparison::NotDistinct), [a, b]) if input.provides(b) && is_outer(a) => Ok(Some((1, b))),
+        (Op::Compare(Comparison::Equal | Comparison::NotDistinct), [a, b])
+            if input.provides(a) && is_outer(b) =>
+        {
+            Ok(Some((0, a)))
+        }
+        (Op::Compare(Comparison::Equal | Comparison::NotDistinct), [a, b])
+            if input.provides(b) && is_outer(a) =>
+        {
+            Ok(Some((1, b)))
+        }
         _ => Err(refusal("other than by equality, under an aggregate or LIMIT,")),
     };
     predicates.iter().map(side).collect()

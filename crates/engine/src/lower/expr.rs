@@ -63,7 +63,9 @@ fn literal(value: &ScalarValue) -> Expr {
         ScalarValue::Decimal128(_, digits, scale @ ..0) if i16::from(digits) - i16::from(scale) <= 38 => {
             expr.cast(&DataType::Decimal128(digits + scale.unsigned_abs(), 0))
         }
-        ScalarValue::Decimal128(_, _, ..0) | ScalarValue::Decimal256(_, _, ..0) => expr.cast(&DataType::Float64),
+        ScalarValue::Decimal128(_, _, ..0) | ScalarValue::Decimal256(_, _, ..0) => {
+            expr.cast(&DataType::Float64)
+        }
         _ => expr.canonical(),
     }
 }
@@ -78,7 +80,8 @@ fn cast(op: Op, arg: Expr, to: &DataType) -> Result<Expr> {
 
 fn case(conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
     let mut results = unify(results)?.into_iter();
-    let mut args: Vec<Expr> = conditions.into_iter().zip(&mut results).flat_map(|(when, then)| [when, then]).collect();
+    let mut args: Vec<Expr> =
+        conditions.into_iter().zip(&mut results).flat_map(|(when, then)| [when, then]).collect();
     args.extend(results);
     let ty = args[args.len() - 1].ty.clone();
     Ok(Expr::new(Op::Case, args, ty))
@@ -87,14 +90,26 @@ fn case(conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
 fn in_list(value: Expr, list: Vec<Expr>) -> Result<Expr> {
     let mut items = unify([value].into_iter().chain(list).collect())?;
     let value = items.remove(0);
-    let (literals, others): (Vec<Expr>, Vec<Expr>) = items.into_iter().partition(|item| item.as_literal().is_some_and(|item| !item.is_null()));
-    let mut tests: Vec<Expr> = others.into_iter().map(|item| value.clone().compare(Comparison::Equal, item)).collect();
+    let (literals, others): (Vec<Expr>, Vec<Expr>) =
+        items.into_iter().partition(|item| item.as_literal().is_some_and(|item| !item.is_null()));
+    let mut tests: Vec<Expr> =
+        others.into_iter().map(|item| value.clone().compare(Comparison::Equal, item)).collect();
     match literals.len() {
         0 => {}
         1 => tests.push(Expr::predicate(Op::Compare(Comparison::Equal), [vec![value], literals].concat())),
         _ => tests.push(Expr::predicate(Op::In, [value].into_iter().chain(literals).collect())),
     }
     Ok(Expr::predicate(Op::Or, tests))
+}
+
+/// An exact number's floor or ceiling: the nearest whole number, less or plus one if that went the wrong way.
+fn whole_number(number: Expr, up: bool) -> Result<Expr> {
+    let DataType::Decimal128(precision, scale @ 1..) = number.ty else { return Ok(number) };
+    let ty = DataType::Decimal128(precision - scale as u8 + 1, 0);
+    let nearest = number.clone().cast(&ty);
+    let overshot = compare(nearest.clone(), if up { Comparison::Less } else { Comparison::Greater }, number)?
+        .cast(&DataType::Int8);
+    Ok(nearest.binary(if up { Operator::Plus } else { Operator::Minus }, overshot)?.cast(&ty))
 }
 
 pub(super) fn function(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
@@ -105,14 +120,34 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
             Ok(Expr::new(Op::Coalesce, args, ty))
         }
         ("nvl2", [test, ..]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
-        ("nullif", [a, b]) => case(vec![compare(a.clone(), Comparison::Equal, b.clone())?], vec![Expr::null(&a.ty), a.clone()]),
-        ("abs", [number]) if is_exact(&number.ty) || number.ty.is_floating() => Ok(Expr::new(Op::Abs, args.clone(), number.ty.clone())),
-        ("sqrt", [number]) if number.ty.is_numeric() => Ok(Expr::new(Op::Sqrt, vec![number.clone().cast(&DataType::Float64)], DataType::Float64)),
+        ("nullif", [a, b]) => {
+            case(vec![compare(a.clone(), Comparison::Equal, b.clone())?], vec![Expr::null(&a.ty), a.clone()])
+        }
+        ("abs", [number]) if is_exact(&number.ty) || number.ty.is_floating() => {
+            Ok(Expr::new(Op::Abs, args.clone(), number.ty.clone()))
+        }
+        ("floor" | "ceil", [number]) if is_exact(&number.ty) => {
+            whole_number(number.clone(), udf.name() == "ceil")
+        }
+        ("signum", [number]) if is_exact(&number.ty) => {
+            let is = |comparison| {
+                Ok::<_, Error>(
+                    compare(number.clone(), comparison, Expr::literal(0i64))?.cast(&DataType::Int32),
+                )
+            };
+            is(Comparison::Greater)?.binary(Operator::Minus, is(Comparison::Less)?)
+        }
+        ("sqrt", [number]) if number.ty.is_numeric() => {
+            Ok(Expr::new(Op::Sqrt, vec![number.clone().cast(&DataType::Float64)], DataType::Float64))
+        }
         (name, _) => {
             let args = if matches!(name, "greatest" | "least") { unify(args)? } else { args };
             let args = coerced(args, &**udf)?;
             let literals: Vec<_> = args.iter().map(Expr::as_literal).collect();
-            let result = udf.return_field_from_args(ReturnFieldArgs { arg_fields: &fields_of(&args), scalar_arguments: &literals })?;
+            let result = udf.return_field_from_args(ReturnFieldArgs {
+                arg_fields: &fields_of(&args),
+                scalar_arguments: &literals,
+            })?;
             Ok(Expr::new(Op::Function(udf.clone()), args, result.data_type().clone()).canonical())
         }
     }
@@ -128,22 +163,30 @@ impl Lowering {
         match expr {
             df::Expr::BinaryExpr(df::BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) => {
                 let mut side = |side| self.condition(side, input)?.boolean(&op.to_string());
-                Ok(Expr::predicate(if *op == Operator::And { Op::And } else { Op::Or }, vec![side(left)?, side(right)?]))
+                Ok(Expr::predicate(
+                    if *op == Operator::And { Op::And } else { Op::Or },
+                    vec![side(left)?, side(right)?],
+                ))
             }
-            df::Expr::InSubquery(test) if !test.negated => self.any_row(&test.subquery, Some((&test.expr, Comparison::Equal)), input),
+            df::Expr::InSubquery(test) if !test.negated => {
+                self.any_row(&test.subquery, Some((&test.expr, Comparison::Equal)), input)
+            }
             _ => self.expr(expr, input),
         }
     }
 
     /// Subqueries are joined to `input`.
     pub(super) fn expr(&mut self, expr: &df::Expr, input: &mut Bound) -> Result<Expr> {
-        self.unplaced(expr, input).map_err(|error| error.or_at(|| expr.column_refs().iter().filter_map(|column| column.spans().first()).min()))
+        self.unplaced(expr, input).map_err(|error| {
+            error.or_at(|| expr.column_refs().iter().filter_map(|column| column.spans().first()).min())
+        })
     }
 
     fn unplaced(&mut self, expr: &df::Expr, input: &mut Bound) -> Result<Expr> {
         use df::Expr as E;
         let mut truth_test = |arg: &df::Expr, truth: Option<bool>, negated| -> Result<Expr> {
-            let test = self.expr(arg, input)?.boolean("IS")?.compare(Comparison::NotDistinct, Expr::literal(truth));
+            let test =
+                self.expr(arg, input)?.boolean("IS")?.compare(Comparison::NotDistinct, Expr::literal(truth));
             Ok(negated_if(negated, test))
         };
         Ok(match expr {
@@ -163,7 +206,9 @@ impl Lowering {
                     (_, Some(comparison)) => compare(left, comparison, right)?,
                     (Operator::IsDistinctFrom, _) => compare(left, Comparison::NotDistinct, right)?.negated(),
                     (Operator::And, _) => Expr::all(vec![left.boolean("AND")?, right.boolean("AND")?]),
-                    (Operator::Or, _) => Expr::predicate(Op::Or, vec![left.boolean("OR")?, right.boolean("OR")?]),
+                    (Operator::Or, _) => {
+                        Expr::predicate(Op::Or, vec![left.boolean("OR")?, right.boolean("OR")?])
+                    }
                     _ => left.binary(*op, right)?,
                 }
             }
@@ -173,18 +218,23 @@ impl Lowering {
             E::Negative(arg) => match self.expr(arg, input)? {
                 arg if arg.ty.is_unsigned_integer() => Expr::literal(0i64).binary(Operator::Minus, arg)?,
                 arg if arg.ty == DataType::Null => arg,
-                arg if arg.ty.is_numeric() || matches!(arg.ty, DataType::Interval(_) | DataType::Duration(_)) => {
+                arg if arg.ty.is_numeric()
+                    || matches!(arg.ty, DataType::Interval(_) | DataType::Duration(_)) =>
+                {
                     Expr::new(Op::Negate, vec![arg.clone()], arg.ty)
                 }
                 arg => return Err(Error::new(format!("{} cannot be negated", sql_type_name(&arg.ty)))),
             },
             E::Between(between) => {
                 let value = self.expr(&between.expr, input)?;
-                let low = compare(value.clone(), Comparison::GreaterOrEqual, self.expr(&between.low, input)?)?;
+                let low =
+                    compare(value.clone(), Comparison::GreaterOrEqual, self.expr(&between.low, input)?)?;
                 let high = compare(value, Comparison::LessOrEqual, self.expr(&between.high, input)?)?;
                 negated_if(between.negated, Expr::all(vec![low, high]))
             }
-            E::InList(InList { expr, list, negated }) => negated_if(*negated, in_list(self.expr(expr, input)?, self.exprs(list, input)?)?),
+            E::InList(InList { expr, list, negated }) => {
+                negated_if(*negated, in_list(self.expr(expr, input)?, self.exprs(list, input)?)?)
+            }
             E::Like(like) => self.like(like, false, input)?,
             E::SimilarTo(like) => self.like(like, true, input)?,
             E::Case(arms) => self.case(arms, input)?,
@@ -200,23 +250,34 @@ impl Lowering {
             }
             E::ScalarFunction(ScalarFunction { func, args }) => function(func, self.exprs(args, input)?)?,
             E::Exists(exists) => negated_if(exists.negated, self.any_row(&exists.subquery, None, input)?),
-            E::InSubquery(test) => negated_if(test.negated, self.any_value(&test.subquery, &test.expr, Comparison::Equal, input)?),
+            E::InSubquery(test) => negated_if(
+                test.negated,
+                self.any_value(&test.subquery, &test.expr, Comparison::Equal, input)?,
+            ),
             E::SetComparison(test) => self.set_comparison(test, input)?,
             E::ScalarSubquery(subquery) => self.scalar_subquery(subquery, input)?,
-            E::Placeholder(parameter) => return Err(Error::new(format!("there is no value for the parameter {}", parameter.id))),
+            E::Placeholder(parameter) => {
+                return Err(Error::new(format!("there is no value for the parameter {}", parameter.id)));
+            }
             other => return Err(Error::unsupported(format!("{other} in this place"))),
         })
     }
 
     fn outer_column(&self, column: &Column) -> Result<Expr> {
-        let id = self.outer.iter().rev().find_map(|(schema, ids)| Some(ids[schema.maybe_index_of_column(column)?]));
-        Ok(self.columns.expr(id.ok_or_else(|| Error::new(format!("the subquery cannot refer to {column} here")))?))
+        let id = self
+            .outer
+            .iter()
+            .rev()
+            .find_map(|(schema, ids)| Some(ids[schema.maybe_index_of_column(column)?]));
+        Ok(self.columns.expr(id.ok_or_else(|| Error::new(format!("there is no column {column} here")))?))
     }
 
     fn like(&mut self, like: &Like, similar: bool, input: &mut Bound) -> Result<Expr> {
         let mut text = |arg| match self.expr(arg, input)? {
             arg if arg.ty.is_string() || arg.ty == DataType::Null => Ok(arg.cast(&DataType::Utf8View)),
-            arg => Err(Error::new(format!("a pattern matches text, not {}; add a cast", sql_type_name(&arg.ty)))),
+            arg => {
+                Err(Error::new(format!("a pattern matches text, not {}; add a cast", sql_type_name(&arg.ty))))
+            }
         };
         let op = Op::Like { similar, ignore_case: like.case_insensitive, escape: like.escape_char };
         Ok(negated_if(like.negated, Expr::predicate(op, vec![text(&like.expr)?, text(&like.pattern)?])))
@@ -232,7 +293,11 @@ impl Lowering {
             });
             results.push(self.expr(then, input)?);
         }
-        results.push(arms.else_expr.as_ref().map_or(Ok(Expr::null(&DataType::Null)), |otherwise| self.expr(otherwise, input))?);
+        results.push(
+            arms.else_expr
+                .as_ref()
+                .map_or(Ok(Expr::null(&DataType::Null)), |otherwise| self.expr(otherwise, input))?,
+        );
         case(conditions, results)
     }
 }

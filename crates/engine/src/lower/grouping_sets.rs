@@ -15,7 +15,8 @@ pub(super) fn subsets(keys: &[usize]) -> Result<Vec<Vec<usize>>> {
     if keys.len() > MAX_CUBE_KEYS {
         return Err(Error::new(format!("CUBE has {} keys, and the limit is {MAX_CUBE_KEYS}", keys.len())));
     }
-    let subset = |mask: usize| (0..keys.len()).filter(|bit| mask >> bit & 1 == 1).map(|bit| keys[bit]).collect();
+    let subset =
+        |mask: usize| (0..keys.len()).filter(|bit| mask >> bit & 1 == 1).map(|bit| keys[bit]).collect();
     Ok((0..1 << keys.len()).rev().map(subset).collect())
 }
 
@@ -43,7 +44,10 @@ impl Lowering {
         mut sets: Vec<Vec<usize>>,
     ) -> Result<Node> {
         let outer = |expr: &Expr| !input.provides(expr);
-        if !self.outer_columns(&input).is_empty() || keys.iter().any(|key| outer(&key.1)) || calls.iter().any(|call| call.1.args.iter().any(outer)) {
+        if !self.outer_columns(&input).is_empty()
+            || keys.iter().any(|key| outer(&key.1))
+            || calls.iter().any(|call| call.1.args.iter().any(outer))
+        {
             return Err(Error::unsupported("a correlated subquery with grouping sets"));
         }
         let merges = calls.iter().all(|(_, call)| call.is_basic() && !call.distinct);
@@ -64,41 +68,65 @@ impl Lowering {
         let (mut branches, mut sources) = (Vec::new(), Vec::new());
         for set in &sets {
             let has_keys = |level: &Level| set.iter().all(|&key| level.keys[key].is_some());
-            let is_exact = |level: &Level| (0..keys.len()).all(|key| level.keys[key].is_some() == set.contains(&key));
+            let is_exact =
+                |level: &Level| (0..keys.len()).all(|key| level.keys[key].is_some() == set.contains(&key));
             if !merges || !levels.iter().any(is_exact) {
                 let parent = levels.iter().rfind(|level| merges && has_keys(level)).unwrap_or(&source);
                 let (node, parent) = self.read(parent);
                 let level = self.aggregate_level(node, &parent, set);
                 levels.push(level);
             }
-            let (mut node, level) = self.read(levels.iter().rfind(|level| is_exact(level)).expect("the set's level was just made"));
-            let key = |(value, key): (Option<Expr>, &(Id, Expr))| value.unwrap_or_else(|| Expr::null(&key.1.ty));
+            let (mut node, level) = self
+                .read(levels.iter().rfind(|level| is_exact(level)).expect("the set's level was just made"));
+            let key =
+                |(value, key): (Option<Expr>, &(Id, Expr))| value.unwrap_or_else(|| Expr::null(&key.1.ty));
             // A sum of no partial counts is NULL, where the count of no rows is 0.
-            let value = |(merge, (_, call)): (Call, &(Id, Call))| match (&call.function, merge.args[0].clone()) {
-                (Function::Count, count) if set.is_empty() => count.coalesce(Expr::literal(0i64)),
-                (_, value) => value,
+            let value =
+                |(merge, (_, call)): (Call, &(Id, Call))| match (&call.function, merge.args[0].clone()) {
+                    (Function::Count, count) if set.is_empty() => count.coalesce(Expr::literal(0i64)),
+                    (_, value) => value,
+                };
+            let grouping = |(_, args): &(Id, Vec<usize>)| {
+                Expr::literal(args.iter().fold(0i32, |bits, key| bits << 1 | i32::from(!set.contains(key))))
             };
-            let grouping = |(_, args): &(Id, Vec<usize>)| Expr::literal(args.iter().fold(0i32, |bits, key| bits << 1 | i32::from(!set.contains(key))));
-            let row = level.keys.into_iter().zip(&keys).map(key).chain(level.calls.into_iter().zip(&calls).map(value)).chain(groupings.iter().map(grouping));
+            let row = level
+                .keys
+                .into_iter()
+                .zip(&keys)
+                .map(key)
+                .chain(level.calls.into_iter().zip(&calls).map(value))
+                .chain(groupings.iter().map(grouping));
             sources.push(self.compute(&mut node, row.collect(), &datafusion::common::DFSchema::empty()));
             branches.push(node);
         }
-        let ids = keys.iter().map(|key| key.0).chain(calls.iter().map(|call| call.0)).chain(groupings.iter().map(|grouping| grouping.0));
-        let columns = ids.enumerate().map(|(index, id)| (id, sources.iter().map(|ids| ids[index]).collect())).collect();
+        let ids = keys
+            .iter()
+            .map(|key| key.0)
+            .chain(calls.iter().map(|call| call.0))
+            .chain(groupings.iter().map(|grouping| grouping.0));
+        let columns =
+            ids.enumerate().map(|(index, id)| (id, sources.iter().map(|ids| ids[index]).collect())).collect();
         Ok(Node::new(Operator::Union(columns), branches))
     }
 
     /// Aggregates `node`, whose columns `source` describes, by the keys in `set`, as a new subplan.
     fn aggregate_level(&mut self, node: Node, source: &Level, set: &[usize]) -> Level {
-        let mut key = |(index, key): (usize, &Option<Expr>)| key.clone().filter(|_| set.contains(&index)).map(|key| (self.columns.like("key", &key), key));
+        let mut key = |(index, key): (usize, &Option<Expr>)| {
+            key.clone().filter(|_| set.contains(&index)).map(|key| (self.columns.like("key", &key), key))
+        };
         let keys: Vec<Option<(Id, Expr)>> = source.keys.iter().enumerate().map(&mut key).collect();
-        let calls: Vec<(Id, Call)> = source.calls.iter().map(|call| (self.columns.fresh(call.name(), call.ty.clone()), call.clone())).collect();
+        let calls: Vec<(Id, Call)> = source
+            .calls
+            .iter()
+            .map(|call| (self.columns.fresh(call.name(), call.ty.clone()), call.clone()))
+            .collect();
         let level = Level {
             subplan: self.subplans.len(),
             keys: keys.iter().map(|key| key.as_ref().map(|key| self.columns.expr(key.0))).collect(),
             calls: calls.iter().map(|(id, call)| merging(call, self.columns.expr(*id))).collect(),
         };
-        self.subplans.push(node.then(Operator::Aggregate { keys: keys.into_iter().flatten().collect(), calls }));
+        self.subplans
+            .push(node.then(Operator::Aggregate { keys: keys.into_iter().flatten().collect(), calls }));
         level
     }
 
@@ -108,12 +136,19 @@ impl Lowering {
         let mut inner: Vec<Id> = used.flat_map(Expr::columns).collect();
         inner.sort_unstable();
         inner.dedup();
-        let columns: Vec<(Id, Id)> = inner.into_iter().map(|inner| (self.columns.add(self.columns[inner].clone()), inner)).collect();
-        let rename = |expr: &Expr| expr.rename(&|id| columns.iter().find(|column| column.1 == id).map(|column| column.0));
+        let columns: Vec<(Id, Id)> =
+            inner.into_iter().map(|inner| (self.columns.add(self.columns[inner].clone()), inner)).collect();
+        let rename = |expr: &Expr| {
+            expr.rename(&|id| columns.iter().find(|column| column.1 == id).map(|column| column.0))
+        };
         let renamed = Level {
             subplan: level.subplan,
             keys: level.keys.iter().map(|key| key.as_ref().map(rename)).collect(),
-            calls: level.calls.iter().map(|call| Call { args: call.args.iter().map(rename).collect(), ..call.clone() }).collect(),
+            calls: level
+                .calls
+                .iter()
+                .map(|call| Call { args: call.args.iter().map(rename).collect(), ..call.clone() })
+                .collect(),
         };
         (Node::new(Operator::Shared { subplan: level.subplan, columns }, Vec::new()), renamed)
     }

@@ -48,7 +48,13 @@ pub(crate) struct Lowering {
 impl Lowering {
     pub fn new() -> Self {
         let context = SimplifyContext::builder().with_current_time().build();
-        Self { columns: Columns::default(), subplans: Vec::new(), outer: Vec::new(), work_tables: Vec::new(), context }
+        Self {
+            columns: Columns::default(),
+            subplans: Vec::new(),
+            outer: Vec::new(),
+            work_tables: Vec::new(),
+            context,
+        }
     }
 
     /// A query whose columns are cast to `types`, if there are any.
@@ -68,7 +74,12 @@ impl Lowering {
     }
 
     fn finish(self, bound: Bound, names: impl Iterator<Item = String>) -> Query {
-        Query { root: bound.node, subplans: self.subplans, columns: self.columns, result: names.zip(bound.ids).collect() }
+        Query {
+            root: bound.node,
+            subplans: self.subplans,
+            columns: self.columns,
+            result: names.zip(bound.ids).collect(),
+        }
     }
 
     fn plan(&mut self, plan: &LogicalPlan) -> Result<Bound> {
@@ -81,7 +92,9 @@ impl Lowering {
                 (Node::blank(empty.produce_one_row.into(), &ids, &self.columns), ids)
             }
             LogicalPlan::SubqueryAlias(df::SubqueryAlias { input, .. })
-            | LogicalPlan::Subquery(df::Subquery { subquery: input, .. }) => return Ok(Bound { schema, ..self.plan(input)? }),
+            | LogicalPlan::Subquery(df::Subquery { subquery: input, .. }) => {
+                return Ok(Bound { schema, ..self.plan(input)? });
+            }
             LogicalPlan::Projection(projection) => {
                 let mut input = self.plan(&projection.input)?;
                 let exprs = self.exprs(&projection.expr, &mut input)?;
@@ -124,7 +137,11 @@ impl Lowering {
     }
 
     fn fields(&mut self, schema: &DFSchema) -> Vec<Id> {
-        schema.fields().iter().map(|field| self.columns.fresh(field.name(), canonical_type(field.data_type()))).collect()
+        schema
+            .fields()
+            .iter()
+            .map(|field| self.columns.fresh(field.name(), canonical_type(field.data_type())))
+            .collect()
     }
 
     fn scan(&mut self, scan: &df::TableScan) -> Result<(Node, Vec<Id>)> {
@@ -134,13 +151,26 @@ impl Lowering {
         if let Some(StoredTable { table, .. }) = source.downcast_ref() {
             let info = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
                 let origin = Some((table.clone(), index));
-                self.columns.add(ColumnInfo { name: field.name().clone(), ty: field.data_type().clone(), origin })
+                self.columns.add(ColumnInfo {
+                    name: field.name().clone(),
+                    ty: field.data_type().clone(),
+                    origin,
+                })
             };
             ids = table.schema().fields().iter().enumerate().map(info).collect::<Vec<_>>();
             operator = Operator::Scan { table: table.clone(), columns: numbered(&ids) };
         } else if let Some(WorkTable { name, schema }) = source.downcast_ref() {
-            let types = self.work_tables.iter().rfind(|(known, _)| known == name).ok_or_else(|| Error::unsupported("this recursion"))?;
-            ids = schema.fields().iter().zip(&types.1).map(|(field, ty)| self.columns.fresh(field.name(), ty.clone())).collect();
+            let types = self
+                .work_tables
+                .iter()
+                .rfind(|(known, _)| known == name)
+                .ok_or_else(|| Error::unsupported("this recursion"))?;
+            ids = schema
+                .fields()
+                .iter()
+                .zip(&types.1)
+                .map(|(field, ty)| self.columns.fresh(field.name(), ty.clone()))
+                .collect();
             operator = Operator::WorkTable { name: name.clone(), columns: numbered(&ids) };
         } else {
             ids = self.fields(&scan.projected_schema);
@@ -149,10 +179,19 @@ impl Lowering {
         Ok((Node::new(operator, Vec::new()), ids))
     }
 
-    fn values(&mut self, rows: &[Vec<df::Expr>], types: Option<&[DataType]>, schema: DFSchemaRef) -> Result<Bound> {
+    fn values(
+        &mut self,
+        rows: &[Vec<df::Expr>],
+        types: Option<&[DataType]>,
+        schema: DFSchemaRef,
+    ) -> Result<Bound> {
         let mut lowered = Vec::new();
         for row in rows {
-            let mut input = Bound { node: Node::blank(1, &[], &self.columns), schema: Arc::new(DFSchema::empty()), ids: Vec::new() };
+            let mut input = Bound {
+                node: Node::blank(1, &[], &self.columns),
+                schema: Arc::new(DFSchema::empty()),
+                ids: Vec::new(),
+            };
             lowered.push((self.exprs(row, &mut input)?, input.node));
         }
         let mut columns = Vec::new();
@@ -163,19 +202,32 @@ impl Lowering {
                 None => unify(column.collect())?,
             });
         }
-        let ids: Vec<Id> = (1..).zip(&columns).map(|(n, column)| self.columns.fresh(&format!("column{n}"), column[0].ty.clone())).collect();
+        let ids: Vec<Id> = (1..)
+            .zip(&columns)
+            .map(|(n, column)| self.columns.fresh(&format!("column{n}"), column[0].ty.clone()))
+            .collect();
         if columns.iter().flatten().all(|value| value.as_literal().is_some()) {
-            let array = |column: &Vec<Expr>| ScalarValue::iter_to_array(column.iter().filter_map(Expr::as_literal).cloned());
+            let array = |column: &Vec<Expr>| {
+                ScalarValue::iter_to_array(column.iter().filter_map(Expr::as_literal).cloned())
+            };
             let node = Node::values(rows.len(), &ids, columns.iter().map(array).collect::<Result<_, _>>()?);
             return Ok(Bound { node, schema, ids });
         }
         let (mut inputs, mut sources) = (Vec::new(), vec![Vec::new(); ids.len()]);
         for (index, (_, mut node)) in lowered.into_iter().enumerate() {
-            let row = self.compute(&mut node, columns.iter().map(|column| column[index].clone()).collect(), &schema);
+            let row = self.compute(
+                &mut node,
+                columns.iter().map(|column| column[index].clone()).collect(),
+                &schema,
+            );
             sources.iter_mut().zip(row).for_each(|(sources, id)| sources.push(id));
             inputs.push(node);
         }
-        Ok(Bound { node: Node::new(Operator::Union(ids.iter().copied().zip(sources).collect()), inputs), schema, ids })
+        Ok(Bound {
+            node: Node::new(Operator::Union(ids.iter().copied().zip(sources).collect()), inputs),
+            schema,
+            ids,
+        })
     }
 
     /// A column for each of `exprs`, added to `node` unless it is one already. `schema` suggests names.
@@ -185,7 +237,9 @@ impl Lowering {
             // An enclosing query's column is computed like any expression, so that it is among the outputs.
             let existing = expr.as_column().filter(|id| self.outer.is_empty() || node.output.contains(id));
             ids.push(existing.unwrap_or_else(|| {
-                let id = self.columns.like(schema.fields().get(index).map_or("value", |field| field.name()), &expr);
+                let id = self
+                    .columns
+                    .like(schema.fields().get(index).map_or("value", |field| field.name()), &expr);
                 computed.push((id, expr));
                 id
             }));
@@ -217,7 +271,11 @@ impl Lowering {
         self.outer.pop();
         let mut right = right?;
 
-        let equal = if join.null_equality == NullEquality::NullEqualsNull { Comparison::NotDistinct } else { Comparison::Equal };
+        let equal = if join.null_equality == NullEquality::NullEqualsNull {
+            Comparison::NotDistinct
+        } else {
+            Comparison::Equal
+        };
         let mut conditions = Vec::new();
         for (a, b) in &join.on {
             let (a, b) = (self.expr(a, &mut left)?, self.expr(b, &mut right)?);
@@ -233,11 +291,16 @@ impl Lowering {
         let ids = [left.ids.clone(), right.ids.clone()].concat();
         if let Some(filter) = &join.filter {
             let schema = Arc::new(DFSchema::new_with_metadata(
-                left.schema.iter().chain(right.schema.iter()).map(|(table, field)| (table.cloned(), field.clone())).collect(),
+                left.schema
+                    .iter()
+                    .chain(right.schema.iter())
+                    .map(|(table, field)| (table.cloned(), field.clone()))
+                    .collect(),
                 Default::default(),
             )?);
             if join.join_type == JoinType::Inner {
-                let mut both = Bound { node: left.node.join(JoinKind::Inner, right.node, conditions), schema, ids };
+                let mut both =
+                    Bound { node: left.node.join(JoinKind::Inner, right.node, conditions), schema, ids };
                 self.filter(filter, &mut both)?;
                 return Ok((both.node, both.ids));
             }
@@ -288,11 +351,22 @@ impl Lowering {
     }
 
     fn sort_keys(&mut self, keys: &[df::SortExpr], input: &mut Bound) -> Result<Vec<SortKey>> {
-        let key = |key: &df::SortExpr| Ok(SortKey { expr: self.expr(&key.expr, input)?, descending: !key.asc, nulls_first: key.nulls_first });
+        let key = |key: &df::SortExpr| {
+            Ok(SortKey {
+                expr: self.expr(&key.expr, input)?,
+                descending: !key.asc,
+                nulls_first: key.nulls_first,
+            })
+        };
         keys.iter().map(key).collect()
     }
 
-    fn row_count(&mut self, count: Option<&df::Expr>, clause: &str, input: &mut Bound) -> Result<Option<usize>> {
+    fn row_count(
+        &mut self,
+        count: Option<&df::Expr>,
+        clause: &str,
+        input: &mut Bound,
+    ) -> Result<Option<usize>> {
         let Some(count) = count else { return Ok(None) };
         match self.expr(count, input)?.cast(&DataType::Int64).as_literal() {
             Some(ScalarValue::Int64(count @ (None | Some(0..)))) => Ok(count.map(|count| count as usize)),
@@ -302,12 +376,17 @@ impl Lowering {
 
     fn union(&mut self, mut inputs: Vec<Bound>) -> Result<(Node, Vec<Id>)> {
         // A branch's literal, such as a date in quotes, takes its type from the other branches.
-        let value = |input: &Bound, index: usize| match &input.node.operator {
-            Operator::Map(exprs) => exprs.iter().find(|(id, expr)| *id == input.ids[index] && expr.ty.is_string() && expr.as_literal().is_some()),
-            _ => None,
-        }
-        .map_or_else(|| self.columns.expr(input.ids[index]), |(_, literal)| literal.clone());
-        let common = |index| Ok(unify(inputs.iter().map(|input| value(input, index)).collect())?.remove(0).ty);
+        let value = |input: &Bound, index: usize| {
+            match &input.node.operator {
+                Operator::Map(exprs) => exprs.iter().find(|(id, expr)| {
+                    *id == input.ids[index] && expr.ty.is_string() && expr.as_literal().is_some()
+                }),
+                _ => None,
+            }
+            .map_or_else(|| self.columns.expr(input.ids[index]), |(_, literal)| literal.clone())
+        };
+        let common =
+            |index| Ok(unify(inputs.iter().map(|input| value(input, index)).collect())?.remove(0).ty);
         let types = (0..inputs[0].ids.len()).map(common).collect::<Result<Vec<_>>>()?;
         let sources: Vec<Vec<Id>> = inputs.iter_mut().map(|input| self.cast_columns(input, &types)).collect();
         let columns = self.united(&sources);
@@ -317,7 +396,9 @@ impl Lowering {
 
     /// A new column for each position in the inputs' `sources`.
     fn united(&mut self, sources: &[Vec<Id>]) -> Vec<(Id, Vec<Id>)> {
-        let column = |(index, &first): (usize, &Id)| (self.columns.add(self.columns[first].clone()), sources.iter().map(|ids| ids[index]).collect());
+        let column = |(index, &first): (usize, &Id)| {
+            (self.columns.add(self.columns[first].clone()), sources.iter().map(|ids| ids[index]).collect())
+        };
         sources[0].iter().enumerate().map(column).collect()
     }
 
@@ -330,29 +411,44 @@ impl Lowering {
         self.work_tables.pop();
         let mut cached_work = false;
         for subplan in &self.subplans[subplans..] {
-            subplan.visit(&mut |node| cached_work |= matches!(&node.operator, Operator::WorkTable { name, .. } if *name == recursive.name));
+            subplan.visit(&mut |node| {
+                cached_work |=
+                    matches!(&node.operator, Operator::WorkTable { name, .. } if *name == recursive.name)
+            });
         }
         if cached_work {
-            return Err(Error::new(format!("the recursive reference to {} cannot be in a subquery", recursive.name)));
+            return Err(Error::new(format!(
+                "the recursive reference to {} cannot be in a subquery",
+                recursive.name
+            )));
         }
         let step_ids = self.cast_columns(&mut step, &types);
         let columns = self.united(&[start.ids, step_ids]);
         let ids = columns.iter().map(|column| column.0).collect();
-        let operator = Operator::Recursive { name: recursive.name.clone(), columns, distinct: recursive.is_distinct };
+        let operator =
+            Operator::Recursive { name: recursive.name.clone(), columns, distinct: recursive.is_distinct };
         Ok((Node::new(operator, vec![start.node, step.node]), ids))
     }
 
     fn unnest(&mut self, unnest: &df::Unnest) -> Result<(Node, Vec<Id>)> {
         let input = self.plan(&unnest.input)?;
-        let simple = |(index, list): &(usize, df::ColumnUnnestList)| list.depth == 1 && unnest.dependency_indices.iter().filter(|&i| i == index).count() == 1;
+        let simple = |(index, list): &(usize, df::ColumnUnnestList)| {
+            list.depth == 1 && unnest.dependency_indices.iter().filter(|&i| i == index).count() == 1
+        };
         if !unnest.struct_type_columns.is_empty() || !unnest.list_type_columns.iter().all(simple) {
             return Err(Error::unsupported("UNNEST of a struct, or of several levels at once,"));
         }
         let (mut ids, mut lists) = (input.ids, Vec::new());
         for (index, list) in &unnest.list_type_columns {
             let expr = self.columns.expr(ids[*index]);
-            let (DataType::List(element) | DataType::LargeList(element) | DataType::FixedSizeList(element, _)) = &expr.ty else {
-                return Err(Error::new(format!("UNNEST takes a list, not {}", crate::sql_type_name(&expr.ty))));
+            let (DataType::List(element)
+            | DataType::LargeList(element)
+            | DataType::FixedSizeList(element, _)) = &expr.ty
+            else {
+                return Err(Error::new(format!(
+                    "UNNEST takes a list, not {}",
+                    crate::sql_type_name(&expr.ty)
+                )));
             };
             ids[*index] = self.columns.fresh(&list.output_column.name, canonical_type(element.data_type()));
             lists.push((ids[*index], expr));

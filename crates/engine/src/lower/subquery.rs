@@ -37,7 +37,13 @@ impl Lowering {
     }
 
     /// Joins the rows of `subquery` that pass `test` to `input`.
-    fn join_subquery(&mut self, kind: JoinKind, subquery: &Subquery, test: Test, input: &mut Bound) -> Result<()> {
+    fn join_subquery(
+        &mut self,
+        kind: JoinKind,
+        subquery: &Subquery,
+        test: Test,
+        input: &mut Bound,
+    ) -> Result<()> {
         let mut node = match test {
             None => self.subquery(subquery, input)?.node,
             Some((value, comparison)) => {
@@ -49,7 +55,8 @@ impl Lowering {
         let conditions = match self.split_off_total(&mut node) {
             // An aggregate without groups always has its row, so this is a question about its values.
             Some(above) => {
-                let passes = self.join_total(node, above, Expr::literal(true), input)?.coalesce(Expr::literal(false));
+                let passes =
+                    self.join_total(node, above, Expr::literal(true), input)?.coalesce(Expr::literal(false));
                 input.node = input.node.take().then(match kind {
                     JoinKind::Mark(mark) => Operator::Map(vec![(mark, passes)]),
                     JoinKind::Anti => Operator::Filter(vec![passes.negated()]),
@@ -68,12 +75,21 @@ impl Lowering {
 
     /// Applies a conjunct of WHERE as a semi or anti join, if it is one.
     pub(super) fn filter_by_subquery(&mut self, conjunct: &df::Expr, input: &mut Bound) -> Result<bool> {
-        let (conjunct, negated) = if let df::Expr::Not(inner) = conjunct { (&**inner, true) } else { (conjunct, false) };
-        let kind = |inner_negated: bool| if negated != inner_negated { JoinKind::Anti } else { JoinKind::Semi };
+        let (conjunct, negated) =
+            if let df::Expr::Not(inner) = conjunct { (&**inner, true) } else { (conjunct, false) };
+        let kind =
+            |inner_negated: bool| if negated != inner_negated { JoinKind::Anti } else { JoinKind::Semi };
         match conjunct {
-            df::Expr::Exists(exists) => self.join_subquery(kind(exists.negated), &exists.subquery, None, input)?,
+            df::Expr::Exists(exists) => {
+                self.join_subquery(kind(exists.negated), &exists.subquery, None, input)?
+            }
             df::Expr::InSubquery(test) => {
-                self.join_subquery(kind(test.negated), &test.subquery, Some((&test.expr, Comparison::Equal)), input)?;
+                self.join_subquery(
+                    kind(test.negated),
+                    &test.subquery,
+                    Some((&test.expr, Comparison::Equal)),
+                    input,
+                )?;
                 if kind(test.negated) == JoinKind::Anti {
                     let known = self.is_unknown(&test.subquery, &test.expr, input)?.negated();
                     input.node = input.node.take().then(Operator::Filter(known.conjuncts()));
@@ -92,7 +108,13 @@ impl Lowering {
     }
 
     /// `value comparison ANY (subquery)`.
-    pub(super) fn any_value(&mut self, subquery: &Subquery, value: &df::Expr, comparison: Comparison, input: &mut Bound) -> Result<Expr> {
+    pub(super) fn any_value(
+        &mut self,
+        subquery: &Subquery,
+        value: &df::Expr,
+        comparison: Comparison,
+        input: &mut Bound,
+    ) -> Result<Expr> {
         let found = self.any_row(subquery, Some((value, comparison)), input)?;
         let otherwise = Expr::literal(false).only_if(self.is_unknown(subquery, value, input)?.negated());
         Ok(Expr::predicate(Op::Or, vec![found, otherwise]))
@@ -106,9 +128,12 @@ impl Lowering {
             let unknown = Expr::predicate(Op::Or, vec![value.null_test(), column.null_test()]);
             let mut node = node.then(Operator::Filter(vec![unknown]));
             if let Some(above) = self.split_off_total(&mut node) {
-                return Ok(self.join_total(node, above, Expr::literal(true), input)?.coalesce(Expr::literal(false)));
+                return Ok(self
+                    .join_total(node, above, Expr::literal(true), input)?
+                    .coalesce(Expr::literal(false)));
             }
-            let (conditions, mark) = (self.pull_up(&mut node)?, self.columns.fresh("has_null", DataType::Boolean));
+            let (conditions, mark) =
+                (self.pull_up(&mut node)?, self.columns.fresh("has_null", DataType::Boolean));
             input.node = input.node.take().join(JoinKind::Mark(mark), node, conditions);
             return Ok(self.columns.expr(mark));
         }
@@ -123,14 +148,20 @@ impl Lowering {
     pub(super) fn set_comparison(&mut self, test: &SetComparison, input: &mut Bound) -> Result<Expr> {
         let all = test.quantifier == SetQuantifier::All;
         let op = if all { test.op.negate() } else { Some(test.op) };
-        let comparison = op.and_then(comparison).ok_or_else(|| Error::unsupported(format!("{} with ANY or ALL", test.op)))?;
+        let comparison = op
+            .and_then(comparison)
+            .ok_or_else(|| Error::unsupported(format!("{} with ANY or ALL", test.op)))?;
         Ok(super::expr::negated_if(all, self.any_value(&test.subquery, &test.expr, comparison, input)?))
     }
 
     /// The value of `column` in the one row of a plan that refers to no enclosing query.
     fn constant(&mut self, node: Node, column: Id) -> Expr {
         self.subplans.push(node.then(Operator::Limit { skip: 0, fetch: Some(2) }));
-        Expr { op: Op::Subquery(self.subplans.len() - 1, column), args: Vec::new(), ty: self.columns[column].ty.clone() }
+        Expr {
+            op: Op::Subquery(self.subplans.len() - 1, column),
+            args: Vec::new(),
+            ty: self.columns[column].ty.clone(),
+        }
     }
 
     pub(super) fn scalar_subquery(&mut self, subquery: &Subquery, input: &mut Bound) -> Result<Expr> {
@@ -142,14 +173,20 @@ impl Lowering {
             return self.join_total(node, above, value, input);
         }
         // Counting the rows and taking any one's value makes this an aggregate too.
-        let (count, one) = (self.columns.fresh("count", DataType::Int64), self.columns.fresh("value", value.ty.clone()));
+        let (count, one) =
+            (self.columns.fresh("count", DataType::Int64), self.columns.fresh("value", value.ty.clone()));
         let calls = vec![
             (count, Call::new(Function::Count, Vec::new(), DataType::Int64)),
             (one, Call::new(Function::Max, vec![value.clone()], value.ty.clone())),
         ];
         let several = self.columns.expr(count).compare(Comparison::Greater, Expr::literal(1i64));
         let checked = Expr::new(Op::FailIf(TOO_MANY_ROWS), vec![self.columns.expr(one), several], value.ty);
-        self.join_total(node.then(Operator::Aggregate { keys: Vec::new(), calls }), Vec::new(), checked, input)
+        self.join_total(
+            node.then(Operator::Aggregate { keys: Vec::new(), calls }),
+            Vec::new(),
+            checked,
+            input,
+        )
     }
 
     /// If `node` is a correlated aggregate without groups under maps and filters, removes and returns
@@ -160,7 +197,9 @@ impl Lowering {
         while is_step(total) {
             total = &total.inputs[0];
         }
-        if !matches!(&total.operator, Operator::Aggregate { keys, .. } if keys.is_empty()) || self.outer_columns(total).is_empty() {
+        if !matches!(&total.operator, Operator::Aggregate { keys, .. } if keys.is_empty())
+            || self.outer_columns(total).is_empty()
+        {
             return None;
         }
         let mut above = Vec::new();
@@ -174,7 +213,13 @@ impl Lowering {
 
     /// Joins a correlated aggregate without groups to `input`. Gives `value`, which may use the columns of
     /// the operators `above` it, or NULL where one of those filters the row out.
-    fn join_total(&mut self, mut total: Node, above: Vec<Operator>, mut value: Expr, input: &mut Bound) -> Result<Expr> {
+    fn join_total(
+        &mut self,
+        mut total: Node,
+        above: Vec<Operator>,
+        mut value: Expr,
+        input: &mut Bound,
+    ) -> Result<Expr> {
         for operator in above {
             value = match operator {
                 Operator::Map(exprs) => value.inline(&exprs),
@@ -183,10 +228,15 @@ impl Lowering {
             };
         }
         // A row with no match gets NULLs from the join, but the count of no rows is 0.
-        let Operator::Aggregate { calls, .. } = &total.operator else { return Err(Error::unsupported("this subquery")) };
+        let Operator::Aggregate { calls, .. } = &total.operator else {
+            return Err(Error::unsupported("this subquery"));
+        };
         let is_count = |call: &Call| matches!(call.name(), "count" | "approx_distinct" | "regr_count");
-        let zero = |(id, call): &(Id, Call)| (*id, self.columns.expr(*id).coalesce(Expr::literal(0i64).cast(&call.ty)));
-        let value = value.inline(&calls.iter().filter(|(_, call)| is_count(call)).map(zero).collect::<Vec<_>>());
+        let zero = |(id, call): &(Id, Call)| {
+            (*id, self.columns.expr(*id).coalesce(Expr::literal(0i64).cast(&call.ty)))
+        };
+        let value =
+            value.inline(&calls.iter().filter(|(_, call)| is_count(call)).map(zero).collect::<Vec<_>>());
         let conditions = self.group_by_correlation(&mut total)?;
         input.node = input.node.take().join(JoinKind::Left, total, conditions);
         Ok(value)

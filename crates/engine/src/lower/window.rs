@@ -4,7 +4,10 @@ use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use datafusion::{
     functions_window::row_number::row_number_udwf,
-    logical_expr::{self as df, WindowFrame, WindowFunctionDefinition, expr::AggregateFunctionParams, function::WindowUDFFieldArgs},
+    logical_expr::{
+        self as df, WindowFrame, WindowFunctionDefinition, expr::AggregateFunctionParams,
+        function::WindowUDFFieldArgs,
+    },
 };
 
 use super::{
@@ -19,8 +22,11 @@ use crate::{
 
 /// Adds calls to the window on top of `node` if that has the same partition and order.
 fn add_window(node: &mut Node, partition: Vec<Expr>, order: Vec<SortKey>, new: Vec<(Id, Call, WindowFrame)>) {
-    let reads_window = |node: &Node| new.iter().flat_map(|(_, call, _)| &call.args).any(|arg| !node.inputs[0].provides(arg));
-    if matches!(&node.operator, Operator::Window { partition: p, order: o, .. } if (p, o) == (&partition, &order)) && !reads_window(node) {
+    let reads_window =
+        |node: &Node| new.iter().flat_map(|(_, call, _)| &call.args).any(|arg| !node.inputs[0].provides(arg));
+    if matches!(&node.operator, Operator::Window { partition: p, order: o, .. } if (p, o) == (&partition, &order))
+        && !reads_window(node)
+    {
         node.output.extend(new.iter().map(|call| call.0));
         if let Operator::Window { calls, .. } = &mut node.operator {
             calls.extend(new);
@@ -35,23 +41,36 @@ impl Lowering {
         let mut input = self.plan(&window.input)?;
         let mut outputs: Vec<Expr> = input.ids.iter().map(|&id| self.columns.expr(id)).collect();
         for expr in &window.window_expr {
-            let df::Expr::WindowFunction(call) = unaliased(expr) else { return Err(Error::unsupported(expr)) };
+            let df::Expr::WindowFunction(call) = unaliased(expr) else {
+                return Err(Error::unsupported(expr));
+            };
             let mut calls = Calls::default();
             outputs.push(self.window_call(call, &mut input, &mut calls)?);
             let partition = self.exprs(&call.params.partition_by, &mut input)?;
             let order = self.sort_keys(&call.params.order_by, &mut input)?;
-            let calls = calls.0.into_iter().map(|(id, basic)| (id, basic, call.params.window_frame.clone())).collect();
+            let calls = calls
+                .0
+                .into_iter()
+                .map(|(id, basic)| (id, basic, call.params.window_frame.clone()))
+                .collect();
             add_window(&mut input.node, partition, order, calls);
         }
         let ids = self.compute(&mut input.node, outputs, &window.schema);
         Ok((input.node, ids))
     }
 
-    fn window_call(&mut self, call: &df::expr::WindowFunction, input: &mut Bound, calls: &mut Calls) -> Result<Expr> {
-        let df::expr::WindowFunctionParams { args, filter, null_treatment, distinct, .. } = call.params.clone();
+    fn window_call(
+        &mut self,
+        call: &df::expr::WindowFunction,
+        input: &mut Bound,
+        calls: &mut Calls,
+    ) -> Result<Expr> {
+        let df::expr::WindowFunctionParams { args, filter, null_treatment, distinct, .. } =
+            call.params.clone();
         match &call.fun {
             WindowFunctionDefinition::AggregateUDF(udf) => {
-                let params = AggregateFunctionParams { args, distinct, filter, order_by: Vec::new(), null_treatment };
+                let params =
+                    AggregateFunctionParams { args, distinct, filter, order_by: Vec::new(), null_treatment };
                 self.aggregate_call(udf, &params, input, calls)
             }
             WindowFunctionDefinition::WindowUDF(udf) => {
@@ -60,19 +79,24 @@ impl Lowering {
                     let both = crate::plan::unify(vec![value.clone(), default.clone()])?;
                     (*value, *default) = (both[0].clone(), both[1].clone());
                 }
-                let ty = match udf.field(WindowUDFFieldArgs::new(&fields_of(&args), udf.name()))?.data_type() {
+                let ty = match udf.field(WindowUDFFieldArgs::new(&fields_of(&args), udf.name()))?.data_type()
+                {
                     // Ranks are signed, so that subtracting from one cannot overflow.
                     DataType::UInt64 if args.first().is_none_or(|_| udf.name() == "ntile") => DataType::Int64,
                     ty => canonical_type(ty),
                 };
-                Ok(self.call(calls, Call::new(Function::Window { udf: udf.clone(), nulls: null_treatment }, args, ty)))
+                Ok(self.call(
+                    calls,
+                    Call::new(Function::Window { udf: udf.clone(), nulls: null_treatment }, args, ty),
+                ))
             }
         }
     }
 
     pub(super) fn distinct_on(&mut self, distinct: &df::DistinctOn) -> Result<(Node, Vec<Id>)> {
         let mut input = self.plan(&distinct.input)?;
-        let (partition, selected) = (self.exprs(&distinct.on_expr, &mut input)?, self.exprs(&distinct.select_expr, &mut input)?);
+        let (partition, selected) =
+            (self.exprs(&distinct.on_expr, &mut input)?, self.exprs(&distinct.select_expr, &mut input)?);
         let order = self.sort_keys(distinct.sort_expr.as_deref().unwrap_or_default(), &mut input)?;
         let mut node = self.first_rows(input.node, partition, order.clone(), 0, Some(1));
         if !order.is_empty() {
@@ -83,11 +107,24 @@ impl Lowering {
     }
 
     /// OFFSET and LIMIT within each partition.
-    pub(super) fn first_rows(&mut self, node: Node, partition: Vec<Expr>, order: Vec<SortKey>, skip: usize, fetch: Option<usize>) -> Node {
+    pub(super) fn first_rows(
+        &mut self,
+        node: Node,
+        partition: Vec<Expr>,
+        order: Vec<SortKey>,
+        skip: usize,
+        fetch: Option<usize>,
+    ) -> Node {
         let number = self.columns.fresh("row_number", DataType::Int64);
-        let call = Call::new(Function::Window { udf: row_number_udwf(), nulls: None }, Vec::new(), DataType::Int64);
-        let bound = |comparison, rows: usize| self.columns.expr(number).compare(comparison, Expr::literal(rows.min(i64::MAX as usize) as i64));
-        let bounds = [Some(bound(Comparison::Greater, skip)), fetch.map(|fetch| bound(Comparison::LessOrEqual, skip.saturating_add(fetch)))];
+        let call =
+            Call::new(Function::Window { udf: row_number_udwf(), nulls: None }, Vec::new(), DataType::Int64);
+        let bound = |comparison, rows: usize| {
+            self.columns.expr(number).compare(comparison, Expr::literal(rows.min(i64::MAX as usize) as i64))
+        };
+        let bounds = [
+            Some(bound(Comparison::Greater, skip)),
+            fetch.map(|fetch| bound(Comparison::LessOrEqual, skip.saturating_add(fetch))),
+        ];
         node.then(Operator::Window { partition, order, calls: vec![(number, call, WindowFrame::new(None))] })
             .then(Operator::Filter(bounds.into_iter().flatten().collect()))
     }

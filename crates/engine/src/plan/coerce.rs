@@ -32,7 +32,8 @@ pub(super) fn widens(from: &DataType, to: &DataType) -> bool {
     if !is_exact(from) || !is_exact(to) {
         return from.is_numeric() && *to == DataType::Float64 || from.is_string() && to.is_string();
     }
-    let ((min, max), (least, greatest)) = (type_range(from).unwrap_or_default(), type_range(to).unwrap_or_default());
+    let ((min, max), (least, greatest)) =
+        (type_range(from).unwrap_or_default(), type_range(to).unwrap_or_default());
     let factor = u32::try_from(scale(to) - scale(from)).ok().and_then(|digits| 10i128.checked_pow(digits));
     factor.is_some_and(|factor| min.saturating_mul(factor) >= least && max.saturating_mul(factor) <= greatest)
 }
@@ -41,12 +42,22 @@ fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     match (a, b) {
         _ if a == b => Ok(a.clone()),
         (DataType::Null, other) | (other, DataType::Null) => Ok(other.clone()),
-        _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => Ok(DataType::Float64),
+        _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => {
+            Ok(DataType::Float64)
+        }
         // Midnight is a time in microseconds too; nanoseconds would overflow beyond the year 2262.
-        (DataType::Date32, stamp @ DataType::Timestamp(..)) | (stamp @ DataType::Timestamp(..), DataType::Date32) => Ok(stamp.clone()),
-        _ => comparison_coercion(a, b).filter(|_| a.is_string() == b.is_string()).map(|ty| canonical_type(&ty)).ok_or_else(|| {
-            Error::new(format!("types {} and {} do not go together; add a cast", sql_type_name(a), sql_type_name(b)))
-        }),
+        (DataType::Date32, stamp @ DataType::Timestamp(..))
+        | (stamp @ DataType::Timestamp(..), DataType::Date32) => Ok(stamp.clone()),
+        _ => comparison_coercion(a, b)
+            .filter(|_| a.is_string() == b.is_string())
+            .map(|ty| canonical_type(&ty))
+            .ok_or_else(|| {
+                Error::new(format!(
+                    "types {} and {} do not go together; add a cast",
+                    sql_type_name(a),
+                    sql_type_name(b)
+                ))
+            }),
     }
 }
 
@@ -67,7 +78,8 @@ fn adapted(literal: &Expr, ty: &DataType) -> Result<Option<Expr>> {
     }
     let cast = literal.clone().cast(ty);
     let keeps_digits = ty.is_floating() || is_exact(&literal.ty) && scale(ty) >= scale(&literal.ty);
-    Ok((cast.as_literal().is_some() && (keeps_digits || cast.clone().cast(&literal.ty) == *literal)).then_some(cast))
+    Ok((cast.as_literal().is_some() && (keeps_digits || cast.clone().cast(&literal.ty) == *literal))
+        .then_some(cast))
 }
 
 /// Casts expressions to one type.
@@ -78,7 +90,8 @@ pub(crate) fn unify(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
         ty = common_type(&ty, &expr.ty)?;
     }
     // Text goes last, since it takes any type.
-    let literals = |text: bool| exprs.iter().filter(move |expr| is_flexible(expr) && expr.ty.is_string() == text);
+    let literals =
+        |text: bool| exprs.iter().filter(move |expr| is_flexible(expr) && expr.ty.is_string() == text);
     let anchored = ty != DataType::Null;
     for literal in literals(false) {
         if !anchored || adapted(literal, &ty)?.is_none() {
@@ -88,7 +101,13 @@ pub(crate) fn unify(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
     if let (DataType::Null, Some(text)) = (&ty, literals(true).next()) {
         ty = text.ty.clone();
     }
-    let convert = |expr: Expr| Ok(if is_flexible(&expr) && expr.ty.is_string() { adapted(&expr, &ty)?.unwrap_or(expr) } else { expr.cast(&ty) });
+    let convert = |expr: Expr| {
+        Ok(if is_flexible(&expr) && expr.ty.is_string() {
+            adapted(&expr, &ty)?.unwrap_or(expr)
+        } else {
+            expr.cast(&ty)
+        })
+    };
     exprs.into_iter().map(convert).collect()
 }
 
@@ -106,12 +125,20 @@ impl Expr {
         let is_number = |expr: &Expr| expr.ty.is_numeric() || expr.ty == DataType::Null;
         let days = |expr: Expr| expr.cast(&DataType::Int32);
         match (arithmetic, &self.ty, &other.ty) {
-            (Some(arithmetic), ..) if is_number(&self) && is_number(&other) => self.arithmetic(op, arithmetic, other),
-            (Some(Arithmetic::Subtract), DataType::Date32, DataType::Date32) => days(self).cast(&DataType::Int64).binary(op, days(other)),
-            (Some(Arithmetic::Add | Arithmetic::Subtract), DataType::Date32, number) if number.is_integer() => {
+            (Some(arithmetic), ..) if is_number(&self) && is_number(&other) => {
+                self.arithmetic(op, arithmetic, other)
+            }
+            (Some(Arithmetic::Subtract), DataType::Date32, DataType::Date32) => {
+                days(self).cast(&DataType::Int64).binary(op, days(other))
+            }
+            (Some(Arithmetic::Add | Arithmetic::Subtract), DataType::Date32, number)
+                if number.is_integer() =>
+            {
                 Ok(days(days(self).binary(op, other)?).cast(&DataType::Date32))
             }
-            (Some(Arithmetic::Add), number, DataType::Date32) if number.is_integer() => other.binary(op, self),
+            (Some(Arithmetic::Add), number, DataType::Date32) if number.is_integer() => {
+                other.binary(op, self)
+            }
             _ => {
                 let coercer = BinaryTypeCoercer::new(&self.ty, &op, &other.ty);
                 let ((left, right), ty) = (coercer.get_input_types()?, coercer.get_result_type()?);
@@ -122,10 +149,15 @@ impl Expr {
 
     fn arithmetic(self, op: Operator, arithmetic: Arithmetic, other: Expr) -> Result<Expr> {
         let both = |test: fn(&DataType) -> bool| test(&self.ty) && test(&other.ty);
-        let single = |a: &Expr, b: &Expr| a.ty == DataType::Float32 && (b.ty == a.ty || b.as_literal().is_some() && b.ty != DataType::Float64);
+        let single = |a: &Expr, b: &Expr| {
+            a.ty == DataType::Float32
+                && (b.ty == a.ty || b.as_literal().is_some() && b.ty != DataType::Float64)
+        };
         let (left, right, ty) = if single(&self, &other) || single(&other, &self) {
             (DataType::Float32, DataType::Float32, DataType::Float32)
-        } else if !both(|ty| !ty.is_floating()) || arithmetic == Arithmetic::Divide && !both(|ty| !ty.is_decimal()) {
+        } else if !both(|ty| !ty.is_floating())
+            || arithmetic == Arithmetic::Divide && !both(|ty| !ty.is_decimal())
+        {
             (DataType::Float64, DataType::Float64, DataType::Float64)
         } else if both(DataType::is_null) {
             return Ok(Expr::null(&DataType::Int64));
@@ -144,7 +176,9 @@ impl Expr {
 
     /// This as a condition, in the clause `clause`.
     pub fn boolean(self, clause: &str) -> Result<Expr> {
-        if matches!(self.ty, DataType::Boolean | DataType::Null) || self.ty.is_string() && self.as_literal().is_some() {
+        if matches!(self.ty, DataType::Boolean | DataType::Null)
+            || self.ty.is_string() && self.as_literal().is_some()
+        {
             return Ok(self.cast(&DataType::Boolean));
         }
         Err(Error::new(format!("the argument of {clause} must be BOOLEAN, not {}", sql_type_name(&self.ty))))

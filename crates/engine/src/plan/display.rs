@@ -25,7 +25,10 @@ impl Columns {
         match &expr.op {
             Op::Column(id) => self[*id].name.clone(),
             Op::Literal(value) => {
-                let text = value.to_array().ok().and_then(|array| arrow::util::display::array_value_to_string(&array, 0).ok());
+                let text = value
+                    .to_array()
+                    .ok()
+                    .and_then(|array| arrow::util::display::array_value_to_string(&array, 0).ok());
                 match text.filter(|_| !value.is_null()) {
                     Some(text) if expr.ty.is_numeric() || expr.ty == DataType::Boolean => text,
                     Some(text) => format!("'{text}'"),
@@ -68,7 +71,9 @@ impl Columns {
             Op::Binary(operator) => infix(&operator.to_string()),
             Op::Function(udf) => call(udf.name()),
             Op::FailIf(_) => call("fail_if"),
-            Op::Coalesce | Op::Abs | Op::Sqrt | Op::Average | Op::Unscaled => call(&format!("{:?}", expr.op).to_lowercase()),
+            Op::Coalesce | Op::Abs | Op::Sqrt | Op::Average | Op::Unscaled => {
+                call(&format!("{:?}", expr.op).to_lowercase())
+            }
         }
     }
 
@@ -77,7 +82,8 @@ impl Columns {
     }
 
     fn show_call(&self, call: &Call) -> String {
-        let args = if call.args.is_empty() && call.is_basic() { "*".into() } else { self.show_all(&call.args) };
+        let args =
+            if call.args.is_empty() && call.is_basic() { "*".into() } else { self.show_all(&call.args) };
         format!("{}({}{args})", call.name(), if call.distinct { "DISTINCT " } else { "" })
     }
 
@@ -85,14 +91,19 @@ impl Columns {
         list(keys, ", ", |key| {
             let nulls = if key.nulls_first { " NULLS FIRST" } else { " NULLS LAST" };
             let direction = if key.descending { " DESC" } else { "" };
-            format!("{}{direction}{}", self.show(&key.expr), if key.nulls_first == key.descending { "" } else { nulls })
+            format!(
+                "{}{direction}{}",
+                self.show(&key.expr),
+                if key.nulls_first == key.descending { "" } else { nulls }
+            )
         })
     }
 
     /// One line: the operator's name, and its details.
     pub fn show_operator(&self, operator: &Operator) -> String {
         let names = || list(&operator.defined(), ", ", |id: &Id| self[*id].name.clone());
-        let clause = |word: &str, text: String| if text.is_empty() { text } else { format!(" {word} {text}") };
+        let clause =
+            |word: &str, text: String| if text.is_empty() { text } else { format!(" {word} {text}") };
         let conjunction = |exprs: &[Expr]| match exprs {
             [only] => self.show(only),
             _ => self.show(&Expr { op: Op::And, args: exprs.to_vec(), ty: DataType::Boolean }),
@@ -102,7 +113,9 @@ impl Columns {
             Operator::Values { batch, .. } => format!(" ({} rows)", batch.num_rows()),
             Operator::Shared { subplan, .. } => format!(" subplan {}", subplan + 1),
             Operator::Filter(predicates) => format!(" {}", conjunction(predicates)),
-            Operator::Map(exprs) | Operator::Unnest(exprs) => format!(" {}", list(exprs, ", ", |(_, expr)| self.show(expr))),
+            Operator::Map(exprs) | Operator::Unnest(exprs) => {
+                format!(" {}", list(exprs, ", ", |(_, expr)| self.show(expr)))
+            }
             Operator::Join { conditions, .. } => clause("on", conjunction(conditions)),
             Operator::Aggregate { keys, calls } => {
                 let by = clause("by", list(keys, ", ", |(_, key)| self.show(key)));
@@ -111,10 +124,18 @@ impl Columns {
             }
             Operator::Window { partition, order, calls } => {
                 let calls = list(calls, ", ", |(_, call, _)| self.show_call(call));
-                format!(" {calls}{}{}", clause("partition by", self.show_all(partition)), clause("order by", self.show_order(order)))
+                format!(
+                    " {calls}{}{}",
+                    clause("partition by", self.show_all(partition)),
+                    clause("order by", self.show_order(order))
+                )
             }
             Operator::Sort { keys, limit } => {
-                format!(" {}{}", self.show_order(keys), limit.map(|limit| format!(", first {limit}")).unwrap_or_default())
+                format!(
+                    " {}{}",
+                    self.show_order(keys),
+                    limit.map(|limit| format!(", first {limit}")).unwrap_or_default()
+                )
             }
             Operator::Limit { skip, fetch } => {
                 let fetch = fetch.map_or("all".into(), |fetch| fetch.to_string());

@@ -46,7 +46,11 @@ pub(crate) enum Op {
     Unscaled,
     Cast,
     TryCast,
-    Like { similar: bool, ignore_case: bool, escape: Option<char> },
+    Like {
+        similar: bool,
+        ignore_case: bool,
+        escape: Option<char>,
+    },
     /// An operator or a function that is left to DataFusion.
     Binary(logical_expr::Operator),
     Function(Arc<ScalarUDF>),
@@ -63,7 +67,11 @@ impl Expr {
     }
 
     pub fn null(ty: &DataType) -> Self {
-        Self { op: Op::Literal(ScalarValue::try_new_null(ty).unwrap_or(ScalarValue::Null)), args: Vec::new(), ty: ty.clone() }
+        Self {
+            op: Op::Literal(ScalarValue::try_new_null(ty).unwrap_or(ScalarValue::Null)),
+            args: Vec::new(),
+            ty: ty.clone(),
+        }
     }
 
     pub fn predicate(op: Op, args: Vec<Expr>) -> Self {
@@ -127,6 +135,12 @@ impl Expr {
         self.args.iter().for_each(|arg| arg.visit(visit));
     }
 
+    /// For changes that leave nothing to simplify.
+    pub fn visit_mut(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+        visit(self);
+        self.args.iter_mut().for_each(|arg| arg.visit_mut(visit));
+    }
+
     /// The columns that this reads, each once.
     pub fn columns(&self) -> Vec<Id> {
         let mut ids = Vec::new();
@@ -167,12 +181,18 @@ impl Expr {
         if self.args.is_empty() {
             return replace(self).unwrap_or_else(|| self.clone());
         }
-        Self::new(self.op.clone(), self.args.iter().map(|arg| arg.substitute(replace)).collect(), self.ty.clone())
+        Self::new(
+            self.op.clone(),
+            self.args.iter().map(|arg| arg.substitute(replace)).collect(),
+            self.ty.clone(),
+        )
     }
 
     /// Replaces columns by their `definitions`.
     pub fn inline(&self, definitions: &[(Id, Expr)]) -> Expr {
-        self.substitute(&|leaf| definitions.iter().find(|(id, _)| leaf.as_column() == Some(*id)).map(|(_, expr)| expr.clone()))
+        self.substitute(&|leaf| {
+            definitions.iter().find(|(id, _)| leaf.as_column() == Some(*id)).map(|(_, expr)| expr.clone())
+        })
     }
 
     pub fn rename(&self, rename: &impl Fn(Id) -> Option<Id>) -> Expr {
@@ -185,9 +205,18 @@ impl Expr {
         match &self.op {
             Column(id) => is_null(*id),
             Compare(Comparison::NotDistinct) => false,
-            Not | Compare(_) | In | Arithmetic(_) | Negate | Abs | Sqrt | Average | Unscaled | Cast | TryCast | Like { .. } => {
-                self.args.iter().any(|arg| arg.is_null_when(is_null))
-            }
+            Not
+            | Compare(_)
+            | In
+            | Arithmetic(_)
+            | Negate
+            | Abs
+            | Sqrt
+            | Average
+            | Unscaled
+            | Cast
+            | TryCast
+            | Like { .. } => self.args.iter().any(|arg| arg.is_null_when(is_null)),
             _ => false,
         }
     }

@@ -1,6 +1,6 @@
 //! Basalt's own plans, which the rewrites work on and both devices run.
 //!
-//! **Invariants:** every column of a query has one [`Id`], which no operator renames, so a rewrite moves
+//! **Invariants:** every column of a plan has one [`Id`], which no operator renames, so a rewrite moves
 //! an expression without rebinding it. Every expression carries its type, and its operands have been cast
 //! to what it takes. Types are canonical, except around the call of a DataFusion function.
 
@@ -68,7 +68,7 @@ impl std::ops::Index<Id> for Columns {
 
 pub(crate) struct Query {
     pub root: Node,
-    /// Plans that run at most once, for [`Op::Subquery`] and [`Operator::Shared`]. Each uses only earlier ones.
+    /// Plans that run at most once, for [`Op::Subquery`] and [`Operator::Shared`]. Some may be unused.
     pub subplans: Vec<Node>,
     pub columns: Columns,
     /// The result's columns, which may repeat.
@@ -87,27 +87,62 @@ pub(crate) struct Node {
 
 #[derive(Clone)]
 pub(crate) enum Operator {
-    Scan { table: Arc<Table>, columns: Vec<(Id, usize)> },
+    Scan {
+        table: Arc<Table>,
+        columns: Vec<(Id, usize)>,
+    },
     /// Literal rows.
-    Values { batch: RecordBatch, columns: Vec<(Id, usize)> },
+    Values {
+        batch: RecordBatch,
+        columns: Vec<(Id, usize)>,
+    },
     /// A table function, such as `generate_series`.
-    Generate { source: Arc<dyn TableSource>, columns: Vec<(Id, usize)> },
+    Generate {
+        source: Arc<dyn TableSource>,
+        columns: Vec<(Id, usize)>,
+    },
     /// A subplan's rows, with its columns under new ids.
-    Shared { subplan: usize, columns: Vec<(Id, Id)> },
+    Shared {
+        subplan: usize,
+        columns: Vec<(Id, Id)>,
+    },
     Filter(Vec<Expr>),
     /// Adds columns, computed from the input's.
     Map(Vec<(Id, Expr)>),
-    Join { kind: JoinKind, conditions: Vec<Expr> },
-    Aggregate { keys: Vec<(Id, Expr)>, calls: Vec<(Id, Call)> },
+    Join {
+        kind: JoinKind,
+        conditions: Vec<Expr>,
+    },
+    Aggregate {
+        keys: Vec<(Id, Expr)>,
+        calls: Vec<(Id, Call)>,
+    },
     /// Adds columns.
-    Window { partition: Vec<Expr>, order: Vec<SortKey>, calls: Vec<(Id, Call, WindowFrame)> },
-    Sort { keys: Vec<SortKey>, limit: Option<usize> },
-    Limit { skip: usize, fetch: Option<usize> },
+    Window {
+        partition: Vec<Expr>,
+        order: Vec<SortKey>,
+        calls: Vec<(Id, Call, WindowFrame)>,
+    },
+    Sort {
+        keys: Vec<SortKey>,
+        limit: Option<usize>,
+    },
+    Limit {
+        skip: usize,
+        fetch: Option<usize>,
+    },
     /// UNION ALL. Each column has a source in each input.
     Union(Vec<(Id, Vec<Id>)>),
     /// A union whose second input runs on its own last rows, its [`Operator::WorkTable`], until it gives none.
-    Recursive { name: String, columns: Vec<(Id, Vec<Id>)>, distinct: bool },
-    WorkTable { name: String, columns: Vec<(Id, usize)> },
+    Recursive {
+        name: String,
+        columns: Vec<(Id, Vec<Id>)>,
+        distinct: bool,
+    },
+    WorkTable {
+        name: String,
+        columns: Vec<(Id, usize)>,
+    },
     /// Adds a column for each list, and repeats the row for each element.
     Unnest(Vec<(Id, Expr)>),
 }
@@ -149,8 +184,15 @@ pub(crate) enum Function {
     Min,
     Max,
     /// After its own arguments come one for each of `order` (descending, NULLs first), and a filter.
-    Aggregate { udf: Arc<AggregateUDF>, order: Vec<(bool, bool)>, nulls: Option<NullTreatment> },
-    Window { udf: Arc<WindowUDF>, nulls: Option<NullTreatment> },
+    Aggregate {
+        udf: Arc<AggregateUDF>,
+        order: Vec<(bool, bool)>,
+        nulls: Option<NullTreatment>,
+    },
+    Window {
+        udf: Arc<WindowUDF>,
+        nulls: Option<NullTreatment>,
+    },
 }
 
 impl Call {
@@ -242,7 +284,8 @@ impl Operator {
 
 impl Node {
     pub fn new(operator: Operator, inputs: Vec<Node>) -> Self {
-        let passed = inputs.iter().take(operator.transparent_inputs()).flat_map(|input| input.output.iter().copied());
+        let passed =
+            inputs.iter().take(operator.transparent_inputs()).flat_map(|input| input.output.iter().copied());
         let output = passed.chain(operator.defined()).collect();
         Self { operator, inputs, output, rows: 0.0 }
     }
@@ -276,11 +319,6 @@ impl Node {
         std::mem::replace(self, Self::new(Operator::Union(Vec::new()), Vec::new()))
     }
 
-    /// Whether this is what [`Self::take`] leaves behind, as pruning does in place of an unused subplan.
-    pub fn is_vacant(&self) -> bool {
-        matches!(self.operator, Operator::Union(_)) && self.inputs.is_empty()
-    }
-
     pub fn provides(&self, expr: &Expr) -> bool {
         !expr.any(&|expr| expr.as_column().is_some_and(|id| !self.output.contains(&id)))
     }
@@ -296,10 +334,15 @@ impl Node {
         let (mut keys, mut residual) = (Vec::new(), Vec::new());
         for condition in conditions {
             let nulls_equal = condition.op == Op::Compare(Comparison::NotDistinct);
-            let is_equality = (nulls_equal || condition.op == Op::Compare(Comparison::Equal)) && !condition.is_volatile();
+            let is_equality =
+                (nulls_equal || condition.op == Op::Compare(Comparison::Equal)) && !condition.is_volatile();
             match &condition.args[..] {
-                [a, b] if is_equality && of(a, 0) && of(b, 1) => keys.push(JoinKey { sides: [a, b], nulls_equal }),
-                [a, b] if is_equality && of(b, 0) && of(a, 1) => keys.push(JoinKey { sides: [b, a], nulls_equal }),
+                [a, b] if is_equality && of(a, 0) && of(b, 1) => {
+                    keys.push(JoinKey { sides: [a, b], nulls_equal })
+                }
+                [a, b] if is_equality && of(b, 0) && of(a, 1) => {
+                    keys.push(JoinKey { sides: [b, a], nulls_equal })
+                }
                 _ => residual.push(condition),
             }
         }
@@ -308,8 +351,45 @@ impl Node {
 }
 
 impl Query {
-    /// The subplans, and then the root.
+    /// The subplans in use, each after those that it uses.
+    pub fn subplan_order(&self) -> Vec<usize> {
+        fn add_used(query: &Query, plan: &Node, order: &mut Vec<usize>) {
+            let mut used = Vec::new();
+            plan.visit(&mut |node| {
+                used.extend(if let Operator::Shared { subplan, .. } = node.operator {
+                    Some(subplan)
+                } else {
+                    None
+                });
+                for expr in node.operator.expressions() {
+                    expr.visit(&mut |expr| {
+                        used.extend(if let Op::Subquery(subplan, _) = expr.op { Some(subplan) } else { None })
+                    });
+                }
+            });
+            for index in used {
+                if !order.contains(&index) {
+                    add_used(query, &query.subplans[index], order);
+                    order.push(index);
+                }
+            }
+        }
+        let mut order = Vec::new();
+        if !self.subplans.is_empty() {
+            add_used(self, &self.root, &mut order);
+        }
+        order
+    }
+
+    /// The root, and then the subplans in use.
     pub fn plans(&self) -> impl Iterator<Item = &Node> {
-        self.subplans.iter().chain([&self.root])
+        [&self.root].into_iter().chain(self.subplan_order().into_iter().map(|index| &self.subplans[index]))
+    }
+
+    /// Every operator, each before its inputs.
+    pub fn nodes(&self) -> Vec<&Node> {
+        let mut nodes = Vec::new();
+        self.plans().for_each(|plan| plan.visit(&mut |node| nodes.push(node)));
+        nodes
     }
 }

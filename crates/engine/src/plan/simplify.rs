@@ -21,7 +21,11 @@ impl Expr {
             }
             Op::Coalesce => {
                 args.retain(|arg| !arg.is_null_literal());
-                args.truncate(args.iter().position(|arg| arg.as_literal().is_some()).map_or(args.len(), |first| first + 1));
+                args.truncate(
+                    args.iter()
+                        .position(|arg| arg.as_literal().is_some())
+                        .map_or(args.len(), |first| first + 1),
+                );
                 if args.len() <= 1 {
                     return args.pop().unwrap_or_else(|| Expr::null(&ty));
                 }
@@ -65,12 +69,16 @@ fn factored(branches: Vec<Expr>) -> Expr {
     fn terms(branch: &Expr) -> &[Expr] {
         if branch.op == Op::And { &branch.args } else { std::slice::from_ref(branch) }
     }
-    let in_all = |term: &&Expr| branches[1..].iter().all(|branch| terms(branch).contains(term)) && !term.is_volatile();
-    let mut common: Vec<Expr> = terms(&branches[0]).iter().take(MAX_COMPARED_TERMS).filter(in_all).cloned().collect();
+    let in_all =
+        |term: &&Expr| branches[1..].iter().all(|branch| terms(branch).contains(term)) && !term.is_volatile();
+    let mut common: Vec<Expr> =
+        terms(&branches[0]).iter().take(MAX_COMPARED_TERMS).filter(in_all).cloned().collect();
     if common.is_empty() {
         return Expr { op: Op::Or, args: branches, ty: DataType::Boolean };
     }
-    let rest = |branch: Expr| Expr::all(branch.conjuncts().into_iter().filter(|term| !common.contains(term)).collect());
+    let rest = |branch: Expr| {
+        Expr::all(branch.conjuncts().into_iter().filter(|term| !common.contains(term)).collect())
+    };
     let rest = connective(Op::Or, branches.into_iter().map(rest).collect());
     common.push(rest);
     Expr::all(common)

@@ -50,7 +50,11 @@ impl<'a> Estimator<'a> {
             let (narrow, wide) = if a.stored_distinct <= b.stored_distinct { (a, b) } else { (b, a) };
             // Few values of a wide domain may all be among the narrow one's, as one year is among the
             // sales' dates. Many are more likely spread over their own, as every November is.
-            if wide.distinct <= narrow.stored_distinct { narrow.stored_distinct } else { wide.stored_distinct }
+            if wide.distinct <= narrow.stored_distinct {
+                narrow.stored_distinct
+            } else {
+                wide.stored_distinct
+            }
         };
         // Together the columns have no more values than their tables have rows.
         let most = keys.iter().map(|(a, b)| a.stored_rows.max(b.stored_rows)).fold(1.0, f64::max);
@@ -75,10 +79,19 @@ impl<'a> Estimator<'a> {
 
     /// For an inequality between a stored exact column and a literal, the column and the share that passes.
     fn bound(&self, predicate: &Expr) -> Result<Option<(Id, f64)>> {
-        let (Op::Compare(comparison), [column, limit]) = (&predicate.op, &predicate.args[..]) else { return Ok(None) };
-        let (Some(id), Some(limit)) = (column.as_column(), limit.as_literal().and_then(exact_value)) else { return Ok(None) };
-        let Some((min, max)) = self.stored(id)?.and_then(|column| column.domain().range()) else { return Ok(None) };
-        let below = |inclusive: f64| ((limit.saturating_sub(min) as f64 + inclusive) / (max.saturating_sub(min) as f64 + 1.0)).clamp(0.0, 1.0);
+        let (Op::Compare(comparison), [column, limit]) = (&predicate.op, &predicate.args[..]) else {
+            return Ok(None);
+        };
+        let (Some(id), Some(limit)) = (column.as_column(), limit.as_literal().and_then(exact_value)) else {
+            return Ok(None);
+        };
+        let Some((min, max)) = self.stored(id)?.and_then(|column| column.domain().range()) else {
+            return Ok(None);
+        };
+        let below = |inclusive: f64| {
+            ((limit.saturating_sub(min) as f64 + inclusive) / (max.saturating_sub(min) as f64 + 1.0))
+                .clamp(0.0, 1.0)
+        };
         Ok(match comparison {
             Comparison::Less => Some((id, below(0.0))),
             Comparison::LessOrEqual => Some((id, below(1.0))),
@@ -89,7 +102,9 @@ impl<'a> Estimator<'a> {
     }
 
     fn single_share(&self, predicate: &Expr, rows: f64) -> Result<f64> {
-        let one_value = || Ok::<_, crate::Error>(1.0 / self.spread(&predicate.args[0], rows)?.distinct.min(rows.max(10.0)));
+        let one_value = || {
+            Ok::<_, crate::Error>(1.0 / self.spread(&predicate.args[0], rows)?.distinct.min(rows.max(10.0)))
+        };
         let share = |predicate: &Expr| self.share(std::slice::from_ref(predicate), rows);
         Ok(match &predicate.op {
             Op::And => self.share(&predicate.args, rows)?,
@@ -114,11 +129,18 @@ impl<'a> Estimator<'a> {
             Operator::Filter(predicates) => input * self.share(predicates, input)?,
             Operator::Join { kind, conditions } => self.join_rows(&node, *kind, conditions)?,
             Operator::Aggregate { keys, .. } => {
-                let groups = keys.iter().map(|key| Ok(self.spread(&key.1, input)?.distinct)).product::<Result<f64>>()?;
+                let groups = keys
+                    .iter()
+                    .map(|key| Ok(self.spread(&key.1, input)?.distinct))
+                    .product::<Result<f64>>()?;
                 groups.min(input)
             }
-            Operator::Sort { limit: fetch, .. } | Operator::Limit { fetch, .. } => fetch.map_or(input, |fetch| input.min(fetch as f64)),
-            Operator::Union(_) | Operator::Recursive { .. } => node.inputs.iter().map(|input| input.rows).sum(),
+            Operator::Sort { limit: fetch, .. } | Operator::Limit { fetch, .. } => {
+                fetch.map_or(input, |fetch| input.min(fetch as f64))
+            }
+            Operator::Union(_) | Operator::Recursive { .. } => {
+                node.inputs.iter().map(|input| input.rows).sum()
+            }
             Operator::Map(_) | Operator::Window { .. } | Operator::Unnest(_) => input,
         }
         .clamp(1.0, f64::MAX);
@@ -128,8 +150,12 @@ impl<'a> Estimator<'a> {
     fn join_rows(&self, node: &Node, kind: JoinKind, conditions: &[Expr]) -> Result<f64> {
         let (left, right) = (node.inputs[0].rows, node.inputs[1].rows);
         let (keys, residual) = node.join_keys(conditions);
-        let spreads = keys.iter().map(|key| Ok((self.spread(key.sides[0], left)?, self.spread(key.sides[1], right)?)));
-        let pairs = left * right * Self::match_share(&spreads.collect::<Result<Vec<_>>>()?) * UNKNOWN_SHARE.powi(residual.len() as i32);
+        let spreads =
+            keys.iter().map(|key| Ok((self.spread(key.sides[0], left)?, self.spread(key.sides[1], right)?)));
+        let pairs = left
+            * right
+            * Self::match_share(&spreads.collect::<Result<Vec<_>>>()?)
+            * UNKNOWN_SHARE.powi(residual.len() as i32);
         Ok(match kind {
             JoinKind::Inner => pairs,
             JoinKind::Left => pairs.max(left),

@@ -15,7 +15,10 @@ use crate::{
 
 /// Collects the relations and the conditions of a tree of inner joins.
 pub(super) fn flatten(mut node: Node, relations: &mut Vec<Node>, conditions: &mut Vec<Expr>) {
-    let over_join = node.inputs.first().is_some_and(|input| matches!(input.operator, Operator::Join { kind: JoinKind::Inner, .. }));
+    let over_join = node
+        .inputs
+        .first()
+        .is_some_and(|input| matches!(input.operator, Operator::Join { kind: JoinKind::Inner, .. }));
     match &mut node.operator {
         Operator::Join { kind: JoinKind::Inner, conditions: own } => conditions.append(own),
         Operator::Filter(own) if over_join && !own.iter().any(Expr::is_volatile) => conditions.append(own),
@@ -38,12 +41,17 @@ pub(super) fn order_joins(node: Node, estimator: &Estimator) -> Result<Node> {
         let (mut relations, mut conditions) = (Vec::new(), Vec::new());
         flatten(node, &mut relations, &mut conditions);
         let largest = |relations: &[Node]| relations.iter().map(|relation| relation.rows).fold(0.0, f64::max);
-        let mut relations = relations.into_iter().map(|relation| order_joins(relation, estimator)).collect::<Result<Vec<_>>>()?;
+        let mut relations = relations
+            .into_iter()
+            .map(|relation| order_joins(relation, estimator))
+            .collect::<Result<Vec<_>>>()?;
         let most = largest(&relations);
         for relation in &mut relations {
             // The largest relation is better off meeting its other joins first, unless the filter is small.
             let belongs = |(semi, right): &mut (Operator, Node)| {
-                let local = |expr: &&Expr| expr.columns().iter().all(|id| relation.output.contains(id) || right.output.contains(id));
+                let local = |expr: &&Expr| {
+                    expr.columns().iter().all(|id| relation.output.contains(id) || right.output.contains(id))
+                };
                 semi.expressions().iter().all(local) && (relation.rows < most || right.rows * 100.0 < most)
             };
             for (semi, right) in semis.extract_if(.., belongs).collect::<Vec<_>>() {
@@ -77,12 +85,17 @@ struct Part {
 
 impl Graph {
     fn new(relations: Vec<Node>, conditions: Vec<Expr>, estimator: &Estimator) -> Result<Self> {
-        let is_local = |expr: &Expr| !expr.is_constant() && relations.iter().any(|relation| relation.provides(expr));
-        let is_key = |condition: &Expr| equated(condition).is_some() || condition.op == Op::Compare(Comparison::Equal) && condition.args.iter().all(is_local);
+        let is_local =
+            |expr: &Expr| !expr.is_constant() && relations.iter().any(|relation| relation.provides(expr));
+        let is_key = |condition: &Expr| {
+            equated(condition).is_some()
+                || condition.op == Op::Compare(Comparison::Equal) && condition.args.iter().all(is_local)
+        };
         let (keys, others): (Vec<Expr>, Vec<Expr>) = conditions.into_iter().partition(is_key);
         let mut sets: Vec<Vec<Expr>> = Vec::new();
         for key in keys {
-            let mut merged: Vec<Expr> = sets.extract_if(.., |set| key.args.iter().any(|arg| set.contains(arg))).flatten().collect();
+            let mut merged: Vec<Expr> =
+                sets.extract_if(.., |set| key.args.iter().any(|arg| set.contains(arg))).flatten().collect();
             merged.extend(key.args.into_iter().filter(|arg| !merged.contains(arg)).collect::<Vec<_>>());
             sets.push(merged);
         }
@@ -95,7 +108,11 @@ impl Graph {
                 filters.extend(own.map(|other| first.clone().compare(Comparison::Equal, other.clone())));
                 keys.push((number, first.clone(), estimator.spread(first, node.rows)?));
             }
-            let node = if filters.is_empty() { node } else { estimator.estimated(node.then(Operator::Filter(filters)))? };
+            let node = if filters.is_empty() {
+                node
+            } else {
+                estimator.estimated(node.then(Operator::Filter(filters)))?
+            };
             parts.push(Part { node, keys });
         }
         Ok(Self { parts, others })
@@ -105,7 +122,9 @@ impl Graph {
         while self.parts.len() > 1 {
             let pairs = (0..self.parts.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
             let scored = pairs.map(|(a, b)| (self.cost(&self.parts[a], &self.parts[b]), a, b));
-            let ((_, rows), a, b) = scored.min_by(|x, y| x.0.0.cmp(&y.0.0).then(x.0.1.total_cmp(&y.0.1))).expect("there are two parts");
+            let ((_, rows), a, b) = scored
+                .min_by(|x, y| x.0.0.cmp(&y.0.0).then(x.0.1.total_cmp(&y.0.1)))
+                .expect("there are two parts");
             let (b, a) = (self.parts.remove(b), self.parts.remove(a));
             let joined = self.join(a, b, rows, estimator)?;
             self.parts.push(joined);
@@ -119,7 +138,9 @@ impl Graph {
         let rows = a.node.rows * b.node.rows * Estimator::match_share(&keys);
         let is_null_safe_key = |condition: &Expr| {
             condition.op == Op::Compare(Comparison::NotDistinct)
-                && [(a, b), (b, a)].iter().any(|(x, y)| x.node.provides(&condition.args[0]) && y.node.provides(&condition.args[1]))
+                && [(a, b), (b, a)]
+                    .iter()
+                    .any(|(x, y)| x.node.provides(&condition.args[0]) && y.node.provides(&condition.args[1]))
         };
         if keys.is_empty() && self.others.iter().any(is_null_safe_key) {
             return (false, a.node.rows.max(b.node.rows));
@@ -129,7 +150,10 @@ impl Graph {
 
     fn join(&mut self, a: Part, b: Part, rows: f64, estimator: &Estimator) -> Result<Part> {
         let (large, small) = if a.node.rows >= b.node.rows { (a, b) } else { (b, a) };
-        let equalities: Vec<Expr> = large.shared_keys(&small).map(|(a, b)| a.1.clone().compare(Comparison::Equal, b.1.clone())).collect();
+        let equalities: Vec<Expr> = large
+            .shared_keys(&small)
+            .map(|(a, b)| a.1.clone().compare(Comparison::Equal, b.1.clone()))
+            .collect();
         // A key that both have goes on as the larger side's, so the smaller may end up contributing no column.
         let mut keys = large.keys;
         for key in small.keys {
@@ -152,7 +176,10 @@ impl Graph {
 }
 
 impl Part {
-    fn shared_keys<'a>(&'a self, other: &'a Part) -> impl Iterator<Item = (&'a (usize, Expr, Spread), &'a (usize, Expr, Spread))> {
+    fn shared_keys<'a>(
+        &'a self,
+        other: &'a Part,
+    ) -> impl Iterator<Item = (&'a (usize, Expr, Spread), &'a (usize, Expr, Spread))> {
         self.keys.iter().filter_map(|key| Some((key, other.keys.iter().find(|known| known.0 == key.0)?)))
     }
 }

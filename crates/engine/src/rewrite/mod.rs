@@ -5,6 +5,7 @@ mod join_order;
 mod limits;
 mod prune;
 mod pushdown;
+mod share;
 
 use self::estimate::Estimator;
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
 
 pub(crate) fn optimise(query: &mut Query) -> Result<()> {
     each_plan(query, |node, query| Ok(pushdown::push_filters(node, &query.columns)))?;
+    share::share_subplans(query);
     prune::prune(query);
     each_plan(query, |node, _| Ok(limits::push_limits(node)))?;
     each_plan(query, |node, query| join_order::order_joins(node, &Estimator::new(query)))?;
@@ -23,10 +25,8 @@ pub(crate) fn optimise(query: &mut Query) -> Result<()> {
 
 /// Rewrites the subplans in order and then the root, so that a plan's subplans are done before it.
 fn each_plan(query: &mut Query, mut rewrite: impl FnMut(Node, &mut Query) -> Result<Node>) -> Result<()> {
-    for index in 0..query.subplans.len() {
-        if !query.subplans[index].is_vacant() {
-            query.subplans[index] = rewrite(query.subplans[index].take(), query)?;
-        }
+    for index in query.subplan_order() {
+        query.subplans[index] = rewrite(query.subplans[index].take(), query)?;
     }
     query.root = rewrite(query.root.take(), query)?;
     Ok(())

@@ -1,4 +1,4 @@
-//! Removes the columns, the computations and the subplans that nothing uses, and narrows each node's
+//! Removes the columns and the computations that nothing uses, and narrows each node's
 //! output to what is read above it.
 
 use hashbrown::HashSet;
@@ -6,13 +6,12 @@ use hashbrown::HashSet;
 use crate::plan::{Expr, Id, JoinKind, Node, Op, Operator, Query};
 
 pub(super) fn prune(query: &mut Query) {
-    // A subplan's readers all come after it.
+    let order = query.subplan_order();
     let mut pruner = Pruner { from_subplans: vec![None; query.subplans.len()] };
     query.root = pruner.prune(query.root.take(), query.result.iter().map(|column| column.1).collect());
-    for (index, subplan) in query.subplans.iter_mut().enumerate().rev() {
-        let node = subplan.take();
+    for index in order.into_iter().rev() {
         if let Some(wanted) = pruner.from_subplans[index].take() {
-            *subplan = pruner.prune(node, wanted);
+            query.subplans[index] = pruner.prune(query.subplans[index].take(), wanted);
         }
     }
 }
@@ -45,7 +44,10 @@ impl Pruner {
             Operator::Union(columns) => retain(columns, &wanted),
             _ => {}
         }
-        let only_adds = matches!(operator, Operator::Map(_) | Operator::Window { .. } | Operator::Join { kind: JoinKind::Mark(_), .. });
+        let only_adds = matches!(
+            operator,
+            Operator::Map(_) | Operator::Window { .. } | Operator::Join { kind: JoinKind::Mark(_), .. }
+        );
         let is_idle = only_adds && !operator.defined().iter().any(|id| wanted.contains(id));
         if is_idle {
             return self.prune(inputs.remove(0), wanted);

@@ -25,22 +25,34 @@ fn take_provided(predicates: &mut Vec<Expr>, node: &Node) -> Vec<Expr> {
 /// `(a1 AND b1) OR (a2 AND b2)` follows `a1 OR a2`.
 fn implied(predicate: &Expr, node: &Node) -> Option<Expr> {
     match predicate.op {
-        _ if node.provides(predicate) => (!predicate.may_fail() && !predicate.is_constant()).then(|| predicate.clone()),
-        Op::And => Some(Expr::all(predicate.args.iter().filter_map(|arg| implied(arg, node)).collect())).filter(|all| !all.is(true)),
-        Op::Or => Some(Expr::predicate(Op::Or, predicate.args.iter().map(|arg| implied(arg, node)).collect::<Option<_>>()?)),
+        _ if node.provides(predicate) => {
+            (!predicate.may_fail() && !predicate.is_constant()).then(|| predicate.clone())
+        }
+        Op::And => Some(Expr::all(predicate.args.iter().filter_map(|arg| implied(arg, node)).collect()))
+            .filter(|all| !all.is(true)),
+        Op::Or => Some(Expr::predicate(
+            Op::Or,
+            predicate.args.iter().map(|arg| implied(arg, node)).collect::<Option<_>>()?,
+        )),
         _ => None,
     }
 }
 
 /// The two columns of `a = b`.
 pub(super) fn equated(predicate: &Expr) -> Option<(Id, Id)> {
-    (predicate.op == Op::Compare(Comparison::Equal)).then(|| Some((predicate.args[0].as_column()?, predicate.args[1].as_column()?)))?
+    (predicate.op == Op::Compare(Comparison::Equal))
+        .then(|| Some((predicate.args[0].as_column()?, predicate.args[1].as_column()?)))?
 }
 
 /// The tests against constants among `known`, said again of every column that `equalities` make equal.
 fn transferred(known: &[Expr], equalities: &[Expr]) -> Vec<Expr> {
-    let is_simple = |test: &&Expr| matches!(test.op, Op::Compare(_) | Op::In) && test.args[0].as_column().is_some() && test.args[1..].iter().all(Expr::is_constant);
-    let pairs: Vec<(Id, Id)> = equalities.iter().filter_map(equated).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
+    let is_simple = |test: &&Expr| {
+        matches!(test.op, Op::Compare(_) | Op::In)
+            && test.args[0].as_column().is_some()
+            && test.args[1..].iter().all(Expr::is_constant)
+    };
+    let pairs: Vec<(Id, Id)> =
+        equalities.iter().filter_map(equated).flat_map(|(a, b)| [(a, b), (b, a)]).collect();
     let mut tests: Vec<Expr> = known.iter().filter(is_simple).cloned().collect();
     let (given, mut next) = (tests.len(), 0);
     while let Some(test) = tests.get(next).cloned() {
@@ -81,22 +93,30 @@ impl Pushdown<'_> {
             }
             Operator::Union(columns) => return self.union(std::mem::take(columns), inputs, predicates),
             Operator::Map(exprs) => {
-                let cheap: Vec<(Id, Expr)> = exprs.iter().filter(|(_, expr)| is_cheap(expr)).cloned().collect();
-                predicates = predicates.iter().flat_map(|predicate| predicate.inline(&cheap).conjuncts()).collect();
+                let cheap: Vec<(Id, Expr)> =
+                    exprs.iter().filter(|(_, expr)| is_cheap(expr)).cloned().collect();
+                predicates =
+                    predicates.iter().flat_map(|predicate| predicate.inline(&cheap).conjuncts()).collect();
                 take_provided(&mut predicates, &inputs[0])
             }
             Operator::Aggregate { keys, .. } if !keys.is_empty() => {
                 let is_key = |id: &Id| keys.iter().any(|key| key.0 == *id && !key.1.is_volatile());
-                movable(&|predicate| predicate.columns().iter().all(is_key)).iter().map(|predicate| predicate.inline(keys)).collect()
+                movable(&|predicate| predicate.columns().iter().all(is_key))
+                    .iter()
+                    .map(|predicate| predicate.inline(keys))
+                    .collect()
             }
-            Operator::Window { partition, .. } => {
-                movable(&|predicate| predicate.columns().iter().all(|&id| partition.iter().any(|key| key.as_column() == Some(id))))
+            Operator::Window { partition, .. } => movable(&|predicate| {
+                predicate.columns().iter().all(|&id| partition.iter().any(|key| key.as_column() == Some(id)))
+            }),
+            Operator::Sort { limit: None, .. } | Operator::Unnest(_) => {
+                take_provided(&mut predicates, &inputs[0])
             }
-            Operator::Sort { limit: None, .. } | Operator::Unnest(_) => take_provided(&mut predicates, &inputs[0]),
             _ => Vec::new(),
         };
         let mut below = Some(below);
-        let inputs: Vec<Node> = inputs.into_iter().map(|input| self.push(input, below.take().unwrap_or_default())).collect();
+        let inputs: Vec<Node> =
+            inputs.into_iter().map(|input| self.push(input, below.take().unwrap_or_default())).collect();
         let always_has_a_row = matches!(&operator, Operator::Aggregate { keys, .. } if keys.is_empty());
         if inputs.first().is_some_and(is_empty) && !always_has_a_row {
             return Node::blank(0, &output, self.columns);
@@ -111,7 +131,8 @@ impl Pushdown<'_> {
         let volatile: Vec<Expr> = predicates.extract_if(.., |predicate| predicate.is_volatile()).collect();
         predicates.extend(transferred(&predicates, &predicates));
         // A relation that is an outer join learns here whether its missing rows can pass.
-        let mut hints: Vec<Vec<Expr>> = relations.iter().map(|relation| self.null_rejections(relation, &predicates)).collect();
+        let mut hints: Vec<Vec<Expr>> =
+            relations.iter().map(|relation| self.null_rejections(relation, &predicates)).collect();
         for (relation, own) in relations.iter().zip(&mut hints) {
             own.extend(take_provided(&mut predicates, relation));
         }
@@ -134,16 +155,36 @@ impl Pushdown<'_> {
     fn null_rejections(&self, relation: &Node, predicates: &[Expr]) -> Vec<Expr> {
         let Operator::Join { kind: JoinKind::Left, .. } = relation.operator else { return Vec::new() };
         let optional = |id: &Id| relation.inputs[1].output.contains(id);
-        let keys = predicates.iter().filter(|predicate| !relation.provides(predicate)).filter_map(equated).flat_map(|(a, b)| [a, b]);
+        let keys = predicates
+            .iter()
+            .filter(|predicate| !relation.provides(predicate))
+            .filter_map(equated)
+            .flat_map(|(a, b)| [a, b]);
         keys.filter(optional).map(|id| self.columns.expr(id).null_test().negated()).collect()
     }
 
-    fn other_join(&self, kind: JoinKind, left: Node, right: Node, mut conditions: Vec<Expr>, mut predicates: Vec<Expr>, output: &[Id]) -> Node {
-        let rejects = |side: &Node| predicates.iter().any(|predicate| predicate.rejects_nulls(&|id| side.output.contains(&id)));
+    fn other_join(
+        &self,
+        kind: JoinKind,
+        left: Node,
+        right: Node,
+        mut conditions: Vec<Expr>,
+        mut predicates: Vec<Expr>,
+        output: &[Id],
+    ) -> Node {
+        let rejects = |side: &Node| {
+            predicates.iter().any(|predicate| predicate.rejects_nulls(&|id| side.output.contains(&id)))
+        };
         match kind {
-            JoinKind::Left if rejects(&right) => return self.push(left.join(JoinKind::Inner, right, conditions), predicates),
-            JoinKind::Full if rejects(&left) => return self.other_join(JoinKind::Left, left, right, conditions, predicates, output),
-            JoinKind::Full if rejects(&right) => return self.other_join(JoinKind::Left, right, left, conditions, predicates, output),
+            JoinKind::Left if rejects(&right) => {
+                return self.push(left.join(JoinKind::Inner, right, conditions), predicates);
+            }
+            JoinKind::Full if rejects(&left) => {
+                return self.other_join(JoinKind::Left, left, right, conditions, predicates, output);
+            }
+            JoinKind::Full if rejects(&right) => {
+                return self.other_join(JoinKind::Left, right, left, conditions, predicates, output);
+            }
             JoinKind::Full => {
                 let (left, right) = (self.push(left, Vec::new()), self.push(right, Vec::new()));
                 return left.join(kind, right, conditions).then(Operator::Filter(predicates));
@@ -152,12 +193,19 @@ impl Pushdown<'_> {
         }
         // A column that no match can have NULL in is NULL only where there was no match.
         let finds_unmatched = |predicate: &Expr| {
-            let tested = predicate.args.first().and_then(Expr::as_column).filter(|id| predicate.op == Op::IsNull && right.output.contains(id));
-            tested.is_some_and(|tested| conditions.iter().any(|condition| condition.rejects_nulls(&|id| id == tested)))
+            let tested = predicate
+                .args
+                .first()
+                .and_then(Expr::as_column)
+                .filter(|id| predicate.op == Op::IsNull && right.output.contains(id));
+            tested.is_some_and(|tested| {
+                conditions.iter().any(|condition| condition.rejects_nulls(&|id| id == tested))
+            })
         };
         if kind == JoinKind::Left && predicates.iter().any(finds_unmatched) {
             let nulls = right.output.iter().map(|&id| (id, Expr::null(&self.columns[id].ty))).collect();
-            return self.push(left.join(JoinKind::Anti, right, conditions).then(Operator::Map(nulls)), predicates);
+            return self
+                .push(left.join(JoinKind::Anti, right, conditions).then(Operator::Map(nulls)), predicates);
         }
 
         let mut for_left = take_provided(&mut predicates, &left);
@@ -180,7 +228,8 @@ impl Pushdown<'_> {
         let mut kept = Vec::new();
         for input in inputs {
             let source = |id| columns.iter().find(|column| column.0 == id).map(|column| column.1[kept.len()]);
-            let input = self.push(input, predicates.iter().map(|predicate| predicate.rename(&source)).collect());
+            let input =
+                self.push(input, predicates.iter().map(|predicate| predicate.rename(&source)).collect());
             if is_empty(&input) {
                 columns.iter_mut().for_each(|column| _ = column.1.remove(kept.len()));
             } else {
@@ -189,7 +238,9 @@ impl Pushdown<'_> {
         }
         let node = match kept.len() {
             0 => Node::blank(0, &columns.iter().map(|column| column.0).collect::<Vec<_>>(), self.columns),
-            1 => kept.remove(0).then(Operator::Map(columns.iter().map(|(id, from)| (*id, self.columns.expr(from[0]))).collect())),
+            1 => kept.remove(0).then(Operator::Map(
+                columns.iter().map(|(id, from)| (*id, self.columns.expr(from[0]))).collect(),
+            )),
             _ => Node::new(Operator::Union(columns), kept),
         };
         node.then(Operator::Filter(volatile))

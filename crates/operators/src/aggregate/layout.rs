@@ -1,10 +1,13 @@
 //! The words of a group's entry, and how each result follows from them.
 
 use arrow::datatypes::DataType;
-use basalt_column::{Domain, Encoding};
+use basalt_column::Domain;
 use basalt_device::abi::{self, Col, GroupResult, State};
 
-use crate::{Aggregate, DeviceColumn, Error, Result, gpu::words, type_range};
+use crate::{
+    Aggregate, DeviceColumn, Result,
+    gpu::{base_words, words},
+};
 
 /// Word 0 is the row count until [`Layout::make_room_for_key`] moves everything up.
 pub(super) struct Layout {
@@ -56,72 +59,33 @@ impl Layout {
     }
 
     fn add(&mut self, aggregate: &Aggregate) -> Result<(Domain, GroupResult)> {
-        let counts = Domain::of_range(DataType::Int64, 0, self.rows as i128, false);
-        Ok(match aggregate {
-            Aggregate::CountRows => {
-                (counts, GroupResult { kind: abi::RESULT_COUNT, ..GroupResult::default() })
-            }
-            Aggregate::Count(column) => (counts, self.state(column, abi::STATE_NONE, 0, abi::RESULT_COUNT)),
-            Aggregate::Sum(column, _) if column.is_float() => {
-                let kind = if *column.data_type() == DataType::Float32 {
-                    abi::STATE_SUM_FLOAT
-                } else {
-                    abi::STATE_SUM_DOUBLE
-                };
-                (
-                    Domain::of_floats(DataType::Float64, true),
-                    self.state(column, kind, 1, abi::RESULT_SUM_DOUBLE),
-                )
-            }
-            Aggregate::Sum(column, data_type) => self.exact_sum(column, data_type)?,
-            Aggregate::Min(column) => {
-                self.extreme(column, [abi::STATE_MIN, abi::STATE_MIN_WIDE], abi::RESULT_MIN)?
-            }
-            Aggregate::Max(column) => {
-                self.extreme(column, [abi::STATE_MAX, abi::STATE_MAX_WIDE], abi::RESULT_MAX)?
-            }
-        })
-    }
-
-    fn extreme(
-        &mut self,
-        column: &DeviceColumn,
-        kinds: [u32; 2],
-        result: u32,
-    ) -> Result<(Domain, GroupResult)> {
-        if let Encoding::Opaque(_) = column.domain.encoding {
-            return Err(Error::Unsupported(format!(
-                "values of type {} cannot be compared",
-                column.data_type()
-            )));
-        }
-        let wide = column.width() > 8;
-        let domain = Domain { nullable: true, ..(*column.domain).clone() };
-        Ok((domain, self.state(column, kinds[usize::from(wide)], 1 + u32::from(wide), result)))
-    }
-
-    fn exact_sum(&mut self, column: &DeviceColumn, data_type: &DataType) -> Result<(Domain, GroupResult)> {
-        let (Encoding::Offset { base }, Some((least, greatest))) =
-            (&column.domain.encoding, type_range(data_type))
-        else {
-            return Err(Error::Unsupported(format!(
-                "values of type {} cannot be summed",
-                column.data_type()
-            )));
+        let domain = aggregate.domain(self.rows)?;
+        let mut extreme = |column: &DeviceColumn, kinds: [u32; 2], result| {
+            let wide = column.width() > 8;
+            self.state(column, kinds[usize::from(wide)], 1 + u32::from(wide), result)
         };
-        let (min, max) = column.domain.range().unwrap_or((0, 0));
-        let rows = self.rows as i128;
-        let (min, max) = (min.min(min.saturating_mul(rows)), max.max(max.saturating_mul(rows)));
-        let domain =
-            Domain::of_range(data_type.clone(), min.clamp(least, greatest), max.clamp(least, greatest), true);
+        let result = match aggregate {
+            Aggregate::Min(column) => extreme(column, [abi::STATE_MIN, abi::STATE_MIN_WIDE], abi::RESULT_MIN),
+            Aggregate::Max(column) => extreme(column, [abi::STATE_MAX, abi::STATE_MAX_WIDE], abi::RESULT_MAX),
+            Aggregate::CountRows => GroupResult { kind: abi::RESULT_COUNT, ..GroupResult::default() },
+            Aggregate::Count(column) => self.state(column, abi::STATE_NONE, 0, abi::RESULT_COUNT),
+            Aggregate::Sum(column, _) => match column.data_type() {
+                DataType::Float32 => self.state(column, abi::STATE_SUM_FLOAT, 1, abi::RESULT_SUM_DOUBLE),
+                DataType::Float64 => self.state(column, abi::STATE_SUM_DOUBLE, 1, abi::RESULT_SUM_DOUBLE),
+                _ => self.exact_sum(column, &domain),
+            },
+        };
+        Ok((domain, result))
+    }
 
-        let fits = column.domain.max_code.saturating_mul(rows as u128) <= u64::MAX.into();
+    fn exact_sum(&mut self, column: &DeviceColumn, sums: &Domain) -> GroupResult {
+        let fits = column.domain.max_code.saturating_mul(self.rows as u128) <= u64::MAX.into();
         let (kind, state_words) = if fits { (abi::STATE_SUM, 1) } else { (abi::STATE_SUM_CARRIED, 3) };
         let mut result = self.state(column, kind, state_words, abi::RESULT_SUM);
-        (result.a, result.b) = words(domain.max_code);
-        (result.base_low, result.base_high) = words(*base as u128);
-        (result.output_base_low, result.output_base_high) = words((min.clamp(least, greatest) - 1) as u128);
-        Ok((domain, result))
+        (result.a, result.b) = words(sums.max_code);
+        (result.base_low, result.base_high) = base_words(&column.domain);
+        (result.output_base_low, result.output_base_high) = base_words(sums);
+        result
     }
 
     /// Adds a state unless there is one that serves, as for the sum and the count of an average.

@@ -7,11 +7,11 @@ mod table;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use basalt_column::Domain;
+use basalt_column::{Domain, Encoding};
 use basalt_device::abi::{self, GroupResult, GroupResultArgs};
 
 use self::layout::Layout;
-use crate::{DeviceColumn, Gpu, Result};
+use crate::{DeviceColumn, Error, Gpu, Result, type_range};
 
 pub enum Aggregate {
     CountRows,
@@ -21,6 +21,39 @@ pub enum Aggregate {
     Sum(DeviceColumn, DataType),
     Min(DeviceColumn),
     Max(DeviceColumn),
+}
+
+impl Aggregate {
+    /// The domain of its results over at most `rows` rows.
+    pub(crate) fn domain(&self, rows: usize) -> Result<Domain> {
+        let refusal = |column: &DeviceColumn, verb| {
+            Error::Unsupported(format!("values of type {} cannot be {verb}", column.data_type()))
+        };
+        match self {
+            Self::CountRows | Self::Count(_) => Ok(Domain::of_range(DataType::Int64, 0, rows as i128, false)),
+            Self::Min(column) | Self::Max(column) => match column.domain.encoding {
+                Encoding::Opaque(_) => Err(refusal(column, "compared")),
+                _ => Ok(Domain { nullable: true, ..(*column.domain).clone() }),
+            },
+            Self::Sum(column, _) if column.is_float() => Ok(Domain::of_floats(DataType::Float64, true)),
+            Self::Sum(column, data_type) => {
+                let (Encoding::Offset { .. }, Some((least, greatest))) =
+                    (&column.domain.encoding, type_range(data_type))
+                else {
+                    return Err(refusal(column, "summed"));
+                };
+                let (min, max) = column.domain.range().unwrap_or((0, 0));
+                let (min, max) =
+                    (min.min(min.saturating_mul(rows as i128)), max.max(max.saturating_mul(rows as i128)));
+                Ok(Domain::of_range(
+                    data_type.clone(),
+                    min.clamp(least, greatest),
+                    max.clamp(least, greatest),
+                    true,
+                ))
+            }
+        }
+    }
 }
 
 /// One row per group, in no particular order.

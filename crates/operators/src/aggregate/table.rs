@@ -14,7 +14,12 @@ const SMALL_DIRECT_SLOTS: usize = 1 << 16;
 const SLOTS_PER_GROUP: usize = 2;
 /// A table that may be too small counts as full when a key has been turned away this often.
 const PROBE_LIMIT: u32 = 128;
-const GROWTH: usize = 8;
+/// A table that there is no memory for is tried again at this fraction of its size.
+const SHRINKAGE: usize = 4;
+/// From this many rows on, the first few are grouped to see whether a small table may do.
+const MIN_SAMPLED_ROWS: usize = 1 << 22;
+const SAMPLE_ROWS: usize = 1 << 17;
+const FEW_GROUPS_SLOTS: usize = 1 << 19;
 /// The shared memory of a block's cache of groups. More would take the L1 cache that gathers need.
 const CACHE_BYTES: usize = 32 << 10;
 /// The rows that a block should have for each local entry, to repay clearing and merging it.
@@ -33,23 +38,34 @@ impl Gpu {
             return Ok(table);
         }
         layout.make_room_for_key();
-        // Room for every row needs no wait to see whether it sufficed. If there is none, start small.
+        // Room for every row needs no wait to see whether it sufficed, but is slow to clear and scan.
         let enough = (rows * SLOTS_PER_GROUP + 1).min(MAX_ROWS);
-        let mut slots = match self.new_table(layout, enough, true) {
-            Err(Error::Device(DeviceError::OutOfMemory { .. })) => enough / GROWTH.pow(3) + 1,
-            table => {
-                let table = table?;
-                self.insert(&table, key, layout, rows, u32::MAX)?;
-                return Ok(table);
-            }
+        let mut slots = if rows >= MIN_SAMPLED_ROWS && self.has_few_groups(key, layout)? {
+            FEW_GROUPS_SLOTS
+        } else {
+            enough
         };
+        let mut too_small = 0;
         loop {
-            let table = self.new_table(layout, slots, true)?;
+            let table = match self.new_table(layout, slots, true) {
+                Err(Error::Device(DeviceError::OutOfMemory { .. })) if slots / SHRINKAGE > too_small => {
+                    slots /= SHRINKAGE;
+                    continue;
+                }
+                table => table?,
+            };
             if self.insert(&table, key, layout, rows, if slots < enough { PROBE_LIMIT } else { u32::MAX })? {
                 return Ok(table);
             }
-            slots = (slots * GROWTH).min(enough);
+            (too_small, slots) = (slots, enough);
         }
+    }
+
+    /// Whether the first rows fall into few groups.
+    fn has_few_groups(&self, key: &PackedKey, layout: &Layout) -> Result<bool> {
+        let table = self.new_table(layout, SAMPLE_ROWS * SLOTS_PER_GROUP, true)?;
+        self.insert(&table, key, layout, SAMPLE_ROWS, u32::MAX)?;
+        Ok(self.occupied_slots(&table)?.is_some_and(|slots| slots.len() <= SAMPLE_ROWS / 32))
     }
 
     fn new_table(&self, layout: &Layout, slots: usize, hashed: bool) -> Result<Table> {

@@ -79,7 +79,11 @@ impl Gpu {
     pub fn distinct_exactly(&self, columns: &[DeviceColumn], rows: usize) -> Result<(RowIds, RowIds)> {
         let as_codes = |column: &DeviceColumn| {
             let domain = Domain::of_range(DataType::UInt64, 1, column.domain.max_code as i128, true);
-            if column.is_float() { DeviceColumn { domain: Arc::new(domain), ..column.clone() } } else { column.clone() }
+            if column.is_float() {
+                DeviceColumn { domain: Arc::new(domain), ..column.clone() }
+            } else {
+                column.clone()
+            }
         };
         self.distinct(&columns.iter().map(as_codes).collect::<Vec<_>>(), rows)
     }

@@ -134,6 +134,23 @@ impl Gpu {
         Ok(flags.through(&index.representatives))
     }
 
+    /// For each left row, some right row with the same keys, or a missing row.
+    pub fn any_match(&self, left_rows: usize, right_rows: usize, keys: &[KeyPair]) -> Result<RowIds> {
+        if keys.is_empty() {
+            let ids = self.new_ids(left_rows, right_rows)?.with_missing(right_rows == 0);
+            self.lease.fill(&ids.buffer, 0, left_rows * 4, if right_rows == 0 { 0xff } else { 0 })?;
+            return Ok(ids);
+        }
+        assert!(
+            keys.iter().all(|key| (key.left.rows(), key.right.rows()) == (left_rows, right_rows)),
+            "keys are of their sides"
+        );
+        let (build, probe) = self.join_keys(
+            &keys.iter().map(|key| (&key.right, &key.left, key.nulls_equal)).collect::<Vec<_>>(),
+        )?;
+        Ok(self.find(&self.index(build, right_rows)?, &probe, left_rows)?.0)
+    }
+
     fn probe<E>(&self, join: &Join<E>) -> Result<Probed> {
         let (probe_rows, build_rows) = join.orient(join.left_rows, join.right_rows);
         let mut pairs = Vec::new();

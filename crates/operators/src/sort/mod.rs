@@ -19,6 +19,7 @@ const MAX_RANKED_ROWS: usize = 4096;
 /// Top-k estimates its threshold from this many rows.
 const SAMPLE_ROWS: usize = 4096;
 
+#[derive(Clone)]
 pub struct SortKey {
     pub column: DeviceColumn,
     pub descending: bool,
