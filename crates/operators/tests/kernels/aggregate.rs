@@ -224,7 +224,7 @@ fn a_sum_overflows_exactly_past_its_type() {
 }
 
 #[test]
-fn a_table_that_cannot_have_room_for_every_row_grows() {
+fn a_table_that_cannot_have_room_for_every_row_is_made_smaller() {
     for scheduler in start_devices() {
         for kind in [Kind::Spread(40), Kind::Spread(64)] {
             scheduler.limit_memory(Some(800_000));
@@ -234,7 +234,7 @@ fn a_table_that_cannot_have_room_for_every_row_grows() {
                 let keys = [pool.take((0..case.rows).map(|row| row % 1500))];
                 let (columns, measures) = ([case.stored(&keys[0])], [measure(case, &Kind::Dense)]);
                 check_columns(case, (&keys, &columns), &measures, &kind);
-                assert!(case.launches(c"aggregate_insert") > 1);
+                assert_eq!(case.launches(c"aggregate_insert"), 1);
 
                 let unique = kind.pool(&mut case.rng, case.rows);
                 let aggregates = [Aggregate::Min, Aggregate::Max].map(|extreme| extreme(columns[0].clone()));
@@ -299,5 +299,21 @@ fn a_segment_and_a_row() {
     each_size(&[SEGMENT_ROWS + 1], |case| {
         let keys = key_columns(case, &[Kind::Spread(40)], 5000);
         check(case, &keys, &[(Data::row_numbers(case.rows), &[Function::Sum])], "many chunks of slots");
+    });
+}
+
+#[test]
+fn a_table_sized_by_the_first_rows_grows_if_they_mislead() {
+    const ROWS: usize = 1 << 22;
+    Case::run(&crate::case::start_devices()[0], ROWS, 1, |case| {
+        case.count_launches();
+        // The first half is one group, and in the second every fourth row starts one.
+        let key = |row: usize| (row.saturating_sub(ROWS / 2 - 4) / 4) as i128 * 1_000_003;
+        let keys = [case.stored(&Data::exact(DataType::Int64, (0..ROWS).map(key)))];
+        let groups = case.gpu.aggregate(ROWS, &keys, &[Aggregate::CountRows]).unwrap();
+        let mut counts: Vec<i128> = case.values(&groups.values[0]).iter().filter_map(Value::exact).collect();
+        counts.sort_unstable();
+        assert_same(&counts, &[vec![4; ROWS / 8], vec![ROWS as i128 / 2]].concat(), "counts");
+        assert_eq!(case.launches(c"aggregate_insert"), 3);
     });
 }

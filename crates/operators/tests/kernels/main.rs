@@ -11,3 +11,4 @@ mod join;
 mod select;
 mod sort;
 mod transfer;
+mod window;
