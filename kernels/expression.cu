@@ -102,6 +102,23 @@ DEVICE void unary_float(u32 op, Int constant, Value<Int>& a) {
   }
 }
 
+constexpr i64 DAYS_PER_ERA = 146097, EPOCH = 719468;
+
+DEVICE i64 floor_divide(i64 value, i64 divisor) { return (value < 0 ? value - (divisor - 1) : value) / divisor; }
+
+DEVICE i64 month_of_day(i64 since_1970) {
+  const i64 era = floor_divide(since_1970 + EPOCH, DAYS_PER_ERA);
+  const u32 day = (u32)(since_1970 + EPOCH - era * DAYS_PER_ERA);
+  const u32 year = (day - day / 1460 + day / 36524 - day / 146096) / 365;
+  return era * 4800 + year * 12 + ((day - (year * 365 + year / 4 - year / 100)) * 5 + 2) / 153 + 2;
+}
+
+DEVICE i64 day_of_month(i64 since_year_0) {
+  const i64 era = floor_divide(since_year_0 - 2, 4800);
+  const u32 month = (u32)(since_year_0 - 2 - era * 4800), year = month / 12;
+  return era * DAYS_PER_ERA + year * 365 + year / 4 - year / 100 + (month % 12 * 153 + 2) / 5 - EPOCH;
+}
+
 template <class Int>
 DEVICE void unary(u32 op, Int constant, Value<Int>& a) {
   typedef typename Lanes<Int>::Unsigned Unsigned;
@@ -121,6 +138,9 @@ DEVICE void unary(u32 op, Int constant, Value<Int>& a) {
         a.of[i] = with_sign<Int>((magnitude(a.of[i]) + (negative ? divisor - 1 : 0)) / divisor, negative);
       }
       break;
+    // The shifts keep a NULL's arbitrary value from overflowing.
+    case OP_MONTH_OF_DAY: FOR_EACH(i, N) a.of[i] = (Int)month_of_day((i64)((u64)a.of[i] << 16) >> 16); break;
+    case OP_DAY_OF_MONTH: FOR_EACH(i, N) a.of[i] = (Int)day_of_month((i64)((u64)a.of[i] << 16) >> 16); break;
     default:
       if constexpr (sizeof(Int) >= 8) unary_float(op, constant, a);
   }

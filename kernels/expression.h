@@ -23,6 +23,9 @@ enum : u32 {
   OP_DIVIDE_ROUNDED,
   // Divides by the positive constant, rounding down.
   OP_DIVIDE_FLOORED,
+  // Between days since 1970 and months since year 0, as in the `operators` crate's `calendar`.
+  OP_MONTH_OF_DAY,
+  OP_DAY_OF_MONTH,
   OP_TO_DOUBLE,
   // Overflow unless the double, a whole number, is at most the constant (a double) in magnitude.
   OP_FROM_DOUBLE,

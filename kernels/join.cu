@@ -8,13 +8,6 @@ struct alignas(16) PackedSlot {
   u32 row;
 };
 
-// The first row to arrive stays. Reading first spares a much-repeated key the atomics.
-DEVICE u32 elect(u32* at, u32 row) {
-  u32 seen = *at;
-  if (seen == NO_ROW) seen = atomicCAS(at, NO_ROW, row);
-  return seen == NO_ROW ? row : seen;
-}
-
 DEVICE u32 insert(const Key& key, const Index& index, u64 word, u32 row) {
   if (key.mode == KEY_DIRECT) return elect(static_cast<u32*>(index.entries) + word, row);
   u64* table = static_cast<u64*>(index.entries);

@@ -2,20 +2,6 @@
 
 #include "primitives/key.cuh"
 
-DEVICE u32 own_row(u32 rows) {
-  u32 row[1];
-  tile_rows(blockIdx.x * BLOCK_THREADS, rows, row);
-  return row[0];
-}
-
-template <class Code>
-DEVICE Code code_at(const Col& column, u32 row) {
-  const u32 rows[1] = {row};
-  Code codes[1];
-  load_codes(column, rows, codes);
-  return codes[0];
-}
-
 KERNEL(window_run_ends, RunEndArgs, BLOCK_THREADS, 4) {
   const u32 row = own_row(args.keys.rows);
   if (row != NO_ROW) args.ends[row] = row + 1 == args.keys.rows || !wide_equal(args.keys, row, args.keys, row + 1);

@@ -40,6 +40,14 @@ DEVICE void load_codes(const Col& column, const u32 (&rows)[N], u128 (&codes)[N]
   }
 }
 
+template <class Code>
+DEVICE Code code_at(const Col& column, u32 row) {
+  const u32 rows[1] = {row};
+  Code codes[1];
+  load_codes(column, rows, codes);
+  return codes[0];
+}
+
 template <class T, u32 N, class Code>
 DEVICE void store_as(void* out, const u32 (&rows)[N], const Code (&codes)[N]) {
   FOR_EACH(i, N) if (rows[i] != NO_ROW) static_cast<T*>(out)[rows[i]] = (T)codes[i];

@@ -95,6 +95,13 @@ DEVICE u32 claim_slot(const Key& key, u64 word, u32 row, u64* table, u32 slots, 
   return NO_ROW;
 }
 
+// The first row to arrive stays. Reading first spares a much-repeated key the atomics.
+DEVICE u32 elect(u32* at, u32 row) {
+  u32 seen = *at;
+  if (seen == NO_ROW) seen = atomicCAS(at, NO_ROW, row);
+  return seen == NO_ROW ? row : seen;
+}
+
 // A Bloom filter keeps a key's three bits in one word, so that a test is one load.
 DEVICE u32 bloom_word(u64 hash, u32 words) { return (u32)(hash >> 32) & (words - 1); }
 DEVICE u32 bloom_bits(u64 hash) { return 1u << (hash & 31) | 1u << (hash >> 5 & 31) | 1u << (hash >> 10 & 31); }

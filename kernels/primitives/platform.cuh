@@ -72,4 +72,11 @@ DEVICE void tile_rows(u32 first, u32 end, u32 (&rows)[N]) {
   }
 }
 
+// For kernels with a thread per row. NO_ROW past the last.
+DEVICE u32 own_row(u32 rows) {
+  u32 row[1];
+  tile_rows(blockIdx.x * BLOCK_THREADS, rows, row);
+  return row[0];
+}
+
 #define FOR_EACH(i, count) _Pragma("unroll") for (u32 i = 0; i < (count); i++)

@@ -142,19 +142,21 @@ impl Lease {
     /// The column `key` from the device's cache, uploaded as by [`Self::upload_from`] if it is not there.
     /// It stays pinned until the lease ends.
     pub fn cached(&self, key: u64, bytes: usize, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
+        if let Some(buffer) = self.pin(key) {
+            return Ok(buffer);
+        }
+        // The upload waits, so other streams may read the column as soon as it is in the cache.
         let budget = &self.device.budget;
-        let buffer = match budget.cached(key) {
-            Some(buffer) => buffer,
-            None => {
-                // The upload waits, so other streams may read the column as soon as it is in the cache.
-                let buffer = self
-                    .produce(budget.allocate(&budget.open_account(bytes)?, &self.stream, bytes)?, produce)?;
-                budget.keep(key, buffer.clone());
-                buffer
-            }
-        };
+        let buffer =
+            self.produce(budget.allocate(&budget.open_account(bytes)?, &self.stream, bytes)?, produce)?;
+        budget.keep(key, buffer.clone());
         self.pinned.borrow_mut().push(buffer.clone());
         Ok(buffer)
+    }
+
+    /// The column `key` if it is in the device's cache, pinned until the lease ends.
+    pub fn pin(&self, key: u64) -> Option<Buffer> {
+        self.device.budget.cached(key).inspect(|buffer| self.pinned.borrow_mut().push(buffer.clone()))
     }
 
     /// Waits for the queued work, and fills `values` from `offset` in the buffer.

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use arrow::array::ArrayRef;
 use basalt_column::{Domain, Encoding};
 use basalt_device::{
     Counter, Lease,
@@ -21,13 +22,21 @@ pub struct Gpu {
     pub(crate) lease: Lease,
     faults: Counter,
     custom_faults: RefCell<Vec<String>>,
+    /// The dictionaries of the stored columns in use, with those columns' ids.
+    pub(crate) stored_dictionaries: RefCell<Vec<(ArrayRef, u64)>>,
     /// Makes every aggregate take its entry's lock, for tests and benchmarks.
     pub force_locks: bool,
 }
 
 impl Gpu {
     pub fn new(lease: Lease) -> Result<Self> {
-        Ok(Self { faults: lease.counter()?, lease, custom_faults: RefCell::default(), force_locks: false })
+        Ok(Self {
+            faults: lease.counter()?,
+            lease,
+            custom_faults: RefCell::default(),
+            stored_dictionaries: RefCell::default(),
+            force_locks: false,
+        })
     }
 
     pub fn lease(&self) -> &Lease {
@@ -81,6 +90,20 @@ impl Gpu {
     ) -> Result<()> {
         // SAFETY: the caller's.
         Ok(unsafe { self.lease.launch(kernel, tiles(rows), 0, args) }?)
+    }
+
+    /// Launches a thread for each of `rows`.
+    ///
+    /// # Safety
+    /// As for [`Lease::launch`].
+    pub(crate) unsafe fn launch_rows<Args>(
+        &self,
+        kernel: Kernel<Args>,
+        rows: usize,
+        args: &Args,
+    ) -> Result<()> {
+        // SAFETY: the caller's.
+        Ok(unsafe { self.lease.launch(kernel, rows.div_ceil(abi::BLOCK_THREADS as usize), 0, args) }?)
     }
 
     /// The blocks for a kernel that loops over tiles: at most `per_processor` on each processor.

@@ -7,6 +7,7 @@
 //! This crate knows nothing about plans or SQL.
 
 mod aggregate;
+pub mod calendar;
 mod column;
 mod error;
 mod expression;
@@ -17,6 +18,7 @@ mod mask;
 mod rows;
 mod select;
 mod sort;
+mod strings;
 mod transfer;
 mod window;
 
@@ -30,4 +32,5 @@ pub use key::KeyPair;
 pub use rows::RowIds;
 pub use select::Condition;
 pub use sort::SortKey;
+pub use strings::LikePattern;
 pub use window::{Edge, Window};

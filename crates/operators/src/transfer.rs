@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use basalt_column::{Codes, Column, Domain, Recoding, encode};
+use basalt_column::{Codes, Column, Domain, Encoding, Recoding, encode};
 use basalt_device::{
     Buffer,
     abi::{self, Address, Recode, RecodeArgs},
@@ -26,6 +26,9 @@ struct Transfer {
 impl Gpu {
     /// A stored column, from the device's cache if it is there.
     pub fn resident(&self, column: &Column) -> Result<DeviceColumn> {
+        if let Encoding::Dictionary(entries) = &column.domain().encoding {
+            self.stored_dictionaries.borrow_mut().push((entries.clone(), column.id()));
+        }
         self.send(column, |bytes, produce| self.lease.cached(column.id(), bytes, produce))
     }
 

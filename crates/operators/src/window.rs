@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use basalt_column::{Domain, Encoding};
 use basalt_device::abi::{
-    self, EdgeArgs, FrameArgs, Kernel, KeyPart, PackArgs, RunEndArgs, Tree, TreeLevelArgs, TreeNode,
+    self, EdgeArgs, FrameArgs, KeyPart, PackArgs, RunEndArgs, Tree, TreeLevelArgs, TreeNode,
 };
 
 use crate::{
@@ -75,13 +75,6 @@ impl Gpu {
         let peers = if order.is_empty() { partitions.clone().into() } else { Default::default() };
         let range_order = if let [key] = order { Some((key.descending, key.nulls_first)) } else { None };
         Ok(Window { order: sorted, partitions, peers, keys, range_order })
-    }
-
-    /// # Safety
-    /// As for `Lease::launch`.
-    unsafe fn launch_rows<Args>(&self, kernel: Kernel<Args>, rows: usize, args: &Args) -> Result<()> {
-        // SAFETY: the caller's.
-        Ok(unsafe { self.lease.launch(kernel, rows.div_ceil(abi::BLOCK_THREADS as usize), 0, args) }?)
     }
 
     fn runs(&self, columns: &[DeviceColumn], rows: usize) -> Result<Runs> {

@@ -84,21 +84,22 @@ impl ContextProvider for Catalog {
             .map_err(|error| DataFusionError::External(error.into()))?;
         let (mut schema, folded) =
             (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
-        if !folded.is_empty() {
-            let name = |field: &Field| {
-                if folded.contains(&field.name()) {
+        // The binder cannot match a view of bytes with a literal. It is not its types that count in the end.
+        let is_binary = |field: &FieldRef| *field.data_type() == DataType::BinaryView;
+        if !folded.is_empty() || schema.fields().iter().any(is_binary) {
+            let seen = |field: &FieldRef| {
+                let name = if folded.contains(&field.name()) {
                     field.name().to_ascii_lowercase()
                 } else {
                     field.name().clone()
-                }
+                };
+                Field::new(
+                    name,
+                    if is_binary(field) { DataType::Binary } else { field.data_type().clone() },
+                    true,
+                )
             };
-            schema = Arc::new(Schema::new(
-                schema
-                    .fields()
-                    .iter()
-                    .map(|field| (**field).clone().with_name(name(field)))
-                    .collect::<Vec<_>>(),
-            ));
+            schema = Arc::new(Schema::new(schema.fields().iter().map(seen).collect::<Vec<_>>()));
         }
         Ok(Arc::new(StoredTable { table, schema }))
     }

@@ -15,6 +15,8 @@ use crate::{Error, Result};
 /// Follows a repeated column's name while it is bound, and comes before its position.
 const REPEAT_MARK: char = '\u{1}';
 
+const RANKS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
+
 pub(super) struct Names {
     /// The real names of the columns that the binder sees in lower case.
     folded: Vec<String>,
@@ -130,6 +132,48 @@ impl VisitorMut for Names {
             _ => {}
         }
         ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        let null = || Expr::value(ast::Value::Null);
+        match expr {
+            // The binder names an expression without its casts, and takes equal names for equal expressions.
+            Expr::Cast { expr: operand, data_type, .. } if !matches!(**operand, Expr::Value(_)) => {
+                let label = Expr::IsNotNull(Box::new(Expr::value(ast::Value::SingleQuotedString(
+                    data_type.to_string(),
+                ))));
+                *expr = case(label, std::mem::replace(expr, null()), None);
+            }
+            // It also takes ranks to be unsigned, and arithmetic on them to be decimal.
+            Expr::Function(call)
+                if call.over.is_some()
+                    && RANKS.contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>
+            {
+                let (rank, data_type) =
+                    (Box::new(std::mem::replace(expr, null())), ast::DataType::BigInt(None));
+                *expr = Expr::Cast {
+                    kind: ast::CastKind::Cast,
+                    expr: rank,
+                    data_type,
+                    array: false,
+                    format: None,
+                };
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+pub(super) fn case(condition: Expr, result: Expr, otherwise: Option<Expr>) -> Expr {
+    let (conditions, token) =
+        (vec![ast::CaseWhen { condition, result }], ast::helpers::attached_token::AttachedToken::empty);
+    Expr::Case {
+        case_token: token(),
+        end_token: token(),
+        operand: None,
+        conditions,
+        else_result: otherwise.map(Box::new),
     }
 }
 

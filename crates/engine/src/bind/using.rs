@@ -4,11 +4,14 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CaseWhen, Expr, Ident, JoinConstraint, JoinOperator, ObjectNamePart, Query, Select, SelectItem,
-    TableFactor, VisitMut, VisitorMut, helpers::attached_token::AttachedToken,
+    Expr, Ident, JoinConstraint, JoinOperator, ObjectNamePart, Query, Select, SelectItem, TableFactor,
+    VisitMut, VisitorMut,
 };
 
-use super::{normalised, syntax::refuse};
+use super::{
+    normalised,
+    syntax::{case, refuse},
+};
 use crate::Error;
 
 /// What the shared columns stand for, outside subqueries.
@@ -61,17 +64,6 @@ fn qualified(table: &TableFactor, column: &Ident) -> Option<Expr> {
     Some(Expr::CompoundIdentifier(vec![name.clone(), column.clone()]))
 }
 
-fn either(left: Expr, right: Expr) -> Expr {
-    let conditions = vec![CaseWhen { condition: Expr::IsNull(Box::new(left.clone())), result: right }];
-    Expr::Case {
-        case_token: AttachedToken::empty(),
-        end_token: AttachedToken::empty(),
-        operand: None,
-        conditions,
-        else_result: Some(Box::new(left)),
-    }
-}
-
 /// `fold` gives a column's name as the binder sees it.
 pub(super) fn resolve(select: &mut Select, fold: &dyn Fn(&mut Ident)) -> ControlFlow<Error> {
     use JoinOperator::*;
@@ -110,7 +102,9 @@ pub(super) fn resolve(select: &mut Select, fold: &dyn Fn(&mut Ident)) -> Control
                     (false, false) => left.or(right),
                     (true, false) => left,
                     (false, true) => right,
-                    (true, true) => left.zip(right).map(|(left, right)| either(left, right)),
+                    (true, true) => left
+                        .zip(right)
+                        .map(|(left, right)| case(Expr::IsNull(Box::new(left.clone())), right, Some(left))),
                 };
                 match column {
                     Some(column) => shared.columns.push((normalised(name), column)),

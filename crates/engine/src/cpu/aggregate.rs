@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::{
-    common::{ScalarValue, tree_node::TreeNode},
-    functions_aggregate::{count::count_udaf, min_max, sum::sum_udaf},
+    common::tree_node::TreeNode,
+    functions_aggregate::{array_agg::array_agg_udaf, count::count_udaf, min_max, sum::sum_udaf},
     logical_expr::{
-        self as df, AggregateUDF, LogicalPlan, WindowFrame, WindowFunctionDefinition,
+        self as df, AggregateUDF, LogicalPlan, WindowFrame, WindowFrameUnits, WindowFunctionDefinition,
         expr::{AggregateFunction, AggregateFunctionParams, WindowFunction},
         lit,
     },
@@ -19,11 +19,11 @@ use super::{
     expr::{column, key, translate},
     kernels::Kernel,
     name,
-    plan::{project, sort_key},
+    plan::{ordered, project, with_keys},
 };
 use crate::{
     Error, Result,
-    plan::{Call, Expr, Function, Id, SortKey, scale},
+    plan::{Call, Expr, Function, Id, SortKey, Statistic, scale},
 };
 
 /// A type in which no sum of `ty` wraps.
@@ -60,6 +60,10 @@ fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
         }
         Function::Min => simple(min_max::min_udaf(), extreme()),
         Function::Max => simple(min_max::max_udaf(), extreme()),
+        Function::Aggregate { .. } if let Some(Statistic::Percentile { .. }) = Statistic::of(call) => simple(
+            array_agg_udaf(),
+            translate(&call.args[0].clone().only_if(call.args[call.args.len() - 1].clone())),
+        ),
         Function::Aggregate { udf, order, nulls } => {
             let (args, rest) = call.args.split_at(call.args.len() - order.len() - 1);
             let order_by = rest
@@ -90,7 +94,11 @@ fn finished<'a>(plan: LogicalPlan, calls: impl Iterator<Item = (Id, &'a Call)>) 
             .schema()
             .index_of_column_by_name(None, &name(id))
             .ok_or_else(|| Error::internal("a call has no column"))?;
-        if is_float_extreme(call) {
+        if let Some(Statistic::Percentile { share, descending }) = Statistic::of(call) {
+            exprs[index] = Kernel::Percentile { share_bits: share.to_bits(), descending }
+                .call(vec![column(id)], &call.ty)
+                .alias(name(id));
+        } else if is_float_extreme(call) {
             exprs[index] = Kernel::CodeFloat.call(vec![column(id)], &call.ty).alias(name(id));
         } else if *plan.schema().field(index).data_type() != call.ty {
             exprs[index] = Kernel::Cast { or_null: false }.call(vec![column(id)], &call.ty).alias(name(id));
@@ -121,6 +129,9 @@ pub(super) fn window(
     order: &[SortKey],
     calls: &[(Id, Call, WindowFrame)],
 ) -> Result<LogicalPlan> {
+    let (input, mut partition_by) =
+        with_keys(input, partition.iter().chain(order.iter().map(|key| &key.expr)))?;
+    let order_by = ordered(partition_by.split_off(partition.len()), order);
     let mut exprs = Vec::new();
     for (id, call, frame) in calls {
         let mut function = if let Function::Window { udf, nulls } = &call.function {
@@ -140,12 +151,23 @@ pub(super) fn window(
                 (distinct, filter, null_treatment);
             function
         };
-        function.params.partition_by = partition.iter().filter(|expr| !expr.is_constant()).map(key).collect();
-        function.params.order_by = order.iter().map(sort_key).collect();
-        if order.is_empty() && frame.units != df::WindowFrameUnits::Rows {
-            function.params.order_by.push(lit(ScalarValue::UInt64(Some(1))).sort(true, false));
-        }
-        function.params.window_frame = frame.clone();
+        (function.params.partition_by, function.params.order_by) = (partition_by.clone(), order_by.clone());
+        // RANGE knows few types, and without an offset it means what GROUPS does.
+        function.params.window_frame = match frame.units {
+            WindowFrameUnits::Rows => frame.clone(),
+            _ if order.is_empty() => WindowFrame::new(None),
+            _ if [&frame.start_bound, &frame.end_bound]
+                .iter()
+                .all(|bound| bound.is_unbounded() || **bound == df::WindowFrameBound::CurrentRow) =>
+            {
+                WindowFrame::new_bounds(
+                    WindowFrameUnits::Groups,
+                    frame.start_bound.clone(),
+                    frame.end_bound.clone(),
+                )
+            }
+            _ => frame.clone(),
+        };
         // This gives the frame's offsets the type of the order key.
         let coerced = df::Expr::from(function).rewrite(&mut TypeCoercionRewriter::new(input.schema()))?.data;
         exprs.push(coerced.alias(name(*id)));

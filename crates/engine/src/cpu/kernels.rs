@@ -10,7 +10,7 @@ use arrow::{
     error::ArrowError,
 };
 use basalt_column::{float_code, float_of_code};
-use basalt_operators::Error as Fault;
+use basalt_operators::{Error as Fault, calendar};
 use datafusion::{
     common::{DataFusionError, Result, ScalarValue},
     logical_expr::{
@@ -30,6 +30,9 @@ pub(super) enum Kernel {
     Sqrt,
     Average,
     Unscaled,
+    Floored(i64),
+    MonthOfDay,
+    DayOfMonth,
     Cast {
         or_null: bool,
     },
@@ -39,6 +42,13 @@ pub(super) enum Kernel {
     /// A float as its code, and back, for MIN and MAX.
     FloatCode,
     CodeFloat,
+    /// Of a list of doubles. DataFusion's own interpolates with six digits.
+    Percentile {
+        share_bits: u64,
+        descending: bool,
+    },
+    /// The argument itself, but DataFusion can deduce nothing about it.
+    Hide,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -91,6 +101,10 @@ fn map_floats(array: &ArrayRef, function: impl Fn(f64) -> f64) -> Result<ArrayRe
     Ok(arrow::compute::cast(&doubles(array)?.unary::<_, Float64Type>(function), array.data_type())?)
 }
 
+fn map_integers(array: &ArrayRef, function: impl Fn(i64) -> i64) -> Result<ArrayRef> {
+    Ok(Arc::new(array.as_primitive::<Int64Type>().unary_opt::<_, Int64Type>(|value| Some(function(value)))))
+}
+
 fn digits(array: &ArrayRef) -> Result<arrow::array::Decimal128Array> {
     let decimals = if array.data_type().is_integer() {
         arrow::compute::cast(array, &DataType::Decimal128(38, 0))?
@@ -103,7 +117,8 @@ fn digits(array: &ArrayRef) -> Result<arrow::array::Decimal128Array> {
 impl Kernel {
     pub fn call(self, args: Vec<df::Expr>, ty: &DataType) -> df::Expr {
         // DataFusion tells functions apart by their names.
-        let (name, signature) = (format!("{self:?}:{ty}"), Signature::variadic_any(Volatility::Immutable));
+        let volatility = if self == Self::Hide { Volatility::Volatile } else { Volatility::Immutable };
+        let (name, signature) = (format!("{self:?}:{ty}"), Signature::variadic_any(volatility));
         ScalarUDF::new_from_impl(Udf { kernel: self, name, ty: ty.clone(), signature }).call(args)
     }
 
@@ -133,6 +148,16 @@ impl Kernel {
                 )?))
             }
             Self::Unscaled => Ok(Arc::new(digits(arg)?.with_data_type(ty.clone()))),
+            Self::Floored(divisor) => map_integers(arg, |value| value.div_euclid(*divisor)),
+            Self::MonthOfDay => map_integers(arg, calendar::month_of_day),
+            Self::DayOfMonth => map_integers(arg, calendar::day_of_month),
+            &Self::Percentile { share_bits, descending } => {
+                let of_list = |list: Option<ArrayRef>| {
+                    percentile(list?.as_primitive(), f64::from_bits(share_bits), descending)
+                };
+                Ok(Arc::new(arg.as_list::<i32>().iter().map(of_list).collect::<Float64Array>()))
+            }
+            Self::Hide => Ok(arg.clone()),
             Self::Cast { or_null } => cast(arg, ty, *or_null),
             Self::FailIf(message) if args[1].as_boolean().true_count() > 0 => {
                 Err(fault(Fault::Custom((*message).into())))
@@ -150,6 +175,15 @@ impl Kernel {
             }
         }
     }
+}
+
+fn percentile(values: &Float64Array, share: f64, descending: bool) -> Option<f64> {
+    let flip = if descending { u64::MAX } else { 0 };
+    let mut codes: Vec<u64> = values.iter().flatten().map(|value| float_code(value) ^ flip).collect();
+    let place = codes.len().checked_sub(1)? as f64 * share;
+    let [low, high] = [place.floor(), place.ceil()]
+        .map(|rank| float_of_code(*codes.select_nth_unstable(rank as usize).1 ^ flip));
+    Some(if low == high { low } else { low + (high - low) * (place - place.floor()) })
 }
 
 fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
@@ -177,10 +211,30 @@ fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
     Ok(result)
 }
 
+/// A timestamp or a time as SQL spells it: no `T`, and no zeros at the end of a fraction.
+fn time_text(array: &ArrayRef) -> Result<ArrayRef> {
+    let respell = |text: &str| {
+        let text = text.replacen('T', " ", 1).replace('Z', "+00");
+        let Some((whole, rest)) = text.split_once('.') else { return text };
+        let (fraction, zone) = rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len()));
+        format!("{whole}.{}{zone}", fraction.trim_end_matches('0'))
+    };
+    let texts =
+        cast_with_options(array, &DataType::Utf8, &CastOptions { safe: false, ..CastOptions::default() })?;
+    Ok(Arc::new(
+        texts
+            .as_string::<i32>()
+            .iter()
+            .map(|text| text.map(respell))
+            .collect::<arrow::array::StringViewArray>(),
+    ))
+}
+
 fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let options = CastOptions { safe: or_null, ..CastOptions::default() };
     let from = array.data_type();
     let prepared = match from {
+        DataType::Timestamp(..) | DataType::Time64(_) if to.is_string() => time_text(array)?,
         DataType::Decimal128(_, 1..) if to.is_integer() => {
             cast(array, &DataType::Decimal128(38, 0), or_null)?
         }

@@ -48,8 +48,23 @@ pub(crate) fn renamed(
     )
 }
 
-pub(super) fn sort_key(sort: &SortKey) -> df::SortExpr {
-    key(&sort.expr).sort(!sort.descending, sort.nulls_first)
+/// Adds a column for each of `keys`, and returns those. DataFusion's reasoning about constant, equal and
+/// ordered expressions often contradicts itself, and then it refuses its own plan; these are hidden from it.
+pub(super) fn with_keys<'a>(
+    input: LogicalPlan,
+    keys: impl Iterator<Item = &'a Expr>,
+) -> Result<(LogicalPlan, Vec<df::Expr>)> {
+    let mut exprs: Vec<df::Expr> = input.schema().columns().into_iter().map(df::Expr::Column).collect();
+    let mut added = Vec::new();
+    for (index, expr) in keys.enumerate() {
+        exprs.push(Kernel::Hide.call(vec![key(expr)], &expr.ty).alias(format!("key{index}")));
+        added.push(df::col(format!("key{index}")));
+    }
+    Ok((project(input, exprs)?, added))
+}
+
+pub(super) fn ordered(columns: Vec<df::Expr>, keys: &[SortKey]) -> Vec<df::SortExpr> {
+    columns.into_iter().zip(keys).map(|(column, key)| column.sort(!key.descending, key.nulls_first)).collect()
 }
 
 fn scan(provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
@@ -108,13 +123,14 @@ pub(crate) fn operator(
         Operator::Join { kind, conditions } => join(node, *kind, conditions, inputs)?,
         Operator::Aggregate { keys, calls } => aggregate(inputs.remove(0), keys, calls)?,
         Operator::Window { partition, order, calls } => window(inputs.remove(0), partition, order, calls)?,
+        Operator::Sort { limit: Some(0), .. } => limited(inputs.remove(0), 0, Some(0)),
         Operator::Sort { keys, limit } => {
-            let expr: Vec<_> = keys.iter().filter(|key| !key.expr.is_constant()).map(sort_key).collect();
-            let input = inputs.remove(0);
-            match limit {
-                _ if expr.is_empty() || *limit == Some(0) => limited(input, 0, *limit),
-                _ => LogicalPlan::Sort(df::Sort { expr, input: Arc::new(input), fetch: *limit }),
-            }
+            let (input, columns) = with_keys(inputs.remove(0), keys.iter().map(|key| &key.expr))?;
+            LogicalPlan::Sort(df::Sort {
+                expr: ordered(columns, keys),
+                input: Arc::new(input),
+                fetch: *limit,
+            })
         }
         Operator::Limit { skip, fetch } => limited(inputs.remove(0), *skip, *fetch),
         Operator::Union(united) => {

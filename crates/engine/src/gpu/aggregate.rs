@@ -2,10 +2,10 @@
 
 use basalt_operators::{Aggregate, DeviceColumn, KeyPair, Term};
 
-use super::{Relation, Scope, statistics::Statistic};
+use super::{Relation, Scope};
 use crate::{
     Error, Result,
-    plan::{Call, Expr, Function, Id},
+    plan::{Call, Expr, Function, Id, Statistic},
 };
 
 /// The operator's form of a call whose argument, if it has one, is `arg`.

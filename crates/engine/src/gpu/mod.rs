@@ -3,6 +3,7 @@
 mod aggregate;
 mod condition;
 mod statistics;
+mod strings;
 mod tabulate;
 mod term;
 mod window;
@@ -14,7 +15,7 @@ use basalt_operators::{DeviceColumn, Gpu, RowIds};
 pub(crate) use self::condition::KeyFilter;
 use crate::{
     Error, Result,
-    plan::{Columns, Expr, Id, Op, Operator, is_opaque},
+    plan::{Columns, Expr, Id, Op, Operator, Statistic, is_opaque},
 };
 
 /// Rows on the device.
@@ -92,9 +93,8 @@ pub(crate) fn obstacle(operator: &Operator, columns: &Columns) -> Option<String>
         }
         Operator::Unnest(_) => return Some("UNNEST has no GPU form".into()),
         Operator::Aggregate { calls, .. }
-            if let Some((_, call)) = calls
-                .iter()
-                .find(|call| !call.1.is_basic() && statistics::Statistic::of(&call.1).is_none()) =>
+            if let Some((_, call)) =
+                calls.iter().find(|call| !call.1.is_basic() && Statistic::of(&call.1).is_none()) =>
         {
             return Some(format!("{}() of these arguments has no GPU form", call.name()));
         }

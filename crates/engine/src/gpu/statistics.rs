@@ -2,20 +2,12 @@
 
 use arrow::datatypes::DataType;
 use basalt_operators::{Aggregate, DeviceColumn, Edge, FloatFunction, Gpu, SortKey, Term};
-use datafusion::common::ScalarValue;
 
 use super::Scope;
 use crate::{
     Result,
-    plan::{Arithmetic, Call, Comparison, Function},
+    plan::{Arithmetic, Comparison, Statistic},
 };
-
-/// A call whose argument is a double.
-#[derive(Clone, Copy)]
-pub(super) enum Statistic {
-    Variance { of_sample: bool, root: bool },
-    Percentile { share: f64, descending: bool },
-}
 
 fn double(value: f64) -> Term {
     Term::float(DataType::Float64, value)
@@ -26,23 +18,6 @@ fn with(a: Term, op: Arithmetic, b: Term) -> Term {
 }
 
 impl Statistic {
-    pub fn of(call: &Call) -> Option<Self> {
-        let Function::Aggregate { order, .. } = &call.function else { return None };
-        if call.distinct || call.ty != DataType::Float64 || call.args[0].ty != DataType::Float64 {
-            return None;
-        }
-        match (call.name(), call.args[1].as_literal()) {
-            (name @ ("var" | "var_pop" | "stddev" | "stddev_pop"), _) => {
-                Some(Self::Variance { of_sample: !name.ends_with("_pop"), root: name.starts_with("stddev") })
-            }
-            ("median", _) => Some(Self::Percentile { share: 0.5, descending: false }),
-            ("percentile_cont", Some(&ScalarValue::Float64(Some(share)))) if (0.0..=1.0).contains(&share) => {
-                Some(Self::Percentile { share, descending: order.first().is_some_and(|key| key.0) })
-            }
-            _ => None,
-        }
-    }
-
     /// The aggregates that [`Self::finish`] wants, for the groups of `keys`.
     pub fn aggregates(
         self,

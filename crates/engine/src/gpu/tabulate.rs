@@ -65,13 +65,14 @@ impl Scope<'_> {
     /// Whether `expr` as a whole is evaluated by the CPU. If part of it has to be, and it reads just one
     /// small domain, then all of it is.
     pub(super) fn is_tabulated(&self, expr: &Expr) -> bool {
-        !is_native(expr) || expr.any(&|part| !is_native(part)) && self.small_domain(expr).is_some()
+        let needs_cpu = |part: &Expr| !is_native(part) && !self.has_string_kernel(part);
+        needs_cpu(expr) || expr.any(&needs_cpu) && self.small_domain(expr).is_some()
     }
 
     /// The one column that `expr` reads, if evaluating all of its domain is cheap.
     fn small_domain(&self, expr: &Expr) -> Option<&DeviceColumn> {
-        let [id] = expr.columns()[..] else { return None };
-        let column = self.relation.column(id).ok()?;
+        let ([id], None) = (&expr.columns()[..], self.sliced(expr)) else { return None };
+        let column = self.relation.column(*id).ok()?;
         let listable = matches!(column.domain().encoding, Encoding::Offset { .. } | Encoding::Dictionary(_));
         (listable
             && column.domain().max_code <= self.relation.rows.clamp(SMALL_DOMAIN, MAX_ARGUMENTS) as u128)
@@ -99,10 +100,9 @@ impl Scope<'_> {
         }
         let ids = expr.columns();
         let arguments = self.relation.clone().narrowed(&ids);
-        let (firsts, positions) = gpu.distinct_exactly(
-            &arguments.columns.iter().map(|column| column.1.clone()).collect::<Vec<_>>(),
-            rows,
-        )?;
+        let columns: Vec<_> = arguments.columns.iter().map(|column| column.1.clone()).collect();
+        let (firsts, positions) =
+            self.distinct_slices(expr)?.map_or_else(|| gpu.distinct_exactly(&columns, rows), Ok)?;
         if firsts.len() > MAX_ARGUMENTS {
             return Err(Error::beyond_gpu(format!(
                 "a function with no GPU form has {} distinct arguments, and the limit is {MAX_ARGUMENTS}",

@@ -26,6 +26,9 @@ fn casts_natively(from: &DataType, to: &DataType) -> bool {
     let is_number = |ty: &DataType| is_exact(ty) || ty.is_floating();
     match (from, to) {
         (DataType::Date32, DataType::Int32) | (DataType::Int32, DataType::Date32) => true,
+        (DataType::Timestamp(_, None), DataType::Int64) | (DataType::Int64, DataType::Timestamp(_, None)) => {
+            true
+        }
         (DataType::Date32, stamp) | (stamp, DataType::Date32) => ticks_per_day(stamp).is_some(),
         (DataType::Boolean, to) => to.is_integer(),
         _ => is_number(from) && is_number(to),
@@ -92,8 +95,8 @@ fn cast(term: Term, to: &DataType) -> Term {
         (false, true) if scale(&from) == 0 => term.to_double().narrowed(to.clone()),
         (false, true) => with_doubles(term.to_double(), Arithmetic::Divide, unit(&from)).narrowed(to.clone()),
         (false, false) => match (ticks_per_day(&from), ticks_per_day(to)) {
-            (Some(ticks), _) => term.floored(ticks).cast_exact(to.clone()),
-            (_, Some(ticks)) => {
+            (Some(ticks), _) if *to == DataType::Date32 => term.floored(ticks).cast_exact(to.clone()),
+            (_, Some(ticks)) if from == DataType::Date32 => {
                 term.arithmetic(Arithmetic::Multiply, Term::exact(DataType::Int64, ticks), to.clone())
             }
             _ => term.rescaled(scale(to) - scale(&from)).cast_exact(to.clone()),
@@ -107,6 +110,7 @@ impl Scope<'_> {
         match &expr.op {
             Op::Column(id) => self.relation.column(*id).cloned(),
             Op::Literal(value) => Ok(self.gpu.repeat(&value.to_array()?, self.relation.rows)?),
+            _ if self.has_string_kernel(expr) => self.string_function(expr),
             _ if self.is_tabulated(expr) => self.tabulated_column(expr),
             _ => Ok(self.gpu.evaluate(self.relation.rows, self.term(expr)?)?),
         }
@@ -131,6 +135,9 @@ impl Scope<'_> {
     }
 
     pub(super) fn term(&self, expr: &Expr) -> Result<Term> {
+        if self.has_string_kernel(expr) {
+            return Ok(Term::column(&self.string_function(expr)?));
+        }
         if self.is_tabulated(expr) {
             return self.tabulated_term(expr);
         }
@@ -184,6 +191,9 @@ impl Scope<'_> {
                 with_doubles(arg(0)?.to_double(), Arithmetic::Divide, divisor)
             }
             Op::Unscaled => arg(0)?.cast_exact(ty),
+            Op::Floored(divisor) => arg(0)?.floored((*divisor).into()),
+            Op::MonthOfDay => arg(0)?.month_of_day(),
+            Op::DayOfMonth => arg(0)?.day_of_month(),
             Op::Cast => cast(arg(0)?, &ty),
             Op::Function(udf) if udf.name() == "floor" => arg(0)?.float_function(FloatFunction::Floor),
             Op::Function(udf) if udf.name() == "ceil" => arg(0)?.float_function(FloatFunction::Ceil),

@@ -14,7 +14,7 @@ use datafusion::{
     },
 };
 
-use super::{Bound, Lowering};
+use super::{Bound, Lowering, time};
 use crate::{
     Error, Result,
     plan::{Comparison, Expr, Op, is_exact, unify},
@@ -87,6 +87,16 @@ fn case(conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
     Ok(Expr::new(Op::Case, args, ty))
 }
 
+/// A pattern whose escape is `escape`, as one whose escape is the backslash.
+fn with_backslashes(pattern: &str, escape: char) -> String {
+    let (mut respelt, mut characters) = (String::new(), pattern.chars());
+    while let Some(character) = characters.next() {
+        respelt.extend((character == escape || character == '\\').then_some('\\'));
+        respelt.extend(if character == escape { characters.next() } else { Some(character) });
+    }
+    respelt
+}
+
 fn in_list(value: Expr, list: Vec<Expr>) -> Result<Expr> {
     let mut items = unify([value].into_iter().chain(list).collect())?;
     let value = items.remove(0);
@@ -137,6 +147,7 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
             };
             is(Comparison::Greater)?.binary(Operator::Minus, is(Comparison::Less)?)
         }
+        (name, _) if let Some(arithmetic) = time::function(name, &args) => Ok(arithmetic),
         ("sqrt", [number]) if number.ty.is_numeric() => {
             Ok(Expr::new(Op::Sqrt, vec![number.clone().cast(&DataType::Float64)], DataType::Float64))
         }
@@ -209,6 +220,12 @@ impl Lowering {
                     (Operator::Or, _) => {
                         Expr::predicate(Op::Or, vec![left.boolean("OR")?, right.boolean("OR")?])
                     }
+                    (Operator::Plus | Operator::Minus, _)
+                        if let Some(time) = time::shifted(&left, &right, *op == Operator::Minus) =>
+                    {
+                        time
+                    }
+                    (Operator::Plus, _) if let Some(time) = time::shifted(&right, &left, false) => time,
                     _ => left.binary(*op, right)?,
                 }
             }
@@ -279,8 +296,15 @@ impl Lowering {
                 Err(Error::new(format!("a pattern matches text, not {}; add a cast", sql_type_name(&arg.ty))))
             }
         };
-        let op = Op::Like { similar, ignore_case: like.case_insensitive, escape: like.escape_char };
-        Ok(negated_if(like.negated, Expr::predicate(op, vec![text(&like.expr)?, text(&like.pattern)?])))
+        let (value, mut pattern, mut escape) = (text(&like.expr)?, text(&like.pattern)?, like.escape_char);
+        if let (Some(own), Some(Some(text))) =
+            (escape, pattern.as_literal().and_then(ScalarValue::try_as_str))
+        {
+            (pattern, escape) =
+                (Expr::literal(ScalarValue::Utf8View(Some(with_backslashes(text, own)))), None);
+        }
+        let op = Op::Like { similar, ignore_case: like.case_insensitive, escape };
+        Ok(negated_if(like.negated, Expr::predicate(op, vec![value, pattern])))
     }
 
     fn case(&mut self, arms: &Case, input: &mut Bound) -> Result<Expr> {

@@ -8,6 +8,7 @@ mod decorrelate;
 mod expr;
 mod grouping_sets;
 mod subquery;
+mod time;
 mod window;
 
 pub(crate) use self::subquery::TOO_MANY_ROWS;

@@ -1,7 +1,7 @@
 //! The types of operands and results. These are DataFusion's rules, except that a decimal beside a float
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use basalt_column::canonical_type;
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
@@ -136,6 +136,11 @@ impl Expr {
             {
                 Ok(days(days(self).binary(op, other)?).cast(&DataType::Date32))
             }
+            // A date would lose the interval's hours.
+            (_, DataType::Date32, DataType::Interval(_)) => {
+                self.cast(&DataType::Timestamp(TimeUnit::Microsecond, None)).binary(op, other)
+            }
+            (Some(Arithmetic::Add), DataType::Interval(_), DataType::Date32) => other.binary(op, self),
             (Some(Arithmetic::Add), number, DataType::Date32) if number.is_integer() => {
                 other.binary(op, self)
             }

@@ -70,6 +70,9 @@ impl Columns {
             Op::Like { ignore_case, .. } => infix(if *ignore_case { "ILIKE" } else { "LIKE" }),
             Op::Binary(operator) => infix(&operator.to_string()),
             Op::Function(udf) => call(udf.name()),
+            Op::Floored(divisor) => format!("floor({} / {divisor})", operand(&expr.args[0])),
+            Op::MonthOfDay => call("month_number"),
+            Op::DayOfMonth => call("first_day"),
             Op::FailIf(_) => call("fail_if"),
             Op::Coalesce | Op::Abs | Op::Sqrt | Op::Average | Op::Unscaled => {
                 call(&format!("{:?}", expr.op).to_lowercase())

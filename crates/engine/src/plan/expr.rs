@@ -44,6 +44,11 @@ pub(crate) enum Op {
     Average,
     /// An exact number's digits, as a decimal without a scale.
     Unscaled,
+    /// A BIGINT over a positive number, rounded down.
+    Floored(i64),
+    /// The functions of `basalt_operators::calendar`.
+    MonthOfDay,
+    DayOfMonth,
     Cast,
     TryCast,
     Like {

@@ -8,6 +8,7 @@ mod coerce;
 mod display;
 mod expr;
 mod simplify;
+mod statistic;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use datafusion::logical_expr::{AggregateUDF, TableSource, WindowFrame, WindowUDF
 pub(crate) use self::{
     coerce::{is_exact, is_opaque, scale, unify},
     expr::{Expr, Op},
+    statistic::Statistic,
 };
 pub(crate) use basalt_operators::{Arithmetic, Comparison};
 

@@ -19,6 +19,7 @@ impl Expr {
                 args.reverse();
                 return Expr::new(Op::Compare(comparison.mirrored()), args, ty);
             }
+            Op::IsNull if args[0].as_literal().is_some() => return Expr::literal(args[0].is_null_literal()),
             Op::Coalesce => {
                 args.retain(|arg| !arg.is_null_literal());
                 args.truncate(
@@ -88,6 +89,7 @@ fn factored(branches: Vec<Expr>) -> Expr {
 fn negation(mut arg: Expr) -> Expr {
     use Comparison::*;
     let inverse = match arg.op {
+        _ if arg.is(true) || arg.is(false) => return Expr::literal(arg.is(false)),
         Op::Not => return arg.args.remove(0),
         Op::And => return connective(Op::Or, arg.args.into_iter().map(negation).collect()),
         Op::Or => return connective(Op::And, arg.args.into_iter().map(negation).collect()),

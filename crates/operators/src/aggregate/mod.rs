@@ -128,9 +128,7 @@ impl Gpu {
             groups: groups as u32,
         };
         // SAFETY: the slots are the table's, the results' words lie in its entries, and each output holds `groups`.
-        unsafe {
-            self.lease.launch(abi::AGGREGATE_RESULTS, groups.div_ceil(abi::BLOCK_THREADS as usize), 0, &args)
-        }?;
+        unsafe { self.launch_rows(abi::AGGREGATE_RESULTS, groups, &args) }?;
         if !decodable {
             self.take(&mut group_keys, &representatives)?;
         }

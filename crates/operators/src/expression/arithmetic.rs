@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use basalt_device::abi;
 
 use super::{NO_VALUES, Range, Term, float_bits};
+use crate::calendar;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arithmetic {
@@ -133,6 +134,24 @@ impl Term {
         self.typed(data_type.clone(), (0, divisor))
             .then(abi::OP_DIVIDE_FLOORED, divisor)
             .typed(data_type, range)
+    }
+
+    /// As [`calendar::month_of_day`], for any day that a date or a timestamp can have.
+    pub fn month_of_day(self) -> Self {
+        self.ascending(abi::OP_MONTH_OF_DAY, calendar::month_of_day)
+    }
+
+    /// As [`calendar::day_of_month`], for up to 2^32 months from any such day.
+    pub fn day_of_month(self) -> Self {
+        self.ascending(abi::OP_DAY_OF_MONTH, calendar::day_of_month)
+    }
+
+    fn ascending(self, op: u32, function: fn(i64) -> i64) -> Self {
+        assert!(magnitude(self.range) < 1 << 47, "the argument counts days or months");
+        let (min, max) = self.range;
+        let range =
+            if min > max { NO_VALUES } else { (function(min as i64).into(), function(max as i64).into()) };
+        self.then(op, 0).typed(DataType::Int64, range)
     }
 
     /// The same integer as a value of another exact type, or an overflow.

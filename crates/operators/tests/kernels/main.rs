@@ -10,5 +10,6 @@ mod expression;
 mod join;
 mod select;
 mod sort;
+mod strings;
 mod transfer;
 mod window;

@@ -23,7 +23,8 @@ fn sorted(case: &mut Case, partition: Kind, partitions: usize) -> Sorted {
     let partition = partition.column(&mut case.rng, case.rows, partitions);
     let key = Kind::Dense.column(&mut case.rng, case.rows, 12);
     let (descending, nulls_first) = (case.rng.bool(), case.rng.bool());
-    let (by, order) = ([case.column(&partition)], [SortKey { column: case.column(&key), descending, nulls_first }]);
+    let (by, order) =
+        ([case.column(&partition)], [SortKey { column: case.column(&key), descending, nulls_first }]);
     let window = case.gpu.window(case.rows, &by, &order).unwrap();
     let rows = case.ids(&window.order);
     Sorted { window, partition: partition.take(rows.clone()), key: key.take(rows), descending, nulls_first }
@@ -38,17 +39,32 @@ impl Sorted {
     /// How many runs of peers come before each row.
     fn groups(&self) -> Vec<i128> {
         let is_new = |row: usize| {
-            row > 0 && [&self.partition, &self.key].iter().any(|data| data.values[row] != data.values[row - 1])
+            row > 0
+                && [&self.partition, &self.key].iter().any(|data| data.values[row] != data.values[row - 1])
         };
-        (0..self.key.len()).scan(0, |group, row| Some((*group += i128::from(is_new(row)), *group).1)).collect()
+        (0..self.key.len())
+            .scan(0, |group, row| Some((*group += i128::from(is_new(row)), *group).1))
+            .collect()
     }
 
     /// Each row's place on a line along which the edge's offset counts.
     fn expected(&self, edge: Edge, is_end: bool) -> Vec<i128> {
         const FAR: i128 = 1 << 100;
         let along = |value: &Value| match value.exact() {
-            Some(value) => if self.descending { -value } else { value },
-            None => if self.nulls_first { -FAR } else { FAR },
+            Some(value) => {
+                if self.descending {
+                    -value
+                } else {
+                    value
+                }
+            }
+            None => {
+                if self.nulls_first {
+                    -FAR
+                } else {
+                    FAR
+                }
+            }
         };
         let (places, offset): (Vec<i128>, i64) = match edge {
             Edge::Rows(offset) => ((0..self.key.len() as i128).collect(), offset),
@@ -57,7 +73,8 @@ impl Sorted {
         };
         let edge_of = |rows: &Range<usize>, own: i128| {
             let limit = if own.abs() == FAR { own } else { own + i128::from(offset) };
-            (rows.start + places[rows.clone()].partition_point(|&place| place < limit + i128::from(is_end))) as i128
+            (rows.start + places[rows.clone()].partition_point(|&place| place < limit + i128::from(is_end)))
+                as i128
         };
         self.partitions().iter().flat_map(|rows| rows.clone().map(|row| edge_of(rows, places[row]))).collect()
     }
@@ -72,13 +89,19 @@ fn edges_of_every_kind() {
     each_size(&SIZES, |case| {
         let kind = [Kind::Dense, Kind::Any(WIDE), Kind::Any(Float64)][case.rows % 3].clone();
         let sorted = sorted(case, kind, 5);
-        let offsets = [-3, 0, 2].into_iter().flat_map(|offset| [Edge::Rows(offset), Edge::Groups(offset), Edge::Range(offset)]);
+        let offsets = [-3, 0, 2]
+            .into_iter()
+            .flat_map(|offset| [Edge::Rows(offset), Edge::Groups(offset), Edge::Range(offset)]);
         for edge in offsets.chain([Edge::PARTITION_START, Edge::PARTITION_END, Edge::Range(i64::MAX)]) {
             let is_end = case.rng.bool();
             let edges = case.gpu.frame_edge(&sorted.window, edge, is_end).unwrap();
             assert_same(&numbers(case, &edges), &sorted.expected(edge, is_end), (edge, is_end));
         }
-        assert_same(&numbers(case, &case.gpu.peer_numbers(&sorted.window).unwrap()), &sorted.groups(), "peers");
+        assert_same(
+            &numbers(case, &case.gpu.peer_numbers(&sorted.window).unwrap()),
+            &sorted.groups(),
+            "peers",
+        );
     });
 }
 
@@ -86,23 +109,48 @@ fn edges_of_every_kind() {
 fn aggregates_over_frames() {
     each_size(&FEW_SIZES, |case| {
         let sorted = sorted(case, Kind::Dense, 1 + case.rows / 300);
-        let frames = [(Edge::PARTITION_START, Edge::Groups(0)), (Edge::Rows(-20), Edge::Rows(-1)), (Edge::Rows(2), Edge::Rows(0))];
+        let frames = [
+            (Edge::PARTITION_START, Edge::Groups(0)),
+            (Edge::Rows(-20), Edge::Rows(-1)),
+            (Edge::Rows(2), Edge::Rows(0)),
+        ];
         for (start, end) in frames {
             let edge = |edge, is_end| case.gpu.frame_edge(&sorted.window, edge, is_end).unwrap();
             let (starts, ends) = (edge(start, false), edge(end, true));
-            let bounds: Vec<_> = sorted.expected(start, false).into_iter().zip(sorted.expected(end, true)).collect();
+            let bounds: Vec<_> =
+                sorted.expected(start, false).into_iter().zip(sorted.expected(end, true)).collect();
             for data_type in [Int64, WIDE, Float32, Utf8View] {
                 let data = Kind::Any(data_type.clone()).column(&mut case.rng, case.rows, 50);
                 let column = case.column(&data);
-                let frames = || bounds.iter().map(|&(start, end)| data.values[start as usize..end.max(start) as usize].iter().filter(|value| !value.is_null()));
-                let actual = |aggregate| case.values(&case.gpu.frame_aggregate(&aggregate, &starts, &ends).unwrap());
+                let frames = || {
+                    bounds.iter().map(|&(start, end)| {
+                        data.values[start as usize..end.max(start) as usize]
+                            .iter()
+                            .filter(|value| !value.is_null())
+                    })
+                };
+                let actual =
+                    |aggregate| case.values(&case.gpu.frame_aggregate(&aggregate, &starts, &ends).unwrap());
                 let or_null = |value: Option<&Value>| value.cloned().unwrap_or(Value::Null);
-                assert_same(&actual(Aggregate::Min(column.clone())), &frames().map(|frame| or_null(frame.min())).collect::<Vec<_>>(), "min");
-                assert_same(&actual(Aggregate::Max(column.clone())), &frames().map(|frame| or_null(frame.max())).collect::<Vec<_>>(), "max");
+                assert_same(
+                    &actual(Aggregate::Min(column.clone())),
+                    &frames().map(|frame| or_null(frame.min())).collect::<Vec<_>>(),
+                    "min",
+                );
+                assert_same(
+                    &actual(Aggregate::Max(column.clone())),
+                    &frames().map(|frame| or_null(frame.max())).collect::<Vec<_>>(),
+                    "max",
+                );
                 let exact = |aggregate| actual(aggregate).iter().map(Value::exact).collect::<Vec<_>>();
-                assert_same(&exact(Aggregate::Count(column.clone())), &frames().map(|frame| Some(frame.count() as i128)).collect::<Vec<_>>(), "count");
+                assert_same(
+                    &exact(Aggregate::Count(column.clone())),
+                    &frames().map(|frame| Some(frame.count() as i128)).collect::<Vec<_>>(),
+                    "count",
+                );
                 if data_type == Int64 {
-                    let sums: Vec<_> = frames().map(|frame| frame.filter_map(Value::exact).reduce(|a, b| a + b)).collect();
+                    let sums: Vec<_> =
+                        frames().map(|frame| frame.filter_map(Value::exact).reduce(|a, b| a + b)).collect();
                     assert_same(&exact(Aggregate::Sum(column, WIDE)), &sums, "sum");
                 }
             }
