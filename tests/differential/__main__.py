@@ -30,8 +30,14 @@ def cases(binary: Path, seed: int, first: int) -> Generator[tuple[int, Case], No
         start = round_number * QUERIES_PER_ROUND
         with Judge(binary, tables) as judge:
             for number in range(max(first, start), start + QUERIES_PER_ROUND):
-                query = QueryMaker(Random(f"query {seed} {number}"), tables).query()
-                yield number, Case(tables, query, judge.judge(query))
+                random = Random(f"query {seed} {number}")
+                # Half of all random queries have no rows, which proves little. Those get a second draw.
+                for _ in range(2):
+                    query = QueryMaker(random, tables).query()
+                    expected = judge.duckdb.run(str(query))
+                    if isinstance(expected, Error) or expected.rows:
+                        break
+                yield number, Case(tables, query, judge.judge(query, expected))
 
 
 def script(case: Case) -> Iterator[str]:

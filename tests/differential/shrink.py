@@ -11,6 +11,8 @@ from tables import Kind, Table
 from tree import NOTHING, Node, sql
 from verdict import Judge, Verdict
 
+MANY_ROWS = 100
+
 
 @dataclass(frozen=True)
 class Case:
@@ -44,10 +46,13 @@ class Shrinker:
         while before is not self.case and self.has_time():
             before = self.case
             self.drop_unused()
+            # Large tables make every later step slow.
+            for index in range(len(self.case.tables)):
+                self.shrink_rows(index, max(MANY_ROWS, len(self.case.tables[index].rows) // 4))
             self.shrink_query()
             self.drop_unused()
             for index in range(len(self.case.tables)):
-                self.shrink_rows(index)
+                self.shrink_rows(index, 1)
         return self.case
 
     def has_time(self) -> bool:
@@ -88,10 +93,10 @@ class Shrinker:
         if tables != self.case.tables:
             self.accepts_tables(tables)
 
-    def shrink_rows(self, index: int) -> None:
+    def shrink_rows(self, index: int, shortest: int) -> None:
         """Tries without all the rows, then without each half, each quarter and so on."""
         length = len(self.case.tables[index].rows)
-        while length:
+        while length >= shortest:
             start = 0
             while self.has_time() and start < len((table := self.case.tables[index]).rows):
                 tables = list(self.case.tables)

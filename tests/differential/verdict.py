@@ -12,9 +12,7 @@ from results import same
 from tables import Table
 
 STRICT_REFUSAL = "the device is set to gpu, but "
-DATA_ERROR = re.compile(
-    r"overflow|out of range|division by zero|too large|cast (?:value|\S+ to)|could not", re.I
-)
+DATA_ERROR = re.compile(r"overflow|out of range|division by zero|too large|conversion error", re.IGNORECASE)
 NOT_SQL = re.compile(r"(Parser|Binder|Catalog) Error")
 
 
@@ -59,9 +57,9 @@ class Judge:
         self.basalt.close()
         self.duckdb.close()
 
-    def judge(self, query: Query) -> Verdict:
+    def judge(self, query: Query, expected: Outcome | None = None) -> Verdict:
         text = str(query)
-        expected = self.duckdb.run(text)
+        expected = expected or self.duckdb.run(text)
         if isinstance(expected, Error) and NOT_SQL.match(expected.message):
             return Verdict({"DuckDB": expected}, excuse="DuckDB refused the query")
         ours = {device: self.basalt.run(text, device) for device in ("cpu", "gpu")}
