@@ -271,11 +271,21 @@ KERNEL(aggregate_insert_locked, InsertArgs, AGGREGATE_THREADS, 1) {
 KERNEL(aggregate_scan, GroupScanArgs, BLOCK_THREADS, 4) {
   SHARED(BlockScratch, scratch);
   const GroupTable& table = args.table;
+  u64 most = 0;
   mask_rows(args.mask, scratch, [&](const u32(&slots)[N], bool(&keep)[N]) {
-    u64 firsts[N];
-    load_as<u64>(table.entries, slots, firsts, table.stride);
-    FOR_EACH(i, N) keep[i] = firsts[i] != (table.hashed ? NO_KEY : 0);
+    u64 words[N];
+    const bool counted = table.count_word < table.stride;
+    load_as<u64>(table.entries + (counted ? table.count_word : 0), slots, words, table.stride);
+    FOR_EACH(i, N) {
+      keep[i] = words[i] != (counted ? 0 : NO_KEY);
+      if (counted && words[i] > most) most = words[i];
+    }
   });
+  FOR_EACH(step, 5) {
+    const u64 other = __shfl_xor_sync(ALL_LANES, most, 1 << step);
+    if (other > most) most = other;
+  }
+  if (lane_id() == 0 && most > *args.most_rows) atomicMax(args.most_rows, most);
 }
 
 // The sum of the codes, plus count * base, minus the output's base: in 192 bits, so that it is exact

@@ -71,9 +71,11 @@ struct InsertArgs {
   u32 lock_all;
 };
 
+// Masks the slots that hold a group, and finds the most rows that one has.
 struct GroupScanArgs {
   GroupTable table;
   Mask mask;
+  u64* most_rows;
 };
 
 enum : u32 {

@@ -29,7 +29,7 @@ KERNEL(rows_compose, ComposeArgs, BLOCK_THREADS, 4) {
   u32 rows[THREAD_ROWS], selected[THREAD_ROWS], ids[THREAD_ROWS];
   tile_rows(blockIdx.x * TILE_ROWS, args.rows, rows);
   resolve(args.selection, rows, selected);
-  FOR_EACH(i, THREAD_ROWS) if (selected[i] != NO_ROW) selected[i] += args.first;
+  FOR_EACH(i, THREAD_ROWS) if (selected[i] != NO_ROW) selected[i] += selected[i] * args.gap + args.first;
   for (u32 v = 0; v < args.count; v++) {
     resolve(args.inputs[v], selected, ids);
     store_as<u32>(args.outputs[v], rows, ids);

@@ -10,12 +10,13 @@ struct ExpandArgs {
 constexpr u32 MAX_COMPOSED = 8;
 
 // outputs[v][i] = inputs[v][selection[i]], and NO_ROW stays NO_ROW. A null input is the identity, and a
-// null selection counts up from `first`.
+// null selection counts up from `first` in steps of 1 + `gap`.
 struct ComposeArgs {
   const u32* inputs[MAX_COMPOSED];
   u32* outputs[MAX_COMPOSED];
   const u32* selection;
   u32 first;
+  u32 gap;
   u32 count;
   u32 rows;
 };

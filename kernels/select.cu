@@ -131,12 +131,16 @@ KERNEL(key_set_add, KeySetArgs, BLOCK_THREADS, 4) {
   u64 words[THREAD_ROWS];
   tile_rows(blockIdx.x * TILE_ROWS, args.rows, rows);
   pack_word(args.key, rows, words);
+  u32 added = 0;
   FOR_EACH(i, THREAD_ROWS) {
     if (words[i] == NO_KEY) continue;
     const u64 hash = mix(words[i]);
     u32* at = args.bits + (args.bloom_words ? bloom_word(hash, args.bloom_words) : words[i] / 32);
     const u32 bits = args.bloom_words ? bloom_bits(hash) : 1u << words[i] % 32;
     // Keys often repeat, and a read is far cheaper than a contended atomic.
-    if (~load_fresh(at) & bits) atomicOr(at, bits);
+    if (~load_fresh(at) & bits) added += (~atomicOr(at, bits) & bits) != 0;
   }
+  if (!args.added) return;
+  added = warp_sum(added);
+  if (lane_id() == 0 && added != 0) atomicAdd(args.added, (u64)added);
 }

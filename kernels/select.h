@@ -38,6 +38,8 @@ struct SelectArgs {
 struct KeySetArgs {
   KeyWord key;
   u32* bits;
+  // Optional: gains the number of keys that were not there before.
+  u64* added;
   u32 bloom_words;
   u32 rows;
 };

@@ -21,7 +21,7 @@ use crate::{
 /// Counters are zeroed this many at a time, which saves a launch for each.
 const COUNTERS: usize = 256;
 
-/// A zeroed 64-bit word for a kernel to report in.
+/// Two zeroed 64-bit words for a kernel to report in. Most use only the first.
 pub struct Counter {
     slab: Buffer,
     index: usize,
@@ -29,7 +29,11 @@ pub struct Counter {
 
 impl Counter {
     pub fn address(&self) -> Address {
-        self.slab.range(self.index * 8, 8)
+        self.slab.range(self.index * 16, 16)
+    }
+
+    pub fn second_address(&self) -> Address {
+        self.address() + 8
     }
 }
 
@@ -174,7 +178,7 @@ impl Lease {
     pub fn counter(&self) -> Result<Counter> {
         let counter = match self.next_counter.take() {
             Some(counter) if counter.index < COUNTERS => counter,
-            _ => Counter { slab: self.filled(COUNTERS * 8, 0)?, index: 0 },
+            _ => Counter { slab: self.filled(COUNTERS * 16, 0)?, index: 0 },
         };
         self.next_counter.replace(Some(Counter { slab: counter.slab.clone(), index: counter.index + 1 }));
         Ok(counter)
@@ -182,9 +186,14 @@ impl Lease {
 
     /// Waits for the queued work.
     pub fn read(&self, counter: &Counter) -> Result<u64> {
-        let mut value = [0];
-        self.download(&counter.slab, counter.index * 8, &mut value)?;
-        Ok(value[0])
+        Ok(self.read_both(counter)?[0])
+    }
+
+    /// Waits for the queued work.
+    pub fn read_both(&self, counter: &Counter) -> Result<[u64; 2]> {
+        let mut values = [0; 2];
+        self.download(&counter.slab, counter.index * 16, &mut values)?;
+        Ok(values)
     }
 
     pub fn synchronise(&self) -> Result<()> {

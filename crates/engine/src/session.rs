@@ -65,7 +65,7 @@ impl Session {
         match statement {
             Statement::Query(query) => self.query(&self.binder()?.query(*query, &[])?),
             Statement::Explain { analyze, statement, format: None, options: None, .. } => match *statement {
-                Statement::Query(query) => self.explain(&self.binder()?.query(*query, &[])?, analyze),
+                Statement::Query(query) => self.explain(*query, analyze),
                 other => Err(Error::unsupported(format!("EXPLAIN of {}", bind::keywords(&other)))),
             },
             Statement::Explain { .. } => Err(Error::unsupported("an option of EXPLAIN other than ANALYZE")),
@@ -123,11 +123,18 @@ impl Session {
         })
     }
 
-    fn explain(&self, query: &Query, analyze: bool) -> Result<Outcome> {
+    fn explain(&self, query: ast::Query, analyze: bool) -> Result<Outcome> {
+        let binder = self.binder()?;
+        let query = &binder.query(query, &[])?;
         let planning = self.started.elapsed();
         let (lines, placement) = if analyze {
             let mut finished = self.context().run(query, true)?;
-            finished.report.insert(0, format!("Planning: {:.3} ms", planning.as_secs_f64() * 1e3));
+            let mut last = self.started;
+            let phase = |&(name, end): &(&str, Instant)| {
+                format!("{name} {:.3}", (end - std::mem::replace(&mut last, end)).as_secs_f64() * 1e3)
+            };
+            let phases = binder.phases.borrow().iter().map(phase).collect::<Vec<_>>().join(", ");
+            finished.report.insert(0, format!("Planning: {:.3} ms ({phases})", planning.as_secs_f64() * 1e3));
             (finished.report, finished.placement)
         } else {
             (self.context().explain(query)?, Placement::default())

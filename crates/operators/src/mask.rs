@@ -15,7 +15,8 @@ const CHUNKS_PER_PROCESSOR: usize = 32;
 pub(crate) struct Mask {
     pub view: abi::Mask,
     chunks: usize,
-    total: Counter,
+    /// The rows in the first word. The second is free for the kernel.
+    pub total: Counter,
     _memory: Buffer,
 }
 
@@ -56,7 +57,12 @@ impl Gpu {
 
     /// The rows of a written mask, in order, or `None` if that is all of them. Waits for the count.
     pub(crate) fn masked_rows(&self, mask: &Mask) -> Result<Option<RowIds>> {
-        let (count, rows) = (self.lease.read(&mask.total)? as usize, mask.view.rows as usize);
+        self.expand(mask, self.lease.read(&mask.total)? as usize)
+    }
+
+    /// As [`Self::masked_rows`], for a `count` that has been read.
+    pub(crate) fn expand(&self, mask: &Mask, count: usize) -> Result<Option<RowIds>> {
+        let rows = mask.view.rows as usize;
         if count == rows {
             return Ok(None);
         }

@@ -7,6 +7,9 @@ use basalt_device::{
 
 use crate::{DeviceColumn, Gpu, Result, gpu::checked_rows};
 
+/// Below this many rows, a launch costs more than composing does.
+const MIN_REPEATED_ROWS: usize = 1 << 12;
+
 /// A list of rows of some source, each below `source_rows` or, if `has_missing`, `NO_ROW`.
 #[derive(Clone)]
 pub struct RowIds {
@@ -75,8 +78,23 @@ impl Gpu {
 
     /// The rows `first..first + len`.
     pub fn row_range(&self, first: usize, len: usize) -> Result<RowIds> {
-        let ids = self.new_ids(len, first + len)?.with_distinct(true);
-        let mut args = ComposeArgs { first: first as u32, count: 1, rows: len as u32, ..Default::default() };
+        self.counting(first, 0, len, first + len)
+    }
+
+    /// The first of `rows`, and each `step`th after it.
+    pub fn every_nth_row(&self, rows: usize, step: usize) -> Result<RowIds> {
+        self.counting(0, step - 1, rows.div_ceil(step), rows)
+    }
+
+    fn counting(&self, first: usize, gap: usize, len: usize, source_rows: usize) -> Result<RowIds> {
+        let ids = self.new_ids(len, source_rows)?.with_distinct(true);
+        let mut args = ComposeArgs {
+            first: first as u32,
+            gap: gap as u32,
+            count: 1,
+            rows: len as u32,
+            ..Default::default()
+        };
         args.outputs[0] = ids.address();
         // SAFETY: with no input and no selection, the kernel only writes `len` ids.
         unsafe { self.launch_tiles(abi::ROWS_COMPOSE, len, &args) }?;
@@ -119,7 +137,21 @@ impl Gpu {
         columns: impl IntoIterator<Item = &'a mut DeviceColumn>,
         selection: &RowIds,
     ) -> Result<()> {
-        let columns: Vec<_> = columns.into_iter().collect();
+        let mut columns: Vec<_> = columns.into_iter().collect();
+        // The rows of a dimension are wanted many times each. Gathered first, they lie close together, need no
+        // composing, and show a group-by how few they are.
+        let through_ids = columns.iter().filter(|column| column.ids.is_some()).count();
+        if columns.first().is_some_and(|column| column.rows() * through_ids.max(2) <= selection.len)
+            && selection.len >= MIN_REPEATED_ROWS
+        {
+            self.gather(
+                columns
+                    .iter_mut()
+                    .filter(|column| column.ids.is_some())
+                    .map(|column| &mut **column)
+                    .collect(),
+            )?;
+        }
         let mut inputs: Vec<RowIds> = Vec::new();
         for ids in columns.iter().filter_map(|column| column.ids.as_ref()) {
             if !inputs.iter().any(|known| known.same_as(ids)) {

@@ -16,6 +16,8 @@ const MAX_BITMAP_CODES: u128 = 1 << 30;
 /// A list of codes spread wider than this is looked up in an index, not in a bitmap built on the host.
 const MAX_LISTED_SPAN: u128 = 1 << 22;
 const BLOOM_BITS_PER_KEY: usize = 16;
+/// Before a test of this many rows, it is worth waiting to learn how many keys are distinct.
+const MIN_COUNTED_ROWS: usize = 1 << 22;
 
 /// A predicate over equally long columns. It has no NULL: a row passes or it does not.
 #[derive(Clone)]
@@ -118,6 +120,11 @@ impl Condition {
 
     pub fn any(conditions: impl IntoIterator<Item = Condition>) -> Self {
         Self::all(conditions.into_iter().map(Self::negated)).negated()
+    }
+
+    /// The share of the rows that is expected to pass.
+    pub fn share(&self) -> f64 {
+        self.0.share()
     }
 
     /// Passes exactly the rows that this does not.
@@ -244,8 +251,10 @@ impl Gpu {
             self.lease.filled(if exact { (high - low) as usize / 32 + 1 } else { bloom_words } * 4, 0)?;
         let mut digit = Digit::matching(self, keys, &column.domain, false)?;
         digit.part.offset = digit.part.offset.wrapping_sub(low as u64);
+        let added = (exact && column.rows() >= MIN_COUNTED_ROWS).then(|| self.lease.counter()).transpose()?;
         let mut args = KeySetArgs {
             bits: bits.address(),
+            added: added.as_ref().map_or(0, |added| added.address()),
             bloom_words: bloom_words as u32,
             rows: keys.rows() as u32,
             ..Default::default()
@@ -255,7 +264,15 @@ impl Gpu {
         unsafe { self.launch_tiles(abi::KEY_SET_ADD, keys.rows(), &args) }?;
         // Few keys of a wide domain may all lie in the column's narrower one, as a year does among sales dates.
         let within = if (keys.rows() as u128) <= high - low { high - low + 1 } else { keys.domain.max_code };
-        let share = (keys.rows() as f64 / within as f64).min(1.0);
+        let share = match added.map(|added| self.lease.read(&added)).transpose()? {
+            Some(0) => return Ok(Condition::constant(false)),
+            Some(distinct) if u128::from(distinct) > high - low => {
+                return Ok(Condition::between(column, low, high));
+            }
+            Some(distinct) => distinct as f64 / column.domain.max_code as f64,
+            // Keys that repeat may yet be few.
+            None => (keys.rows() as f64 / within as f64).min(0.5),
+        };
         Ok(Condition::member(
             column,
             if exact { abi::TEST_BITMAP } else { abi::TEST_BLOOM },

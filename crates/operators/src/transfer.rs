@@ -155,6 +155,21 @@ impl Gpu {
         Ok(DeviceColumn::new(Arc::new(domain), buffer, rows).known_unique(column.is_unique()))
     }
 
+    /// Replaces equally long columns by copies without row ids, in as few launches as can be.
+    pub(crate) fn gather(&self, columns: Vec<&mut DeviceColumn>) -> Result<()> {
+        let rows = columns.first().map_or(0, |column| column.rows());
+        let (mut transfers, mut copies) = (Vec::new(), Vec::new());
+        for column in &columns {
+            let domain = Domain { nullable: column.nullable(), ..(*column.domain).clone() };
+            let buffer = self.lease.allocate(rows * domain.width())?;
+            transfers.push(self.transfer(column, rows, &Recoding::Shift(0), (&buffer, 0), domain.width())?);
+            copies.push(DeviceColumn::new(Arc::new(domain), buffer, rows).known_unique(column.is_unique()));
+        }
+        self.recode(&transfers, rows)?;
+        columns.into_iter().zip(copies).for_each(|(column, copy)| *column = copy);
+        Ok(())
+    }
+
     /// Row `code` of `table` for each code of `column`, NULL's included.
     pub fn look_up(&self, column: &DeviceColumn, table: &DeviceColumn) -> Result<DeviceColumn> {
         assert!(table.rows() as u128 > column.domain.max_code, "the table covers the domain");

@@ -45,6 +45,9 @@ pub struct TpcdsArgs {
     /// Also write the results as JSON
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
+    /// Afterwards, write each query's EXPLAIN ANALYZE to a file
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
 }
 
 pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
@@ -65,7 +68,7 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         None => Database::in_memory(devices.options())?,
     };
     let (gpus, no_gpu_reason) = announce_device(&database, devices.device)?;
-    if let Some(path) = &args.report {
+    for path in [&args.report, &args.profile].into_iter().flatten() {
         fs::write(path, "").map_err(cannot("write", path))?;
     }
     let scale = args.database.is_none().then_some(args.scale);
@@ -85,6 +88,13 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
     };
     if let Some(path) = &args.report {
         fs::write(path, serde_json::to_string_pretty(&report)? + "\n").map_err(cannot("write", path))?;
+    }
+    if let Some(path) = &args.profile {
+        let profile = |query: &Query| {
+            let lines = query.profile(&mut runner.session).unwrap_or_else(|error| format!("{error}\n"));
+            format!("-- {}\n{lines}\n", query.name)
+        };
+        fs::write(path, queries.iter().map(profile).collect::<String>()).map_err(cannot("write", path))?;
     }
     note!(
         "{}. Derived from TPC-DS, and not comparable with audited results.",

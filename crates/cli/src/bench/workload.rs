@@ -4,6 +4,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
+use arrow::array::AsArray;
 use basalt_engine::{Outcome, Session};
 
 use crate::error::{Result, cannot};
@@ -39,6 +40,18 @@ impl Query {
 
     pub fn execute(&self, session: &mut Session) -> Result<Outcome> {
         self.script.execute(self.statement.clone(), session)
+    }
+
+    /// The text of its EXPLAIN ANALYZE.
+    pub fn profile(&self, session: &mut Session) -> Result<String> {
+        let outcome =
+            session.execute(&format!("EXPLAIN ANALYZE {}", self.script.text(self.statement.clone())))?;
+        let batches = outcome.rows.iter().flat_map(|rows| &rows.batches);
+        Ok(batches
+            .flat_map(|batch| batch.column(0).as_string_view())
+            .flatten()
+            .flat_map(|line| [line, "\n"])
+            .collect())
     }
 
     /// The same query giving up to `extra` more rows, if it ends in `LIMIT n`.

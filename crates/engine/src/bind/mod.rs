@@ -4,7 +4,7 @@ mod catalog;
 mod syntax;
 mod using;
 
-use std::sync::Arc;
+use std::{cell::RefCell, sync::Arc, time::Instant};
 
 use arrow::datatypes::{DataType, Field, Schema};
 use basalt_column::canonical_type;
@@ -91,11 +91,17 @@ pub(crate) fn column_index(schema: &Schema, name: &ObjectName) -> Option<usize> 
 
 pub(crate) struct Binder {
     catalog: Catalog,
+    /// When each phase of planning ended.
+    pub phases: RefCell<Vec<(&'static str, Instant)>>,
 }
 
 impl Binder {
     pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { catalog: Catalog::new(snapshot) }
+        Self { catalog: Catalog::new(snapshot), phases: RefCell::new(vec![("parse", Instant::now())]) }
+    }
+
+    fn end_phase(&self, name: &'static str) {
+        self.phases.borrow_mut().push((name, Instant::now()));
     }
 
     pub fn table(&self, name: &ObjectName) -> Result<Arc<Table>> {
@@ -111,7 +117,16 @@ impl Binder {
     }
 
     /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.
-    pub fn query(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
+    pub fn query(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
+        let mut query = self.lowered(query, types)?;
+        self.end_phase("lower");
+        rewrite::optimise(&mut query)?;
+        self.end_phase("rewrite");
+        Ok(query)
+    }
+
+    /// As [`Self::query`], but before any rewrite.
+    pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
         let names = Names::prepare(&mut query, self.catalog.snapshot())?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
@@ -137,11 +152,11 @@ impl Binder {
             _ => {
                 let plan = binder.sql_statement_to_plan(Statement::Query(Box::new(query)))?;
                 check_width(plan.schema().fields().len())?;
+                self.end_phase("bind");
                 Lowering::new().query(&plan, types)?
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));
-        rewrite::optimise(&mut query)?;
         Ok(query)
     }
 }

@@ -122,7 +122,9 @@ pub(crate) fn operator(
         Operator::Map(exprs) => project(inputs.remove(0), computed(exprs))?,
         Operator::Join { kind, conditions } => join(node, *kind, conditions, inputs)?,
         Operator::Aggregate { keys, calls } => aggregate(inputs.remove(0), keys, calls)?,
-        Operator::Window { partition, order, calls } => window(inputs.remove(0), partition, order, calls)?,
+        Operator::Window { partition, order, calls, .. } => {
+            window(inputs.remove(0), partition, order, calls)?
+        }
         Operator::Sort { limit: Some(0), .. } => limited(inputs.remove(0), 0, Some(0)),
         Operator::Sort { keys, limit } => {
             let (input, columns) = with_keys(inputs.remove(0), keys.iter().map(|key| &key.expr))?;

@@ -2,7 +2,7 @@
 //!
 //! Neighbouring GPU operators pass row ids on the device. Neighbouring CPU operators grow one DataFusion
 //! plan, which runs only when its rows are wanted. Going down, a join's key filters travel as far towards
-//! the tables as they can; a relation on the device always satisfies the filters that it was asked for.
+//! the tables as they can; a relation on the device always satisfies those that decide a join.
 
 use std::{borrow::Cow, cell::RefCell, rc::Rc, sync::atomic::Ordering::Relaxed};
 
@@ -386,7 +386,11 @@ impl<'a> Executor<'a> {
                 relation.columns.extend(exprs.iter().map(|expr| expr.0).zip(columns));
             }
             Operator::Aggregate { keys, calls } => relation = scope.aggregate(keys, calls)?,
-            Operator::Window { partition, order, calls } => {
+            Operator::Window { partition, order, calls, limit } => {
+                if let (Some(limit), Some(first)) = (limit, order.first()) {
+                    let leading = scope.leading_rows(partition, first, *limit)?;
+                    relation = relation.taken(gpu, leading.as_ref())?;
+                }
                 relation = relation.windowed(gpu, partition, order, calls, &keep)?
             }
             Operator::Sort { keys, limit } => {

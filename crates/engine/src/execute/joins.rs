@@ -7,7 +7,7 @@ use super::executor::{Executor, with_filtered};
 use crate::{
     Result,
     gpu::{KeyFilter, Relation},
-    plan::{Expr, Id, JoinKey, JoinKind, Node, Op, is_exact, scale},
+    plan::{Expr, Id, JoinKey, JoinKind, Node, Op, Operator, is_exact, scale},
 };
 
 /// The column whose values, as integers, are those of `expr`.
@@ -52,18 +52,30 @@ fn distribute(
     let mut learnt = Vec::new();
     for filter in sides[1 - first].iter().filter(|_| can_drop_unmatched(kind, first)) {
         let partners = keys.iter().filter(|key| key_column(key.sides[1 - first]) == Some(filter.column));
-        learnt.extend(
-            partners
-                .filter_map(|key| key_column(key.sides[first]))
-                .map(|column| KeyFilter { column, ..filter.clone() }),
-        );
+        learnt.extend(partners.filter_map(|key| key_column(key.sides[first])).map(|column| KeyFilter {
+            column,
+            decides: false,
+            ..filter.clone()
+        }));
     }
     sides[first].extend(learnt);
     (sides, after)
 }
 
+/// How many rows are aggregated for each that `node` gives.
+fn rows_behind_each(node: &Node) -> f64 {
+    let below = node.inputs.iter().map(rows_behind_each).fold(1.0, f64::max);
+    match &node.operator {
+        Operator::Aggregate { keys, .. } if keys.is_empty() => 1.0,
+        Operator::Aggregate { .. } => below * node.inputs[0].rows / node.rows,
+        _ => below,
+    }
+}
+
+/// A side counts with its rows before any aggregate, as those are what the other side's keys would spare it.
 fn expected_rows(node: &Node, filters: &[Vec<KeyFilter>; 2], side: usize) -> f64 {
-    filters[side].iter().fold(node.inputs[side].rows, |rows, filter| rows * filter.share)
+    let input = &node.inputs[side];
+    filters[side].iter().fold(input.rows * rows_behind_each(input), |rows, filter| rows * filter.share)
 }
 
 fn first_side(node: &Node, filters: &[Vec<KeyFilter>; 2]) -> usize {
@@ -86,25 +98,7 @@ impl Executor<'_> {
 
         let early = self.relation(&node.inputs[first], &filters[first])?;
         let early_keys = early.scope(gpu).columns(keys.iter().map(|key| key.sides[first]))?;
-        let mut exact_filters = 0;
-        if can_drop_unmatched(kind, second) {
-            for (key, values) in keys.iter().zip(&early_keys) {
-                let Some(column) =
-                    key_column(key.sides[second]).filter(|_| !(key.nulls_equal && values.nullable()))
-                else {
-                    continue;
-                };
-                filters[second].push(KeyFilter {
-                    column,
-                    keys: values.clone(),
-                    share: self.share_of(column, values)?,
-                });
-                exact_filters += usize::from(Gpu::keys_are_exact(values));
-            }
-        }
-        let late = self.relation(&node.inputs[second], &filters[second])?;
-
-        // The filter was the whole join if each row that passed it has one match, of which nothing is wanted.
+        // A filter is the whole join if each row that passes it has one match, of which nothing is wanted.
         let keep = with_filtered(&node.output, &after);
         let one_match = match kind {
             JoinKind::Inner => {
@@ -113,7 +107,19 @@ impl Executor<'_> {
             }
             _ => kind == JoinKind::Semi && second == 0,
         };
-        if one_match && keys.len() == 1 && exact_filters == 1 && residual.is_empty() {
+        let mut decided = false;
+        for (key, values) in keys.iter().zip(&early_keys).filter(|_| can_drop_unmatched(kind, second)) {
+            let Some(column) =
+                key_column(key.sides[second]).filter(|_| !(key.nulls_equal && values.nullable()))
+            else {
+                continue;
+            };
+            decided = one_match && keys.len() == 1 && residual.is_empty() && Gpu::keys_are_exact(values);
+            let share = self.share_of(column, values)?;
+            filters[second].push(KeyFilter { column, keys: values.clone(), share, decides: decided });
+        }
+        let late = self.relation(&node.inputs[second], &filters[second])?;
+        if decided {
             return Ok(late);
         }
 

@@ -19,7 +19,12 @@ pub(crate) struct KeyFilter {
     pub keys: DeviceColumn,
     /// The share of the rows that is expected to pass.
     pub share: f64,
+    /// Whether the join leaves its work to this filter. If not, one that would drop next to nothing is skipped.
+    pub decides: bool,
 }
+
+/// Reading a column to drop fewer rows than this costs more than carrying them to the join.
+const MAX_USEFUL_SHARE: f64 = 0.9;
 
 /// The codes that equal `value`, which is not NULL, as a range: empty, at the right place, if there are none.
 pub(super) fn codes_around(domain: &Domain, value: &ScalarValue) -> Result<(u128, u128)> {
@@ -199,7 +204,8 @@ impl Relation {
     ) -> Result<Self> {
         let (mut conditions, others) = self.scope(gpu).conditions(predicates.iter().copied())?;
         for filter in filters {
-            conditions.push(gpu.among_keys(self.column(filter.column)?, &filter.keys)?);
+            let condition = gpu.among_keys(self.column(filter.column)?, &filter.keys)?;
+            conditions.extend((filter.decides || condition.share() <= MAX_USEFUL_SHARE).then_some(condition));
         }
         let selection = gpu.select(self.rows, &Condition::all(conditions))?;
         let needed: Vec<Id> =

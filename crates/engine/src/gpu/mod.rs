@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod condition;
+mod leading;
 mod statistics;
 mod strings;
 mod tabulate;

@@ -130,19 +130,25 @@ impl<'a> Frames<'a> {
         Ok(self.gpu.evaluate(self.window.order.len(), term)?)
     }
 
+    pub fn row_number(&self) -> Result<Term> {
+        self.before(Edge::Rows(0), true)
+    }
+
+    pub fn dense_rank(&self) -> Result<Term> {
+        let numbers = self.gpu.peer_numbers(&self.window)?;
+        let firsts = self.gpu.at_positions(&numbers, &self.edge(Edge::PARTITION_START, false)?)?;
+        Ok(plus(minus(Term::column(&numbers), Term::column(&firsts)), number(1)))
+    }
+
     fn rank(&self, call: &Call) -> Result<Term> {
         let size = || self.before(Edge::PARTITION_END, true);
         let less = |a: Term, b: Term| a.compare(self.gpu, Comparison::Less, b);
         let ratio =
             |a: Term, b: Term| a.to_double().arithmetic(Arithmetic::Divide, b.to_double(), DataType::Float64);
         Ok(match call.name() {
-            "row_number" => self.before(Edge::Rows(0), true)?,
+            "row_number" => self.row_number()?,
             "rank" => plus(self.before(Edge::Groups(0), false)?, number(1)),
-            "dense_rank" => {
-                let numbers = self.gpu.peer_numbers(&self.window)?;
-                let firsts = self.gpu.at_positions(&numbers, &self.edge(Edge::PARTITION_START, false)?)?;
-                plus(minus(Term::column(&numbers), Term::column(&firsts)), number(1))
-            }
+            "dense_rank" => self.dense_rank()?,
             "percent_rank" => {
                 let share = ratio(self.before(Edge::Groups(0), false)?, minus(size()?, number(1)));
                 Term::float(DataType::Float64, 0.0).unless(less(number(1), size()?)?, share)

@@ -32,7 +32,7 @@ fn add_window(node: &mut Node, partition: Vec<Expr>, order: Vec<SortKey>, new: V
             calls.extend(new);
         }
     } else {
-        *node = node.take().then(Operator::Window { partition, order, calls: new });
+        *node = node.take().then(Operator::Window { partition, order, calls: new, limit: None });
     }
 }
 
@@ -125,7 +125,12 @@ impl Lowering {
             Some(bound(Comparison::Greater, skip)),
             fetch.map(|fetch| bound(Comparison::LessOrEqual, skip.saturating_add(fetch))),
         ];
-        node.then(Operator::Window { partition, order, calls: vec![(number, call, WindowFrame::new(None))] })
-            .then(Operator::Filter(bounds.into_iter().flatten().collect()))
+        node.then(Operator::Window {
+            partition,
+            order,
+            calls: vec![(number, call, WindowFrame::new(None))],
+            limit: None,
+        })
+        .then(Operator::Filter(bounds.into_iter().flatten().collect()))
     }
 }

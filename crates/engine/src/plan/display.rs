@@ -125,12 +125,13 @@ impl Columns {
                 let calls = list(calls, ", ", |(_, call)| self.show_call(call));
                 if calls.is_empty() { by } else { format!(" {calls}{by}") }
             }
-            Operator::Window { partition, order, calls } => {
+            Operator::Window { partition, order, calls, limit } => {
                 let calls = list(calls, ", ", |(_, call, _)| self.show_call(call));
                 format!(
-                    " {calls}{}{}",
+                    " {calls}{}{}{}",
                     clause("partition by", self.show_all(partition)),
-                    clause("order by", self.show_order(order))
+                    clause("order by", self.show_order(order)),
+                    limit.map(|limit| format!(", first {}", limit.most)).unwrap_or_default()
                 )
             }
             Operator::Sort { keys, limit } => {

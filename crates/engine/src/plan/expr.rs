@@ -168,7 +168,16 @@ impl Expr {
         use Op::*;
         self.any(&|expr| match expr.op {
             Cast => !super::coerce::widens(&expr.args[0].ty, &expr.ty),
-            FailIf(_) | Arithmetic(_) | Negate | Abs | Sqrt | Binary(_) | Function(_) => true,
+            Arithmetic(op) => match (op, &expr.ty) {
+                (super::Arithmetic::Divide | super::Arithmetic::Remainder, DataType::Float64) => {
+                    !matches!(expr.args[1].as_literal(), Some(&ScalarValue::Float64(Some(divisor))) if divisor != 0.0)
+                }
+                (super::Arithmetic::Divide | super::Arithmetic::Remainder, _) => true,
+                // A decimal result has room for any operands, unless its digits were cut to the most.
+                (_, ty) => !matches!(ty, DataType::Float64 | DataType::Decimal128(..38, _)),
+            },
+            Negate | Abs => !matches!(expr.ty, DataType::Float64 | DataType::Decimal128(..)),
+            FailIf(_) | Sqrt | Binary(_) | Function(_) => true,
             _ => false,
         })
     }

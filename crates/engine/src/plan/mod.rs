@@ -124,6 +124,8 @@ pub(crate) enum Operator {
         partition: Vec<Expr>,
         order: Vec<SortKey>,
         calls: Vec<(Id, Call, WindowFrame)>,
+        /// Rows beyond this may be left out.
+        limit: Option<RankLimit>,
     },
     Sort {
         keys: Vec<SortKey>,
@@ -166,6 +168,13 @@ pub(crate) struct SortKey {
     pub expr: Expr,
     pub descending: bool,
     pub nulls_first: bool,
+}
+
+/// The rows of each partition up to a rank, or up to a dense rank.
+#[derive(Clone, Copy)]
+pub(crate) struct RankLimit {
+    pub most: usize,
+    pub dense: bool,
 }
 
 /// A call of an aggregate or window function.
@@ -237,7 +246,7 @@ macro_rules! expressions {
             Operator::Aggregate { keys, calls } => {
                 keys.$iter().map(|(_, key)| key).chain(calls.$iter().flat_map(|(_, call)| call.args.$iter())).collect()
             }
-            Operator::Window { partition, order, calls } => partition
+            Operator::Window { partition, order, calls, .. } => partition
                 .$iter()
                 .chain(order.$iter().map(|key| &$($mutable)? key.expr))
                 .chain(calls.$iter().flat_map(|(_, call, _)| call.args.$iter()))

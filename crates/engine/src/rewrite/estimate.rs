@@ -44,6 +44,94 @@ impl<'a> Estimator<'a> {
         Ok(Spread { distinct: stored_distinct.min(rows).max(1.0), stored_distinct, stored_rows })
     }
 
+    /// The values that a stored column has, NULL included; no limit is known for any other.
+    pub fn stored_distinct(&self, id: Id) -> Result<f64> {
+        Ok(self.stored(id)?.map_or(f64::INFINITY, |column| {
+            let statistics = column.statistics();
+            (statistics.distinct + statistics.nulls.min(1)).max(1) as f64
+        }))
+    }
+
+    /// The distinct combinations of the columns `ids` among the rows of `node`. Those of one table have no
+    /// more than it has rows left.
+    pub fn tuples(&self, node: &Node, ids: &[Id]) -> Result<f64> {
+        if ids.is_empty() {
+            return Ok(1.0);
+        }
+        let sources = |definitions: &[(Id, Expr)]| {
+            let source = |id: &Id| {
+                definitions.iter().find(|known| known.0 == *id).map_or(vec![*id], |known| known.1.columns())
+            };
+            let mut sources: Vec<Id> = ids.iter().flat_map(source).collect();
+            sources.sort_unstable();
+            sources.dedup();
+            sources
+        };
+
+        let tuples = match &node.operator {
+            Operator::Scan { .. } => {
+                ids.iter().map(|&id| self.stored_distinct(id)).product::<Result<f64>>()?
+            }
+            Operator::Filter(predicates) => {
+                let mut tuples = self.tuples(&node.inputs[0], ids)?;
+                let (mut listed, mut others) = (1.0, ids.to_vec());
+                for predicate in predicates
+                    .iter()
+                    .filter(|test| matches!(test.op, Op::In | Op::Compare(Comparison::Equal)))
+                {
+                    let position = others.iter().position(|&id| predicate.args[0].as_column() == Some(id));
+                    if let Some(position) = position.filter(|_| predicate.args[1].is_constant()) {
+                        others.remove(position);
+                        listed *= (predicate.args.len() - 1) as f64;
+                    }
+                }
+                if others.len() < ids.len() {
+                    tuples = tuples.min(listed * self.tuples(&node.inputs[0], &others)?);
+                }
+                tuples
+            }
+            Operator::Map(exprs) => self.tuples(&node.inputs[0], &sources(exprs))?,
+            Operator::Aggregate { keys, calls } if !calls.iter().any(|call| ids.contains(&call.0)) => {
+                self.tuples(&node.inputs[0], &sources(keys))?
+            }
+            Operator::Shared { subplan, columns } => {
+                let inner: Vec<Id> =
+                    columns.iter().filter(|column| ids.contains(&column.0)).map(|column| column.1).collect();
+                self.tuples(&self.query.subplans[*subplan], &inner)?
+            }
+            Operator::Union(columns) => {
+                let of_input = |(index, input)| {
+                    let wanted = columns.iter().filter(|column| ids.contains(&column.0));
+                    self.tuples(input, &wanted.map(|column| column.1[index]).collect::<Vec<Id>>())
+                };
+                node.inputs.iter().enumerate().map(of_input).sum::<Result<f64>>()?
+            }
+            Operator::Join { kind, conditions } => self.join_tuples(node, *kind, conditions, ids)?,
+            _ => node.rows,
+        };
+        Ok(tuples.min(node.rows).max(1.0))
+    }
+
+    fn join_tuples(&self, node: &Node, kind: JoinKind, conditions: &[Expr], ids: &[Id]) -> Result<f64> {
+        let (keys, _) = node.join_keys(conditions);
+        let mut tuples = if matches!(kind, JoinKind::Mark(mark) if ids.contains(&mark)) { 2.0 } else { 1.0 };
+        for (side, input) in node.inputs.iter().enumerate() {
+            let own: Vec<Id> = ids.iter().copied().filter(|id| input.output.contains(id)).collect();
+            let mut of_side = self.tuples(input, &own)?;
+            // A key keeps no more values than the other side has rows.
+            if matches!(kind, JoinKind::Inner | JoinKind::Semi) {
+                for id in
+                    keys.iter().filter_map(|key| key.sides[side].as_column()).filter(|id| own.contains(id))
+                {
+                    let values = self.stored_distinct(id)?.min(input.rows);
+                    of_side *= (node.inputs[1 - side].rows / values).min(1.0);
+                }
+            }
+            tuples *= of_side.max(1.0);
+        }
+        Ok(tuples)
+    }
+
     /// The share of all pairs of rows that agree in each of `keys`.
     pub fn match_share(keys: &[(Spread, Spread)]) -> f64 {
         let values = |&(a, b): &(Spread, Spread)| {
@@ -129,11 +217,10 @@ impl<'a> Estimator<'a> {
             Operator::Filter(predicates) => input * self.share(predicates, input)?,
             Operator::Join { kind, conditions } => self.join_rows(&node, *kind, conditions)?,
             Operator::Aggregate { keys, .. } => {
-                let groups = keys
-                    .iter()
-                    .map(|key| Ok(self.spread(&key.1, input)?.distinct))
-                    .product::<Result<f64>>()?;
-                groups.min(input)
+                let mut read: Vec<Id> = keys.iter().flat_map(|key| key.1.columns()).collect();
+                read.sort_unstable();
+                read.dedup();
+                self.tuples(&node.inputs[0], &read)?
             }
             Operator::Sort { limit: fetch, .. } | Operator::Limit { fetch, .. } => {
                 fetch.map_or(input, |fetch| input.min(fetch as f64))

@@ -183,3 +183,24 @@ impl Part {
         self.keys.iter().filter_map(|key| Some((key, other.keys.iter().find(|known| known.0 == key.0)?)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::rewrite::testing::plan;
+
+    #[test]
+    fn the_smallest_result_comes_first() {
+        insta::assert_snapshot!(plan(
+            "SELECT name, refund FROM returns, shops, sales WHERE sale = sales.id AND sales.shop = shops.id \
+             AND refund = 3"
+        ));
+    }
+
+    #[test]
+    fn a_cycle_becomes_a_composite_key() {
+        insta::assert_snapshot!(plan(
+            "SELECT name, refund FROM sales, shops, returns WHERE sales.shop = shops.id AND returns.shop = shops.id \
+             AND sale = sales.id"
+        ));
+    }
+}

@@ -35,3 +35,13 @@ fn push(node: Node, wanted: Option<usize>) -> Node {
         _ => Node::new(operator, inputs),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::rewrite::testing::plan;
+
+    #[test]
+    fn a_limit_becomes_a_top_k_below_the_computation() {
+        insta::assert_snapshot!(plan("SELECT id, price * 2 FROM sales ORDER BY id DESC LIMIT 3"));
+    }
+}

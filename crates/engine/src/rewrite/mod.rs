@@ -1,24 +1,36 @@
 //! Rewrites, which serve both devices. Each keeps the result, and none knows any table or query.
 
+mod aggregate_cases;
+mod aggregate_joins;
+mod aggregate_unions;
+mod anti_joins;
 mod estimate;
 mod join_order;
 mod limits;
+mod merge_scans;
+mod outer_joins;
+mod partial;
 mod prune;
 mod pushdown;
 mod share;
+#[cfg(test)]
+mod testing;
+mod top_ranks;
 
 use self::estimate::Estimator;
 use crate::{
     Result,
-    plan::{Node, Query},
+    plan::{Node, Operator, Query},
 };
 
 pub(crate) fn optimise(query: &mut Query) -> Result<()> {
     each_plan(query, |node, query| Ok(pushdown::push_filters(node, &query.columns)))?;
+    merge_scans::merge_scans(query)?;
     share::share_subplans(query);
     prune::prune(query);
     each_plan(query, |node, _| Ok(limits::push_limits(node)))?;
     each_plan(query, |node, query| join_order::order_joins(node, &Estimator::new(query)))?;
+    each_plan(query, |node, query| split_aggregates(top_ranks::limit_ranks(node), query))?;
     prune::prune(query);
     Ok(())
 }
@@ -30,4 +42,18 @@ fn each_plan(query: &mut Query, mut rewrite: impl FnMut(Node, &mut Query) -> Res
     }
     query.root = rewrite(query.root.take(), query)?;
     Ok(())
+}
+
+/// From the top down, so that the first stage of one split may be split again.
+fn split_aggregates(mut node: Node, query: &mut Query) -> Result<Node> {
+    if matches!(node.operator, Operator::Aggregate { .. }) {
+        for split in [aggregate_joins::split, aggregate_unions::split, aggregate_cases::split] {
+            if let Some(stages) = split(&node, query)? {
+                return stages.replace_first(|first| split_aggregates(first, query));
+            }
+        }
+    }
+    node.inputs =
+        node.inputs.into_iter().map(|input| split_aggregates(input, query)).collect::<Result<_>>()?;
+    Ok(node)
 }

@@ -72,3 +72,16 @@ impl Pruner {
 fn retain<T>(definitions: &mut Vec<(Id, T)>, wanted: &HashSet<Id>) {
     definitions.retain(|definition| wanted.contains(&definition.0));
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::rewrite::testing::plan;
+
+    #[test]
+    fn unused_columns_and_calls_go() {
+        insta::assert_snapshot!(plan(
+            "SELECT total FROM (SELECT shop, sum(price) AS total, max(id), rank() OVER (ORDER BY shop) \
+             FROM sales GROUP BY shop)"
+        ));
+    }
+}

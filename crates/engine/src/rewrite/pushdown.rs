@@ -1,7 +1,7 @@
 //! Moves each predicate as close to the tables as it can go. On the way, an outer join whose missing
 //! rows are filtered out becomes an inner one, and whatever is known to have no rows disappears.
 
-use super::join_order::flatten;
+use super::{anti_joins, join_order::flatten, outer_joins};
 use crate::plan::{Columns, Comparison, Expr, Id, JoinKind, Node, Op, Operator};
 
 pub(super) fn push_filters(node: Node, columns: &Columns) -> Node {
@@ -131,8 +131,10 @@ impl Pushdown<'_> {
         let volatile: Vec<Expr> = predicates.extract_if(.., |predicate| predicate.is_volatile()).collect();
         predicates.extend(transferred(&predicates, &predicates));
         // A relation that is an outer join learns here whether its missing rows can pass.
-        let mut hints: Vec<Vec<Expr>> =
-            relations.iter().map(|relation| self.null_rejections(relation, &predicates)).collect();
+        let mut hints: Vec<Vec<Expr>> = relations
+            .iter()
+            .map(|relation| outer_joins::null_rejections(relation, &predicates, self.columns))
+            .collect();
         for (relation, own) in relations.iter().zip(&mut hints) {
             own.extend(take_provided(&mut predicates, relation));
         }
@@ -152,17 +154,6 @@ impl Pushdown<'_> {
         chain.then(Operator::Filter(volatile))
     }
 
-    fn null_rejections(&self, relation: &Node, predicates: &[Expr]) -> Vec<Expr> {
-        let Operator::Join { kind: JoinKind::Left, .. } = relation.operator else { return Vec::new() };
-        let optional = |id: &Id| relation.inputs[1].output.contains(id);
-        let keys = predicates
-            .iter()
-            .filter(|predicate| !relation.provides(predicate))
-            .filter_map(equated)
-            .flat_map(|(a, b)| [a, b]);
-        keys.filter(optional).map(|id| self.columns.expr(id).null_test().negated()).collect()
-    }
-
     fn other_join(
         &self,
         kind: JoinKind,
@@ -172,37 +163,15 @@ impl Pushdown<'_> {
         mut predicates: Vec<Expr>,
         output: &[Id],
     ) -> Node {
-        let rejects = |side: &Node| {
-            predicates.iter().any(|predicate| predicate.rejects_nulls(&|id| side.output.contains(&id)))
-        };
-        match kind {
-            JoinKind::Left if rejects(&right) => {
-                return self.push(left.join(JoinKind::Inner, right, conditions), predicates);
-            }
-            JoinKind::Full if rejects(&left) => {
-                return self.other_join(JoinKind::Left, left, right, conditions, predicates, output);
-            }
-            JoinKind::Full if rejects(&right) => {
-                return self.other_join(JoinKind::Left, right, left, conditions, predicates, output);
-            }
-            JoinKind::Full => {
-                let (left, right) = (self.push(left, Vec::new()), self.push(right, Vec::new()));
-                return left.join(kind, right, conditions).then(Operator::Filter(predicates));
-            }
-            _ => {}
+        if let Some((kind, exchanged)) = outer_joins::stricter(kind, [&left, &right], &predicates) {
+            let (left, right) = if exchanged { (right, left) } else { (left, right) };
+            return self.push(left.join(kind, right, conditions), predicates);
         }
-        // A column that no match can have NULL in is NULL only where there was no match.
-        let finds_unmatched = |predicate: &Expr| {
-            let tested = predicate
-                .args
-                .first()
-                .and_then(Expr::as_column)
-                .filter(|id| predicate.op == Op::IsNull && right.output.contains(id));
-            tested.is_some_and(|tested| {
-                conditions.iter().any(|condition| condition.rejects_nulls(&|id| id == tested))
-            })
-        };
-        if kind == JoinKind::Left && predicates.iter().any(finds_unmatched) {
+        if kind == JoinKind::Full {
+            let (left, right) = (self.push(left, Vec::new()), self.push(right, Vec::new()));
+            return left.join(kind, right, conditions).then(Operator::Filter(predicates));
+        }
+        if kind == JoinKind::Left && anti_joins::wants_unmatched(&right, &conditions, &predicates) {
             let nulls = right.output.iter().map(|&id| (id, Expr::null(&self.columns[id].ty))).collect();
             return self
                 .push(left.join(JoinKind::Anti, right, conditions).then(Operator::Map(nulls)), predicates);
@@ -250,4 +219,32 @@ impl Pushdown<'_> {
 /// Whether computing the expression twice costs next to nothing.
 fn is_cheap(expr: &Expr) -> bool {
     expr.args.is_empty() && !expr.is_volatile() || expr.op == Op::Cast && is_cheap(&expr.args[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::rewrite::testing::plan;
+
+    #[test]
+    fn filters_reach_both_sides_of_an_equality() {
+        insta::assert_snapshot!(plan(
+            "SELECT sales.id FROM sales, shops WHERE shop = shops.id AND shops.id < 3 AND price > 20"
+        ));
+    }
+
+    #[test]
+    fn an_or_implies_a_filter_on_each_table() {
+        insta::assert_snapshot!(plan(
+            "SELECT sales.id FROM sales, shops WHERE shop = shops.id \
+             AND (city = 'Oslo' AND quantity = 1 OR city = 'Rome' AND quantity = 2)"
+        ));
+    }
+
+    #[test]
+    fn a_filter_passes_an_aggregate_and_prunes_a_union() {
+        insta::assert_snapshot!(plan(
+            "SELECT * FROM (SELECT 'sale' AS kind, shop, count(*) FROM sales GROUP BY shop \
+             UNION ALL SELECT 'return', shop, count(*) FROM returns GROUP BY shop) WHERE kind = 'sale' AND shop > 4"
+        ));
+    }
 }

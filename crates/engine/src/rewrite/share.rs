@@ -99,7 +99,7 @@ impl Shapes {
             Operator::Aggregate { keys, calls } => {
                 format!("{} {}", keys.len(), signatures(calls.iter().map(|call| &call.1)))
             }
-            Operator::Window { partition, order, calls } => {
+            Operator::Window { partition, order, calls, .. } => {
                 let frames: Vec<_> = calls.iter().map(|call| &call.2).collect();
                 format!(
                     "{} {} {} {frames:?}",
@@ -176,5 +176,26 @@ impl Sharer {
             },
             Vec::new(),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::rewrite::testing::plan;
+
+    #[test]
+    fn a_repeated_aggregate_runs_once_with_all_columns_wanted() {
+        insta::assert_snapshot!(plan(
+            "WITH totals AS (SELECT shop, sum(price) AS total, count(*) AS n, min(price) FROM sales GROUP BY shop) \
+             SELECT a.total, b.n FROM totals a JOIN totals b ON a.shop = b.shop + 1"
+        ));
+    }
+
+    #[test]
+    fn copies_with_different_filters_stay_apart() {
+        insta::assert_snapshot!(plan(
+            "WITH totals AS (SELECT shop, quantity, count(*) AS n FROM sales GROUP BY 1, 2) \
+             SELECT a.n, b.n FROM totals a JOIN totals b USING (shop) WHERE a.quantity = 1 AND b.quantity = 2"
+        ));
     }
 }

@@ -61,7 +61,8 @@ impl Gpu {
         if sources.len() > 1 && sources.iter().any(|source| source.stored_unique && !source.nullable()) {
             return Ok(Some((ids.as_numbers(), Origin { positions, kind: Kind::SourceRow })));
         }
-        let sparse = sources.len() > 1 || key.domain.max_code > key.stored as u128;
+        // Beside other keys, even a few values that no row has multiply the size of a direct table.
+        let sparse = keys.len() > 1 && key.domain.max_code > 2 || key.domain.max_code > key.stored as u128;
         if !sparse || rows < MIN_ROWS.max(key.stored * MIN_ROWS_PER_SOURCE_ROW) {
             return Ok(None);
         }

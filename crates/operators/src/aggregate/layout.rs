@@ -1,18 +1,16 @@
 //! The words of a group's entry, and how each result follows from them.
 
 use arrow::datatypes::DataType;
-use basalt_column::Domain;
+
 use basalt_device::abi::{self, Col, GroupResult, State};
 
-use crate::{
-    Aggregate, DeviceColumn, Result,
-    gpu::{base_words, words},
-};
+use crate::{Aggregate, DeviceColumn, Result, gpu::base_words};
 
 /// Word 0 is the row count until [`Layout::make_room_for_key`] moves everything up.
 pub(super) struct Layout {
     pub states: Vec<State>,
-    pub results: Vec<(Domain, GroupResult)>,
+    /// Without their outputs.
+    pub results: Vec<GroupResult>,
     pub stride: u32,
     pub count_word: u32,
     pub lock_word: u32,
@@ -42,8 +40,7 @@ impl Layout {
     /// Puts a hashed table's key in word 0. With no results, that is all that an entry needs.
     pub fn make_room_for_key(&mut self) {
         let states = self.states.iter_mut().flat_map(|state| [&mut state.word, &mut state.nulls_word]);
-        let results =
-            self.results.iter_mut().flat_map(|(_, result)| [&mut result.word, &mut result.nulls_word]);
+        let results = self.results.iter_mut().flat_map(|result| [&mut result.word, &mut result.nulls_word]);
         states
             .chain(results)
             .chain([&mut self.lock_word])
@@ -58,8 +55,9 @@ impl Layout {
         self.stride - words
     }
 
-    fn add(&mut self, aggregate: &Aggregate) -> Result<(Domain, GroupResult)> {
-        let domain = aggregate.domain(self.rows)?;
+    fn add(&mut self, aggregate: &Aggregate) -> Result<GroupResult> {
+        // This refuses the types that have no such aggregate.
+        aggregate.domain(self.rows)?;
         let mut extreme = |column: &DeviceColumn, kinds: [u32; 2], result| {
             let wide = column.width() > 8;
             self.state(column, kinds[usize::from(wide)], 1 + u32::from(wide), result)
@@ -72,19 +70,19 @@ impl Layout {
             Aggregate::Sum(column, _) => match column.data_type() {
                 DataType::Float32 => self.state(column, abi::STATE_SUM_FLOAT, 1, abi::RESULT_SUM_DOUBLE),
                 DataType::Float64 => self.state(column, abi::STATE_SUM_DOUBLE, 1, abi::RESULT_SUM_DOUBLE),
-                _ => self.exact_sum(column, &domain),
+                _ => self.exact_sum(column),
             },
         };
-        Ok((domain, result))
+        Ok(result)
     }
 
-    fn exact_sum(&mut self, column: &DeviceColumn, sums: &Domain) -> GroupResult {
+    fn exact_sum(&mut self, column: &DeviceColumn) -> GroupResult {
         let fits = column.domain.max_code.saturating_mul(self.rows as u128) <= u64::MAX.into();
         let (kind, state_words) = if fits { (abi::STATE_SUM, 1) } else { (abi::STATE_SUM_CARRIED, 3) };
         let mut result = self.state(column, kind, state_words, abi::RESULT_SUM);
-        (result.a, result.b) = words(sums.max_code);
+
         (result.base_low, result.base_high) = base_words(&column.domain);
-        (result.output_base_low, result.output_base_high) = base_words(sums);
+
         result
     }
 

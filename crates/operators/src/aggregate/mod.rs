@@ -11,7 +11,11 @@ use basalt_column::{Domain, Encoding};
 use basalt_device::abi::{self, GroupResult, GroupResultArgs};
 
 use self::layout::Layout;
-use crate::{DeviceColumn, Error, Gpu, Result, type_range};
+use crate::{
+    DeviceColumn, Error, Gpu, Result,
+    gpu::{base_words, words},
+    type_range,
+};
 
 pub enum Aggregate {
     CountRows,
@@ -79,7 +83,7 @@ impl Gpu {
         let mut key = self.group_key(keys, rows)?;
         let mut layout = Layout::new(rows, aggregates, self.force_locks)?;
         let table = self.fill_table(&mut key, &mut layout, rows)?;
-        let slots = if keys.is_empty() { None } else { self.occupied_slots(&table)? };
+        let (slots, most_rows) = if keys.is_empty() { (None, rows) } else { self.occupied_slots(&table)? };
         let groups = slots.as_ref().map_or(table.view.slots as usize, |slots| slots.len());
 
         let mut results = Vec::new();
@@ -92,8 +96,14 @@ impl Gpu {
             });
             Ok(DeviceColumn::new(Arc::new(domain.clone()), buffer, groups))
         };
-        let values =
-            layout.results.iter().map(|(domain, result)| output(domain, *result)).collect::<Result<_>>()?;
+        // The largest group bounds the sums and counts far better than all the rows do, which keeps them narrow.
+        let mut values = Vec::new();
+        for (aggregate, mut result) in aggregates.iter().zip(layout.results) {
+            let domain = aggregate.domain(most_rows)?;
+            (result.a, result.b) = words(domain.max_code);
+            (result.output_base_low, result.output_base_high) = base_words(&domain);
+            values.push(output(&domain, result)?);
+        }
         // A key is read back from its word if it has a digit to itself, and otherwise from a row that has it.
         let decodable = key.values.is_some();
         let mut group_keys = keys.to_vec();

@@ -65,7 +65,7 @@ impl Gpu {
     fn has_few_groups(&self, key: &PackedKey, layout: &Layout) -> Result<bool> {
         let table = self.new_table(layout, SAMPLE_ROWS * SLOTS_PER_GROUP, true)?;
         self.insert(&table, key, layout, SAMPLE_ROWS, u32::MAX)?;
-        Ok(self.occupied_slots(&table)?.is_some_and(|slots| slots.len() <= SAMPLE_ROWS / 32))
+        Ok(self.occupied_slots(&table)?.0.is_some_and(|slots| slots.len() <= SAMPLE_ROWS / 32))
     }
 
     fn new_table(&self, layout: &Layout, slots: usize, hashed: bool) -> Result<Table> {
@@ -141,13 +141,14 @@ impl Gpu {
         args.local_entries as usize * (entry_bytes + 4)
     }
 
-    /// The slots that hold a group, or `None` if all do.
-    pub(super) fn occupied_slots(&self, table: &Table) -> Result<Option<RowIds>> {
+    /// The slots that hold a group, or `None` if all do, and the most rows in a group if they are counted.
+    pub(super) fn occupied_slots(&self, table: &Table) -> Result<(Option<RowIds>, usize)> {
         let mask = self.new_mask(table.view.slots as usize)?;
+        let args =
+            GroupScanArgs { table: table.view, mask: mask.view, most_rows: mask.total.second_address() };
         // SAFETY: the mask has a row for each slot.
-        unsafe {
-            self.write_mask(abi::AGGREGATE_SCAN, &mask, &GroupScanArgs { table: table.view, mask: mask.view })
-        }?;
-        self.masked_rows(&mask)
+        unsafe { self.write_mask(abi::AGGREGATE_SCAN, &mask, &args) }?;
+        let [groups, most_rows] = self.lease.read_both(&mask.total)?;
+        Ok((self.expand(&mask, groups as usize)?, most_rows as usize))
     }
 }
