@@ -126,6 +126,64 @@ DEVICE void update_rows(const InsertArgs& args, const State& state, const u32 (&
   }
 }
 
+// Tables often keep a group's rows together, as the lines of a receipt are, and atomics on one address
+// take turns. So a run of neighbouring lanes with the same slot leaves its update to the last of them.
+struct Runs {
+  // A byte for each of a thread's rows: the lanes of its run so far, itself included.
+  u32 lengths;
+
+  DEVICE u32 length(u32 i) const { return lengths >> 8 * i & 0xff; }
+};
+
+// Every lane calls this. If runs are common, it clears the slots of all but their last lanes.
+DEVICE bool find_runs(u32 (&slots)[N], Runs& runs) {
+  u32 starts[N], count = 0;
+  FOR_EACH(i, N) {
+    starts[i] = __ballot_sync(ALL_LANES, __shfl_up_sync(ALL_LANES, slots[i], 1) != slots[i]) | 1;
+    count += __popc(starts[i]);
+  }
+  if (count > N * WARP_SIZE * 3 / 4) return false;
+  runs.lengths = 0;
+  FOR_EACH(i, N) {
+    runs.lengths |= (__clz(starts[i] << (WARP_SIZE - 1 - lane_id())) + 1) << 8 * i;
+    if (lane_id() != WARP_SIZE - 1 && !(starts[i] >> lane_id() & 2)) slots[i] = NO_ROW;
+  }
+  return true;
+}
+
+DEVICE u64 combined(u32 kind, u64 a, u64 b) {
+  if (kind == STATE_SUM) return a + b;
+  if (kind == STATE_MAX || kind == STATE_MIN) return a > b ? a : b;
+  return (u64)__double_as_longlong(__longlong_as_double((i64)a) + __longlong_as_double((i64)b));
+}
+
+template <class Entry>
+DEVICE void update_run(const Entry& entry, const State& state, u64 value, u32 nulls) {
+  if (nulls != 0 && state.nulls_word != NO_WORD) entry.add(state.nulls_word, nulls);
+  if (value != 0) merge(entry, state.kind, state.word, 0, value);
+}
+
+// Every lane calls this.
+DEVICE void update_runs(const InsertArgs& args, const State& state, const u32 (&rows)[N], const u32 (&slots)[N],
+                        const u32 (&locals)[N], Runs runs) {
+  u64 codes[N];
+  load_codes(state.column, rows, codes);
+  FOR_EACH(i, N) {
+    const u32 null_lanes = __ballot_sync(ALL_LANES, codes[i] == 0) << (WARP_SIZE - 1 - lane_id());
+    const u32 nulls = __popc(null_lanes >> (WARP_SIZE - runs.length(i)));
+    u64 value = codes[i] == 0 ? 0 : as_state(state.kind, codes[i]);
+    for (u32 distance = 1; distance < WARP_SIZE && state.kind != STATE_NONE; distance *= 2) {
+      const u64 earlier = __shfl_up_sync(ALL_LANES, value, distance);
+      if (distance < runs.length(i)) value = combined(state.kind, value, earlier);
+    }
+    if (locals[i] != NO_ROW) {
+      update_run(LocalEntry{locals[i], args.local_entries}, state, value, nulls);
+    } else if (slots[i] != NO_ROW) {
+      update_run(global_entry(args.table, slots[i]), state, value, nulls);
+    }
+  }
+}
+
 DEVICE void flush_local(const InsertArgs& args) {
   const GroupTable& table = args.table;
   for (u32 e = threadIdx.x; e < args.local_entries; e += AGGREGATE_THREADS) {
@@ -155,23 +213,31 @@ KERNEL(aggregate_insert, InsertArgs, AGGREGATE_THREADS, 2) {
   u32 misses = 0;
   constexpr u32 TILE = AGGREGATE_THREADS * N;
   for (u32 first = blockIdx.x * TILE; first < args.rows; first += gridDim.x * TILE) {
-    if (args.probe_limit < table.slots && load_fresh(args.full)) break;
+    if (args.probe_limit < table.slots && __ballot_sync(ALL_LANES, load_fresh(args.full))) break;
     u32 rows[N], slots[N], locals[N];
     tile_rows(first, args.rows, rows);
     find_slots(args, rows, slots);
     // A hashed table of keys alone is complete once they are in.
     if (table.count_word == table.stride) continue;
+    if (args.marks_only) {
+      FOR_EACH(i, N) if (slots[i] != NO_ROW && table.entries[slots[i]] == 0) table.entries[slots[i]] = 1;
+      continue;
+    }
+    Runs runs = {0x01010101};
+    const bool has_runs = args.combines && find_runs(slots, runs);
     FOR_EACH(i, N) {
       locals[i] = local_entry_of(args, slots[i], misses);
       if (locals[i] != NO_ROW) {
-        atomicAdd(reinterpret_cast<u32*>(LocalEntry{locals[i], args.local_entries}.at(table.count_word)), 1u);
+        atomicAdd(reinterpret_cast<u32*>(LocalEntry{locals[i], args.local_entries}.at(table.count_word)), runs.length(i));
       } else if (slots[i] != NO_ROW) {
-        global_entry(table, slots[i]).add(table.count_word, 1);
+        global_entry(table, slots[i]).add(table.count_word, runs.length(i));
       }
     }
     for (u32 s = 0; s < args.state_count; s++) {
       const State state = args.states[s];
-      if (state.column.width == 16) {
+      if (has_runs) {
+        update_runs(args, state, rows, slots, locals, runs);
+      } else if (state.column.width == 16) {
         update_rows<u128>(args, state, rows, slots, locals);
       } else {
         update_rows<u64>(args, state, rows, slots, locals);

@@ -65,6 +65,10 @@ struct InsertArgs {
   u32 local_entries;
   // A power of two.
   u32 copies;
+  // Whether the table is direct and has no results, so that it only needs to know which slots occur.
+  u32 marks_only;
+  // Whether neighbouring rows of one group may be combined in a warp first. No state is carried or wide.
+  u32 combines;
   // If there is one, every update takes this word of the entry as a lock, and nothing is local.
   u32 lock_word;
   // Whether even the states that have an atomic form go under the lock.

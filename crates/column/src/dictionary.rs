@@ -2,10 +2,12 @@
 //!
 //! Text is handled as its bytes, whose order is the order of SQL text here.
 
+use std::cmp::Ordering;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, BinaryViewBuilder, UInt32Array};
+use arrow::compute::take;
 use arrow::datatypes::DataType;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use rayon::prelude::*;
@@ -35,7 +37,9 @@ fn entries_from<'a>(data_type: &DataType, values: impl ExactSizeIterator<Item = 
 
 /// The sorted union of sorted dictionaries. It is one of them if that one has every value.
 pub(crate) fn union(threads: Threads, dictionaries: &[&ArrayRef]) -> ArrayRef {
-    let bytes: Vec<_> = dictionaries.iter().map(|entries| as_bytes(entries)).collect();
+    let mut seen = hashbrown::HashSet::new();
+    let distinct = dictionaries.iter().filter(|entries| seen.insert(Arc::as_ptr(entries).cast::<u8>()));
+    let bytes: Vec<_> = distinct.map(|entries| as_bytes(entries)).collect();
     let mut values: Vec<&[u8]> = bytes.iter().flat_map(|entries| entries.bytes_iter()).collect();
     // The stable sorts find the sorted runs and only merge them.
     match threads {
@@ -47,6 +51,25 @@ pub(crate) fn union(threads: Threads, dictionaries: &[&ArrayRef]) -> ArrayRef {
         Some(complete) => Arc::clone(complete),
         None => entries_from(dictionaries[0].data_type(), values.into_iter()),
     }
+}
+
+/// The domain and codes of `array` if its values ascend already, as a function of a dictionary's often do.
+pub(crate) fn of_ascending(array: &dyn Array) -> Option<(Domain, Codes)> {
+    let values = as_bytes(array);
+    let (mut firsts, mut codes, mut last) = (Vec::new(), Vec::with_capacity(array.len()), None);
+    for (row, value) in values.iter().enumerate() {
+        match value.map(|_| value.cmp(&last)) {
+            Some(Ordering::Less) => return None,
+            Some(Ordering::Greater) => firsts.push(row as u32),
+            _ => {}
+        }
+        last = value.or(last);
+        codes.push(value.map_or(0, |_| firsts.len() as u32));
+    }
+    let entries = take(array, &UInt32Array::from(firsts), None).ok()?;
+    let domain = Domain::of_dictionary(entries, array.null_count() > 0);
+    let codes = Codes::collect(domain.width(), codes.into_iter().map(u128::from));
+    Some((domain, codes))
 }
 
 /// For each code of `old`, the code of the same value in `new`, or 0.

@@ -110,8 +110,13 @@ impl Domain {
         assert!(domains.iter().all(|domain| domain.data_type == data_type), "unified domains have one type");
         let nullable = domains.iter().any(|domain| domain.nullable);
         let entries: Vec<&ArrayRef> = domains.iter().filter_map(|domain| domain.entries()).collect();
-        if !entries.is_empty() && entries.iter().all(|other| Arc::ptr_eq(other, entries[0])) {
-            return (Domain { nullable, ..domains[0].clone() }, vec![Recoding::Shift(0); domains.len()]);
+        // The branches of a ROLLUP, for one, have the same dictionary or none.
+        let mut filled = domains.iter().filter(|domain| domain.entries().is_some_and(|own| !own.is_empty()));
+        if let Some(first) = filled.next()
+            && filled
+                .all(|other| other.entries().zip(first.entries()).is_some_and(|(a, b)| Arc::ptr_eq(a, b)))
+        {
+            return (Domain { nullable, ..(*first).clone() }, vec![Recoding::Shift(0); domains.len()]);
         }
         let unified = match domains[0].encoding {
             Encoding::Offset { .. } => {

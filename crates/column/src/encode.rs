@@ -6,7 +6,7 @@ use arrow::compute::{max, min};
 use arrow::datatypes::*;
 
 use crate::codes::{Code, with_codes};
-use crate::dictionary::{Interner, as_bytes};
+use crate::dictionary::{Interner, as_bytes, of_ascending};
 use crate::types::Kind;
 use crate::{Codes, Domain, float_code, float32_code};
 
@@ -17,6 +17,7 @@ pub fn encode(array: &dyn Array) -> (Domain, Codes) {
     let (domain, mut codes) = match Kind::of(data_type) {
         Kind::Offset => encode_offsets(array),
         Kind::Float => (Domain::of_floats(data_type.clone(), nulls.is_some()), encode_floats(array)),
+        Kind::Text if let Some(encoded) = of_ascending(array) => return encoded,
         Kind::Text => {
             let mut interner = Interner::default();
             interner.push(&as_bytes(array));

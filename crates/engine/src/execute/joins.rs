@@ -100,10 +100,16 @@ impl Executor<'_> {
         let early_keys = early.scope(gpu).columns(keys.iter().map(|key| key.sides[first]))?;
         // A filter is the whole join if each row that passes it has one match, of which nothing is wanted.
         let keep = with_filtered(&node.output, &after);
+        // Its key may be wanted, since the other side has the same values.
+        let twins = keys
+            .first()
+            .filter(|_| keys.len() == 1)
+            .and_then(|key| key.sides[first].as_column().zip(key.sides[second].as_column()));
+        let is_wanted = |id: Id| keep.contains(&id) && twins.is_none_or(|twins| twins.0 != id);
         let one_match = match kind {
             JoinKind::Inner => {
                 early_keys.iter().all(DeviceColumn::is_unique)
-                    && early.columns.iter().all(|column| !keep.contains(&column.0))
+                    && early.columns.iter().all(|column| !is_wanted(column.0))
             }
             _ => kind == JoinKind::Semi && second == 0,
         };
@@ -120,7 +126,10 @@ impl Executor<'_> {
         }
         let late = self.relation(&node.inputs[second], &filters[second])?;
         if decided {
-            return Ok(late);
+            let twin = twins
+                .map(|(id, twin)| Ok::<_, crate::Error>((id, late.column(twin)?.clone())))
+                .transpose()?;
+            return Ok(Relation { columns: late.columns.into_iter().chain(twin).collect(), ..late });
         }
 
         let late_keys = late.scope(gpu).columns(keys.iter().map(|key| key.sides[second]))?;

@@ -9,7 +9,7 @@ use arrow::{
     datatypes::DataType,
 };
 use basalt_column::Encoding;
-use basalt_operators::{Condition, DeviceColumn, Term};
+use basalt_operators::{Condition, DeviceColumn, SortKey, Term};
 use rayon::prelude::*;
 
 use super::{Scope, term::is_native};
@@ -109,7 +109,16 @@ impl Scope<'_> {
                 firsts.len()
             )));
         }
-        let batch = arguments.taken(gpu, Some(&firsts))?.download(gpu, &ids)?;
+        let mut arguments = arguments.taken(gpu, Some(&firsts))?;
+        // Results that come out in order, as prefixes do, become a dictionary without being sorted on the host.
+        let mut places = None;
+        if expr.ty == DataType::Utf8View && firsts.len() > SMALL_DOMAIN {
+            let key =
+                SortKey { column: arguments.columns[0].1.clone(), descending: false, nulls_first: true };
+            let order = gpu.sort(firsts.len(), &[key], usize::MAX)?;
+            (arguments, places) = (arguments.taken(gpu, Some(&order))?, Some(gpu.inverse(&order)?));
+        }
+        let batch = arguments.download(gpu, &ids)?;
         let evaluator = Evaluator::new(expr, &batch)?;
         let evaluate = |piece: &RecordBatch| {
             let mut results = Vec::new();
@@ -120,7 +129,7 @@ impl Scope<'_> {
             pieces(&batch).par_iter().flat_map_iter(evaluate).collect();
         let spread = |array: ArrayRef| {
             let mut column = gpu.upload_array(&array)?;
-            gpu.take([&mut column], &positions)?;
+            places.iter().chain([&positions]).try_for_each(|rows| gpu.take([&mut column], rows))?;
             Ok::<_, Error>(column)
         };
         let failed = || {

@@ -22,6 +22,8 @@ pub(super) struct Spread {
     /// Among the rows in question.
     pub distinct: f64,
     pub stored_distinct: f64,
+    /// The values between the least and the greatest that are stored.
+    pub span: f64,
     pub stored_rows: f64,
 }
 
@@ -37,11 +39,16 @@ impl<'a> Estimator<'a> {
     /// The values of `expr` among `rows` rows. A function of one column is taken to have as many as that.
     pub fn spread(&self, expr: &Expr, rows: f64) -> Result<Spread> {
         let stored = if let [id] = expr.columns()[..] { self.stored(id)? } else { None };
+        let span = stored
+            .as_ref()
+            .filter(|column| column.data_type().is_integer())
+            .map(|column| column.domain().max_code);
         let (stored_distinct, stored_rows) = match stored {
             Some(column) => (column.statistics().distinct.max(1) as f64, column.len() as f64),
             None => (if expr.is_constant() { 1.0 } else { rows.max(1.0) }, rows),
         };
-        Ok(Spread { distinct: stored_distinct.min(rows).max(1.0), stored_distinct, stored_rows })
+        let span = span.map_or(stored_distinct, |span| stored_distinct.max(span as f64));
+        Ok(Spread { distinct: stored_distinct.min(rows).max(1.0), stored_distinct, span, stored_rows })
     }
 
     /// The values that a stored column has, NULL included; no limit is known for any other.
@@ -136,10 +143,10 @@ impl<'a> Estimator<'a> {
     pub fn match_share(keys: &[(Spread, Spread)]) -> f64 {
         let values = |&(a, b): &(Spread, Spread)| {
             let (narrow, wide) = if a.stored_distinct <= b.stored_distinct { (a, b) } else { (b, a) };
-            // Few values of a wide domain may all be among the narrow one's, as one year is among the
+            // Few values of a wide domain may all lie in the narrow one's range, as one year is among the
             // sales' dates. Many are more likely spread over their own, as every November is.
-            if wide.distinct <= narrow.stored_distinct {
-                narrow.stored_distinct
+            if wide.distinct <= narrow.span * 2.0 {
+                narrow.span.min(wide.stored_distinct)
             } else {
                 wide.stored_distinct
             }

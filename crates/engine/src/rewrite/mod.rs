@@ -4,6 +4,7 @@ mod aggregate_cases;
 mod aggregate_joins;
 mod aggregate_unions;
 mod anti_joins;
+mod distinct_keys;
 mod estimate;
 mod join_order;
 mod limits;
@@ -46,6 +47,7 @@ fn each_plan(query: &mut Query, mut rewrite: impl FnMut(Node, &mut Query) -> Res
 
 /// From the top down, so that the first stage of one split may be split again.
 fn split_aggregates(mut node: Node, query: &mut Query) -> Result<Node> {
+    distinct_keys::reduce(&mut node, query)?;
     if matches!(node.operator, Operator::Aggregate { .. }) {
         for split in [aggregate_joins::split, aggregate_unions::split, aggregate_cases::split] {
             if let Some(stages) = split(&node, query)? {

@@ -6,7 +6,7 @@
 
 use hashbrown::HashMap;
 
-use crate::plan::{Expr, Id, Node, Op, Operator, Query};
+use crate::plan::{Expr, Id, JoinKind, Node, Op, Operator, Query};
 
 /// A node with each column replaced by its position among the inputs' outputs, and each input by its number.
 #[derive(PartialEq, Eq, Hash)]
@@ -71,6 +71,8 @@ impl Shapes {
         // A second copy of a parent adds no use of its inputs: they will run once, with the first.
         if shape == next {
             self.uses.push((0, reduces));
+        }
+        if shape == next || is_product(node) {
             inputs.iter().for_each(|input| self.uses[input.shape].0 += 1);
         }
         Numbered { shape, inputs }
@@ -132,6 +134,11 @@ impl Shapes {
     }
 }
 
+/// Until joins are ordered, all but the top of a chain of them are cross products, which must never be made.
+fn is_product(node: &Node) -> bool {
+    matches!(&node.operator, Operator::Join { kind: JoinKind::Inner, conditions } if conditions.is_empty())
+}
+
 fn directions(keys: &[crate::plan::SortKey]) -> String {
     format!("{:?}", keys.iter().map(|key| (key.descending, key.nulls_first)).collect::<Vec<_>>())
 }
@@ -154,7 +161,7 @@ struct Sharer {
 impl Sharer {
     fn share(&mut self, mut node: Node, tree: &Numbered) -> Node {
         let output = node.output.clone();
-        let is_shared = matches!(self.uses[tree.shape], (2.., true));
+        let is_shared = matches!(self.uses[tree.shape], (2.., true)) && !is_product(&node);
         if !is_shared || !self.shared.contains_key(&tree.shape) {
             node.inputs = node
                 .inputs
@@ -188,6 +195,15 @@ mod tests {
         insta::assert_snapshot!(plan(
             "WITH totals AS (SELECT shop, sum(price) AS total, count(*) AS n, min(price) FROM sales GROUP BY shop) \
              SELECT a.total, b.n FROM totals a JOIN totals b ON a.shop = b.shop + 1"
+        ));
+    }
+
+    #[test]
+    fn the_common_start_of_two_joins_is_not_shared() {
+        insta::assert_snapshot!(plan(
+            "WITH totals AS (SELECT shop AS id, count(*) AS n FROM sales GROUP BY 1), \
+             wide AS (SELECT n, city FROM totals, returns, shops WHERE totals.id = shop AND shop = shops.id) \
+             SELECT n FROM wide WHERE city = 'Oslo' UNION ALL SELECT n FROM wide WHERE city = 'Rome'"
         ));
     }
 

@@ -103,6 +103,7 @@ impl Gpu {
             probe_limit,
             state_count: layout.states.len() as u32,
             rows: rows as u32,
+            marks_only: (table.view.hashed == 0 && layout.results.is_empty()).into(),
             lock_word: layout.lock_word,
             lock_all: self.force_locks.into(),
             ..InsertArgs::default()
@@ -114,6 +115,9 @@ impl Gpu {
         } else {
             (abi::AGGREGATE_INSERT_LOCKED, 0)
         };
+        // A lane with copies of its own never meets its neighbours.
+        let is_narrow = |state: &abi::State| state.kind != abi::STATE_SUM_CARRIED && state.column.width <= 8;
+        args.combines = (args.copies < 4 && layout.states.iter().all(is_narrow)).into();
         // SAFETY: the key and the states have `rows` rows, a direct table has a slot for each word, the
         // layout's words lie within the stride, and `choose_local` sized the shared memory.
         unsafe { self.lease.launch(kernel, blocks, shared as u32, &args) }?;
@@ -127,6 +131,9 @@ impl Gpu {
         let worthwhile = block_rows / ROWS_PER_LOCAL_ENTRY;
         // Two blocks share a processor, and the driver keeps a little for each.
         let room = self.lease.info().shared_bytes as usize / 2 - 2048;
+        if args.marks_only != 0 {
+            return 0;
+        }
         if hashed == 0 && slots <= worthwhile.min(room / entry_bytes) {
             let copies = 1 << (worthwhile.min(CACHE_BYTES / entry_bytes) / slots).clamp(1, 32).ilog2();
             (args.local, args.copies, args.local_entries) =

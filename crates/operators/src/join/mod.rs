@@ -77,6 +77,12 @@ impl Gpu {
     /// An inner, outer or cross join.
     pub fn join<E: From<Error>>(&self, join: &Join<E>, keep: Keep) -> Result<Joined, E> {
         let (keep_probe, keep_build) = join.orient(keep.left, keep.right);
+        if let ((rows @ 1.., 1), [], None) =
+            (join.orient(join.left_rows, join.right_rows), join.keys, join.residual)
+        {
+            let (left, right) = join.orient(None, Some(self.any_match(rows, 1, &[])?));
+            return Ok(Joined { rows, left, right });
+        }
         let candidates = self.candidates(join)?;
         if let (Candidates::Unique(probed), None, false) = (&candidates, join.residual, keep_build) {
             let (probe, build) = if keep_probe { (None, probed.matches.clone()) } else { self.hits(probed)? };

@@ -137,6 +137,20 @@ fn every_table_at_every_size() {
 }
 
 #[test]
+fn runs_of_one_group_are_combined_in_a_warp() {
+    each_size(&[1, 33, 2049, 9000], |case| {
+        let measures =
+            [measure(case, &Kind::Spread(40)), float_measure(case, Float32), float_measure(case, Float64)];
+        for (kinds, longest) in tables().into_iter().zip([1, 4, 12, 70]) {
+            let runs = (0..case.rows).flat_map(|row| std::iter::repeat_n(row, case.rng.usize(1..=longest)));
+            let rows: Vec<usize> = runs.take(case.rows).collect();
+            let keys = key_columns(case, &kinds, case.rows);
+            check(case, &Vec::from_iter(keys.iter().map(|key| key.take(rows.clone()))), &measures, &kinds);
+        }
+    });
+}
+
+#[test]
 fn every_type_of_value_with_and_without_locks() {
     each_size(&[0, 3, 700], |case| {
         let mut measures: Vec<Measure> = Kind::all().iter().map(|kind| measure(case, kind)).collect();

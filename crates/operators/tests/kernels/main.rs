@@ -3,6 +3,7 @@
 //! They run on an emulated GPU, or with `BASALT_TEST_GPU=real` on the machine's own.
 
 mod aggregate;
+mod calendar;
 mod case;
 mod data;
 mod distinct;
