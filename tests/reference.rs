@@ -50,17 +50,8 @@ fn standard_queries_are_right_at_scale_1() {
 fn operator_cases_are_right_on_the_gpu() {
     let Some(folder) = shared("sql/operators") else { return };
     for file in files_in(&folder, "sql") {
-        // Windows run on the CPU.
-        let has_window = std::fs::read_to_string(&file).unwrap().contains(" OVER (");
-        let device = if has_window { "both" } else { "gpu" };
-        let run = Sandbox::new().run_with_gpu(&[
-            "--device",
-            device,
-            "--format",
-            "csv",
-            "-f",
-            file.to_str().unwrap(),
-        ]);
+        let args = ["--device", "gpu", "--format", "csv", "-f", file.to_str().unwrap()];
+        let run = Sandbox::new().run_with_gpu(&args);
         let expected = std::fs::read_to_string(file.with_extension("csv")).unwrap();
         assert_eq!(run.succeeds().stdout, expected.replace("\r\n", "\n"), "{}", file.display());
     }

@@ -21,12 +21,14 @@ fn text(column: &dyn Array, row: usize) -> String {
     if column.logical_nulls().is_some_and(|nulls| nulls.is_null(row)) {
         return "NULL".to_owned();
     }
+    if let Some(texts) = basalt_engine::temporal_text(&column.slice(row, 1)).unwrap() {
+        return texts.value(0).to_owned();
+    }
     let plain = array_value_to_string(column, row).unwrap();
     match column.data_type() {
         DataType::Float32 => float_text(column.as_primitive::<Float32Type>().value(row).into(), REAL_DIGITS),
         DataType::Float64 => float_text(column.as_primitive::<Float64Type>().value(row), DOUBLE_DIGITS),
-        DataType::Timestamp(..) => without_trailing_zeros(&plain).replace('T', " "),
-        other if other.is_numeric() || other.is_temporal() => without_trailing_zeros(&plain).to_owned(),
+        other if other.is_numeric() => without_trailing_zeros(&plain).to_owned(),
         _ if plain.is_empty() => "(empty)".to_owned(),
         _ => plain,
     }

@@ -12,6 +12,7 @@ use arrow::datatypes::DataType;
 use rayon::prelude::*;
 
 use crate::parallel::{PARALLEL_ROWS, Threads};
+use crate::segment::Body;
 use crate::types::Kind;
 use crate::{Codes, Domain, Recoding, SEGMENT_ROWS, Segment, SegmentBuilder, Statistics, encode};
 
@@ -97,7 +98,18 @@ impl Column {
         &self.segments
     }
 
+    /// False for lists and structs that are too large for one array, which a domain of them is.
+    pub fn has_domain(&self) -> bool {
+        crate::fit_one_array(self.segments.iter().filter_map(|segment| match &segment.body {
+            Body::Plain(values) => Some(values),
+            Body::Coded(..) => None,
+        }))
+    }
+
     /// The domain of all the rows. The first call on text sorts its distinct values.
+    ///
+    /// # Panics
+    /// Unless it [has one](Self::has_domain).
     pub fn domain(&self) -> &Arc<Domain> {
         &self.unified().domain
     }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, new_empty_array};
+use arrow::array::{Array, ArrayData, ArrayRef, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
 
@@ -96,10 +96,15 @@ impl Domain {
         Domain { nullable: true, ..self.clone() }.decode(&codes, 0..codes.len())
     }
 
+    /// Opaque values have to fit one array together.
+    pub fn can_unify(domains: &[&Domain]) -> bool {
+        fit_one_array(domains.iter().filter_map(|domain| domain.entries()))
+    }
+
     /// A domain with the values of all `domains`, and the way into it from each.
     ///
     /// # Panics
-    /// If there are no domains or their types differ, or if opaque values together overflow Arrow's offsets.
+    /// If there are no domains or their types differ, or unless they [can be unified](Self::can_unify).
     pub fn unify(domains: &[&Domain]) -> (Domain, Vec<Recoding>) {
         let entries = domains.iter().filter_map(|domain| domain.entries()).map(|entries| entries.len());
         Domain::unify_on(Threads::for_rows(entries.sum()), domains)
@@ -153,6 +158,23 @@ impl Domain {
             Encoding::Offset { .. } | Encoding::Float => None,
         }
     }
+}
+
+/// Whether arrays of one type can be joined end to end. Arrow's offsets into lists and texts have 31 bits.
+pub fn fit_one_array<'a>(arrays: impl IntoIterator<Item = &'a ArrayRef>) -> bool {
+    fn fit(arrays: &[&ArrayData]) -> bool {
+        let Some(first) = arrays.first() else { return true };
+        let extent = |data: &&ArrayData| match data.data_type() {
+            DataType::List(_) | DataType::Map(..) => data.child_data()[0].len(),
+            DataType::Utf8 | DataType::Binary => data.buffers()[1].len(),
+            _ => 0,
+        };
+        let children = |index: usize| arrays.iter().map(|data| &data.child_data()[index]).collect::<Vec<_>>();
+        arrays.iter().map(extent).sum::<usize>() <= i32::MAX as usize
+            && (0..first.child_data().len()).all(|index| fit(&children(index)))
+    }
+    let nested = arrays.into_iter().filter(|array| array.data_type().is_nested());
+    fit(&nested.map(|array| array.to_data()).collect::<Vec<_>>().iter().collect::<Vec<_>>())
 }
 
 /// Opaque values cannot be merged, so their union is their concatenation.

@@ -27,6 +27,11 @@ pub trait Source: Send + Sync {
     fn expected_rows(&self) -> u64;
 
     fn read(&self, part: usize) -> Result<Batches<'_>, SourceError>;
+
+    /// Where a row of a part comes from, such as its file and line, for a message about it.
+    fn place(&self, _part: usize, _row: u64) -> Option<String> {
+        None
+    }
 }
 
 /// How far a load has come.

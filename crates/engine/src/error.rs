@@ -2,13 +2,13 @@
 
 use std::fmt::{self, Display};
 
-use arrow::error::ArrowError;
+use arrow::{datatypes::DataType, error::ArrowError};
 use datafusion::{
     common::{DataFusionError, Span},
     sql::sqlparser::parser::ParserError,
 };
 
-use crate::execute::NodeKey;
+use crate::{execute::NodeKey, sql_type_name, wording};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -46,6 +46,18 @@ impl Error {
 
     pub(crate) fn unsupported(what: impl Display) -> Self {
         Self::new(format!("{what} is not supported"))
+    }
+
+    pub(crate) fn no_function<'a>(name: &str, types: impl IntoIterator<Item = &'a DataType>) -> Self {
+        Self::new(wording::no_function(name, types))
+    }
+
+    pub(crate) fn no_operator(left: &DataType, operator: impl Display, right: &DataType) -> Self {
+        Self::new(wording::no_operator(&format!(
+            "{} {operator} {}",
+            sql_type_name(left),
+            sql_type_name(right)
+        )))
     }
 
     pub(crate) fn internal(cause: &str) -> Self {
@@ -92,6 +104,12 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(error.into())
+    }
+}
+
 impl From<basalt_device::DeviceError> for Error {
     fn from(error: basalt_device::DeviceError) -> Self {
         Self { kind: Kind::Device, ..Self::new(error.to_string()) }
@@ -128,6 +146,7 @@ impl From<&ArrowError> for Error {
             ArrowError::DivideByZero => basalt_operators::Error::DivisionByZero.into(),
             ArrowError::CastError(message)
             | ArrowError::ParseError(message)
+            | ArrowError::InvalidArgumentError(message)
             | ArrowError::ComputeError(message) => Self::new(message),
             other => Self::new(other.to_string()),
         }
@@ -165,8 +184,11 @@ impl From<DataFusionError> for Error {
                 let notes = diagnostic.notes.iter().map(|note| format!("; {}", note.message));
                 Self::new(notes.fold(diagnostic.message.clone(), |message, note| message + &note))
             }
-            (DataFusionError::NotImplemented(what), _) => Self::new(format!("not supported: {what}")),
-            (root, _) => Self::new(root.message()),
+            (DataFusionError::NotImplemented(what), _) => {
+                Self::new(format!("not supported: {}", wording::reworded(what)))
+            }
+            (DataFusionError::Internal(cause), _) => Self::internal(cause),
+            (root, _) => Self::new(wording::reworded(&root.message())),
         };
         converted.or_at(|| first.diagnostic()?.span)
     }

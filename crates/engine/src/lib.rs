@@ -17,6 +17,7 @@ mod bind;
 mod cancel;
 mod cpu;
 mod database;
+mod describe;
 mod error;
 mod execute;
 mod gpu;
@@ -27,9 +28,11 @@ mod plan;
 mod rewrite;
 mod session;
 mod split;
-mod type_names;
+mod temporal;
+mod wording;
 mod write;
 
+pub use basalt_column::{column_type_name, sql_type_name};
 pub use cancel::Canceller;
 pub use database::Database;
 pub use error::{Error, Result};
@@ -37,7 +40,7 @@ pub use options::{DeviceMode, Options, parse_size};
 pub use outcome::{Outcome, Placement, Rows};
 pub use session::Session;
 pub use split::split_statements;
-pub use type_names::sql_type_name;
+pub use temporal::temporal_text;
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
 const STACK_BYTES: usize = 256 << 20;

@@ -64,11 +64,17 @@ impl Session {
     fn statement(&mut self, statement: Statement) -> Result<Outcome> {
         match statement {
             Statement::Query(query) => self.query(&self.binder()?.query(*query, &[])?),
-            Statement::Explain { analyze, statement, format: None, options: None, .. } => match *statement {
-                Statement::Query(query) => self.explain(&self.binder()?.query(*query, &[])?, analyze),
-                other => Err(Error::unsupported(format!("EXPLAIN of {}", bind::keywords(&other)))),
-            },
-            Statement::Explain { .. } => Err(Error::unsupported("an option of EXPLAIN other than ANALYZE")),
+            Statement::Explain { analyze, statement, format: None, options, .. } => {
+                let analyze =
+                    options.iter().flatten().try_fold(analyze, |_, option| asks_to_analyze(option))?;
+                match *statement {
+                    Statement::Query(query) => self.explain(&self.binder()?.query(*query, &[])?, analyze),
+                    other => Err(Error::unsupported(format!("EXPLAIN of {}", bind::keywords(&other)))),
+                }
+            }
+            Statement::Explain { .. } => Err(Error::unsupported("a FORMAT for EXPLAIN")),
+            Statement::ExplainTable { table_name, .. } => self.describe(&table_name),
+            Statement::ShowTables { .. } if statement.to_string() == "SHOW TABLES" => self.show_tables(),
             Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
                 self.set(&variable.to_string(), &values)
             }
@@ -160,6 +166,14 @@ impl Session {
             }
         }
         Ok(Outcome::default())
+    }
+}
+
+fn asks_to_analyze(option: &ast::UtilityOption) -> Result<bool> {
+    match option.to_string().to_ascii_lowercase().as_str() {
+        "analyze" | "analyze true" | "analyze on" => Ok(true),
+        "analyze false" | "analyze off" => Ok(false),
+        _ => Err(Error::unsupported(format!("the option {option} of EXPLAIN"))),
     }
 }
 

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 use arrow::error::ArrowError;
-use basalt_column::{BATCH_ROWS, Batches, Source, SourceError, canonical_type, canonicalize, part_rows};
+use basalt_column::{
+    BATCH_ROWS, Batches, Source, SourceError, canonical_type, canonicalize, part_rows, sql_type_name,
+};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -60,7 +62,11 @@ pub(crate) fn open(paths: &[PathBuf]) -> Result<ParquetSource> {
                 found => {
                     return Err(Error::file(
                         path,
-                        format!("column \"{name}\" is {found} here, but {known} in the files before"),
+                        format!(
+                            "column \"{name}\" is {} here, but {} in the files before",
+                            sql_type_name(&found),
+                            sql_type_name(known)
+                        ),
                     ));
                 }
             }
@@ -202,6 +208,16 @@ impl Source for ParquetSource {
                 Err(error) => Box::new(std::iter::once(Err(error.into()))),
             }
         })))
+    }
+
+    fn place(&self, part: usize, mut row: u64) -> Option<String> {
+        let holds_row =
+            |piece: &&Piece| row.checked_sub(piece.rows.len() as u64).map(|rest| row = rest).is_none();
+        let piece = self.parts[part].iter().find(holds_row)?;
+        let ParquetFile { path, metadata, .. } = &self.files[piece.file];
+        let groups = &metadata.metadata().row_groups()[..piece.row_group];
+        let before: u64 = groups.iter().map(|group| group.num_rows().unsigned_abs()).sum();
+        Some(format!("{}, row {}", path.display(), before + piece.rows.start as u64 + row + 1))
     }
 }
 

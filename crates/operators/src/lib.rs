@@ -33,4 +33,5 @@ pub use rows::RowIds;
 pub use select::Condition;
 pub use sort::SortKey;
 pub use strings::LikePattern;
+pub use transfer::check_nested_size;
 pub use window::{Edge, Window};

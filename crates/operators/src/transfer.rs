@@ -23,9 +23,16 @@ struct Transfer {
     _table: Option<Buffer>,
 }
 
+/// Leaves to the CPU a column that has no domain.
+pub fn check_nested_size(fits: bool) -> Result<()> {
+    let reason = "a column's lists or structs hold more than 2^31 elements or bytes";
+    if fits { Ok(()) } else { Err(crate::Error::Unsupported(reason.into())) }
+}
+
 impl Gpu {
     /// A stored column, from the device's cache if it is there.
     pub fn resident(&self, column: &Column) -> Result<DeviceColumn> {
+        check_nested_size(column.has_domain())?;
         if let Encoding::Dictionary(entries) = &column.domain().encoding {
             self.stored_dictionaries.borrow_mut().push((entries.clone(), column.id()));
         }
@@ -120,8 +127,9 @@ impl Gpu {
         let mut outputs = Vec::new();
         for index in 0..parts.first().map_or(0, Vec::len) {
             let columns = || parts.iter().map(|part| &part[index]);
-            let (mut domain, recodings) =
-                Domain::unify(&columns().map(|column| &*column.domain).collect::<Vec<_>>());
+            let domains: Vec<&Domain> = columns().map(|column| &*column.domain).collect();
+            check_nested_size(Domain::can_unify(&domains))?;
+            let (mut domain, recodings) = Domain::unify(&domains);
             domain.nullable = columns().any(DeviceColumn::nullable);
             let (buffer, mut offset) = (self.lease.allocate(rows * domain.width())?, 0);
             for ((column, recoding), (part, transfers)) in

@@ -11,13 +11,15 @@ use arrow::datatypes::{
     DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Field, Schema, SchemaRef,
 };
 use arrow::error::ArrowError;
-use arrow::util::display::array_value_to_string;
-use basalt_column::{canonical_type, canonicalize};
+use arrow::util::display::{FormatOptions, array_value_to_string};
+use basalt_column::{canonical_type, canonicalize, column_type_name, max_length, sql_type_name};
 
 use crate::manifest::ColumnEntry;
 use crate::snapshot::find_name;
 use crate::spelling::Type;
 use crate::{Error, Result};
+
+const STRICT: CastOptions = CastOptions { safe: false, format_options: FormatOptions::new() };
 
 /// The columns of a new table that holds `source`.
 pub(crate) fn columns_for(table: &str, source: &Schema) -> Result<Vec<ColumnEntry>> {
@@ -26,14 +28,20 @@ pub(crate) fn columns_for(table: &str, source: &Schema) -> Result<Vec<ColumnEntr
     }
     let columns = (1..).zip(source.fields()).map(|(id, field)| {
         let data_type = canonical_type(field.data_type());
-        let unstorable =
-            || Error::column(table, field.name(), format!("has type {data_type}, which cannot be stored"));
+        let unstorable = || {
+            Error::column(
+                table,
+                field.name(),
+                format!("has type {}, which cannot be stored", sql_type_name(&data_type)),
+            )
+        };
         let r#type = Type::of(&data_type).ok_or_else(unstorable)?;
         Ok(ColumnEntry {
             id,
             name: field.name().clone(),
             nullable: field.is_nullable() || r#type == Type::Null,
             r#type,
+            max_length: max_length(field),
         })
     });
     columns.collect()
@@ -64,46 +72,71 @@ impl Conformer {
         Ok(Conformer { table: table.to_owned(), schema, positions })
     }
 
-    /// `batch` with the table's schema.
-    pub(crate) fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+    /// `batch` with the table's schema. `place` says where one of its rows comes from.
+    pub(crate) fn conform(
+        &self,
+        batch: &RecordBatch,
+        place: impl Fn(usize) -> Option<String>,
+    ) -> Result<RecordBatch> {
         let columns = self.schema.fields().iter().zip(&self.positions).map(|(field, &position)| {
-            let values = batch.columns().get(position).ok_or_else(|| "is missing from a batch".to_owned());
-            values
-                .and_then(|values| fit(values, field))
-                .map_err(|problem| Error::column(&self.table, field.name(), problem))
+            let values =
+                batch.columns().get(position).ok_or_else(|| (0, "is missing from a batch".to_owned()));
+            values.and_then(|values| fit(values, field)).map_err(|(row, problem)| {
+                let error = Error::column(&self.table, field.name(), problem);
+                match place(row) {
+                    Some(place) => Error::At { place, error: Box::new(error) },
+                    None => error,
+                }
+            })
         });
         RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)
             .map_err(|error| Error::Source(error.into()))
     }
 }
 
-/// The error completes a sentence about the column.
-fn fit(values: &ArrayRef, field: &Field) -> std::result::Result<ArrayRef, String> {
+/// The error is a row that does not fit, and the rest of a sentence about the column.
+fn fit(values: &ArrayRef, field: &Field) -> std::result::Result<ArrayRef, (usize, String)> {
     let to = field.data_type();
-    let refuse = |error: ArrowError| format!("has type {to} and cannot hold a value: {error}");
+    let first = |test: &dyn Fn(&ArrayRef) -> bool| (0..values.len()).find(|&row| test(&values.slice(row, 1)));
+    let refuse = |row: Option<usize>, reason: &str| {
+        let row = row.unwrap_or_default();
+        let value = array_value_to_string(values, row).unwrap_or_default();
+        (row, format!("has type {} and cannot hold '{value:.80}'{reason}", column_type_name(field)))
+    };
     let nulls = values.logical_null_count();
     if nulls > 0 && !field.is_nullable() {
-        return Err("is NOT NULL, but a value is NULL".to_owned());
+        let row = first(&|value| value.logical_null_count() > 0);
+        return Err((row.unwrap_or_default(), "is NOT NULL, but a value is NULL".to_owned()));
     }
     if nulls == values.len() {
         return Ok(new_null_array(to, nulls));
     }
-    let values = canonicalize(values).map_err(refuse)?;
-    let from = values.data_type();
-    let fitted = if from == to {
-        values
-    } else if !are_alike(from, to) {
-        return Err(format!("has type {to} and cannot hold values of type {from}"));
-    } else if let Some(converted) = convert_exactly(&values, to) {
-        converted
-    } else {
-        let mut rows = (0..values.len()).map(|row| values.slice(row, 1));
-        let misfit = rows.find(|value| convert_exactly(value, to).is_none());
-        let misfit = misfit.and_then(|value| array_value_to_string(&value, 0).ok()).unwrap_or_default();
-        return Err(format!("has type {to} and cannot hold '{misfit}' unchanged"));
+    let from = canonical_type(values.data_type());
+    if from != *to && !are_alike(&from, to) {
+        let reason = format!(", which has type {}", sql_type_name(&from));
+        return Err(refuse(first(&|value| value.logical_null_count() == 0), &reason));
+    }
+    let fitted = |values: &ArrayRef| {
+        let values = canonicalize(values).ok()?;
+        let values = if from == *to { values } else { convert_exactly(&values, to)? };
+        (check_precision(&values).is_ok() && is_short_enough(&values, field)).then_some(values)
     };
-    check_precision(&fitted).map_err(refuse)?;
-    Ok(fitted)
+    fitted(values).ok_or_else(|| {
+        // One bad value makes a file's whole column text, and is then more to blame than any spelling.
+        let is_invalid = |value: &ArrayRef| cast_with_options(value, to, &STRICT).is_err();
+        match first(&is_invalid) {
+            Some(row) => refuse(Some(row), ""),
+            None if from == *to && max_length(field).is_some() => {
+                refuse(first(&|value| fitted(value).is_none()), ", which is too long")
+            }
+            None => refuse(first(&|value| fitted(value).is_none()), " unchanged"),
+        }
+    })
+}
+
+fn is_short_enough(values: &dyn Array, field: &Field) -> bool {
+    let Some((texts, limit)) = values.as_string_view_opt().zip(max_length(field)) else { return true };
+    texts.iter().flatten().all(|text| text.len() as u64 <= limit || text.chars().count() as u64 <= limit)
 }
 
 fn are_alike(from: &DataType, to: &DataType) -> bool {
@@ -121,12 +154,11 @@ fn are_alike(from: &DataType, to: &DataType) -> bool {
 }
 
 fn convert_exactly(values: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
     if !can_cast_types(values.data_type(), to) {
         return None;
     }
-    let converted = cast_with_options(values, to, &strict).ok()?;
-    let restored = cast_with_options(&converted, values.data_type(), &strict).ok()?;
+    let converted = cast_with_options(values, to, &STRICT).ok()?;
+    let restored = cast_with_options(&converted, values.data_type(), &STRICT).ok()?;
     (*restored == **values).then_some(converted)
 }
 

@@ -32,6 +32,9 @@ pub enum Error {
     /// A column's name, type or values do not suit the table.
     #[error("column \"{column}\" of table \"{table}\" {problem}")]
     Column { table: String, column: String, problem: String },
+    /// An error about a row of a source.
+    #[error("{place}: {error}")]
+    At { place: String, error: Box<Error> },
     #[error("{0}")]
     Source(SourceError),
 }

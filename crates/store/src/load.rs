@@ -84,14 +84,17 @@ pub(crate) fn load<S: Sink>(
     let expected_rows = source.expected_rows();
     let load_part = |part| {
         let mut cutter = Cutter { new_sink: &new_sink, open: None, finished: Vec::new() };
+        let mut done = 0;
         for batch in source.read(part).map_err(Error::Source)?.take_while(|_| !failed.load(Relaxed)) {
             let batch = batch.map_err(Error::Source)?;
             for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
+                let slice = batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start));
                 cutter.push(
-                    conformer.conform(&batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start)))?,
+                    conformer.conform(&slice, |row| source.place(part, done + (start + row) as u64))?,
                 )?;
             }
             let added = batch.num_rows() as u64;
+            done += added;
             progress(Progress { rows: rows.fetch_add(added, Relaxed) + added, expected_rows });
         }
         cutter.cut()?;

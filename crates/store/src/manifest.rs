@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use basalt_column::with_max_length;
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::Type;
@@ -44,6 +45,9 @@ pub(crate) struct ColumnEntry {
     pub(crate) name: String,
     pub(crate) r#type: Type,
     pub(crate) nullable: bool,
+    /// The most characters that its text may have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) max_length: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +93,11 @@ impl Manifest {
 }
 
 pub(crate) fn schema_of(columns: &[ColumnEntry]) -> SchemaRef {
-    let fields =
-        columns.iter().map(|column| Field::new(&column.name, column.r#type.to_arrow(), column.nullable));
+    let fields = columns.iter().map(|column| {
+        with_max_length(
+            Field::new(&column.name, column.r#type.to_arrow(), column.nullable),
+            column.max_length,
+        )
+    });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

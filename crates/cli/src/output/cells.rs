@@ -1,16 +1,20 @@
 //! The text of a value, which is the same in every format and follows PostgreSQL's where Arrow's differs.
 
 use std::io;
+use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
+use basalt_engine::temporal_text;
 
+/// For the values inside lists and structs.
 const OPTIONS: FormatOptions<'static> = FormatOptions::new()
     .with_display_error(false)
     .with_null("NULL")
+    .with_duration_format(DurationFormat::Pretty)
     .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"))
     .with_timestamp_tz_format(Some("%Y-%m-%d %H:%M:%S%.f%:z"));
 
@@ -33,7 +37,11 @@ pub fn for_each_row(
     mut visit: impl FnMut(&[Cell]) -> io::Result<()>,
 ) -> io::Result<()> {
     for batch in batches {
-        let columns = batch.columns().iter().map(|array| Column::new(array));
+        let spelt =
+            |array: &ArrayRef| Ok(temporal_text(array)?.map_or(array.clone(), |texts| Arc::new(texts)));
+        let arrays = batch.columns().iter().map(spelt).collect::<basalt_engine::Result<Vec<_>>>();
+        let arrays = arrays.map_err(io::Error::other)?;
+        let columns = arrays.iter().map(|array| Column::new(array));
         let columns = columns.collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?;
         let mut cells = vec![Cell::default(); columns.len()];
         for row in 0..batch.num_rows() {

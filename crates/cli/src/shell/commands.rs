@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow::datatypes::{Field, SchemaRef};
-use basalt_engine::sql_type_name;
+use basalt_engine::column_type_name;
 
 use super::Shell;
 use crate::console::say;
@@ -19,11 +19,31 @@ const HELP: &str = "\
 End SQL with a semicolon. Ctrl-C cancels the running statement, or drops the one being typed.
 EXPLAIN shows where each operator runs, and SET basalt.device = 'cpu' (or gpu, both, auto) chooses.";
 
+/// What other shells call these commands.
+const SYNONYMS: [(&str, &str); 7] = [
+    ("exit", ".quit"),
+    ("quit", ".quit"),
+    (r"\q", ".quit"),
+    ("help", ".help"),
+    (r"\?", ".help"),
+    (r"\dt", ".tables"),
+    (r"\d", ".schema"),
+];
+
+fn usual_name(command: &str) -> &str {
+    SYNONYMS.iter().find(|names| names.0.eq_ignore_ascii_case(command)).map_or(command, |names| names.1)
+}
+
+/// Whether a line between statements is a command.
+pub(super) fn is_command(line: &str) -> bool {
+    usual_name(line.trim().trim_end_matches(';')).starts_with(['.', '\\'])
+}
+
 impl Shell {
     pub(super) fn run_command(&mut self, line: &str) -> Result<ControlFlow<()>> {
         let line = line.trim().trim_end_matches(';');
         let (command, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        match (command, argument.trim()) {
+        match (usual_name(command), argument.trim()) {
             (".quit" | ".exit", "") => return Ok(ControlFlow::Break(())),
             (".help", "") => say!("{HELP}")?,
             (".tables", "") => self.database.tables()?.iter().try_for_each(|(name, _)| say!("{name}"))?,
@@ -51,7 +71,7 @@ impl Shell {
 fn print_definition((name, schema): &(String, SchemaRef)) -> Result<()> {
     let definition = |field: &Field| {
         let constraint = if field.is_nullable() { "" } else { " NOT NULL" };
-        format!("    {} {}{constraint}", identifier(field.name()), sql_type_name(field.data_type()))
+        format!("    {} {}{constraint}", identifier(field.name()), column_type_name(field))
     };
     let columns: Vec<String> = schema.fields().iter().map(|field| definition(field)).collect();
     say!("CREATE TABLE {} (\n{}\n);", identifier(name), columns.join(",\n"))

@@ -7,7 +7,7 @@ mod interrupt;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Write};
 use std::ops::{ControlFlow, Range};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use basalt_engine::{Database, Rows, Session};
@@ -68,6 +68,10 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
 
     let is_new = args.database.as_ref().is_some_and(|path| !path.exists());
     let database = match &args.database {
+        Some(path) if is_new && let Some(option) = option_meant(path) => {
+            let problem = "is taken for a database folder, and there is none of that name";
+            return Err(format!("'{}' {problem}; to run it, put {option} before it", path.display()).into());
+        }
         Some(path) => Database::open(path, devices.options())?,
         None => Database::in_memory(devices.options())?,
     };
@@ -88,6 +92,20 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
         }
     }
     Ok(())
+}
+
+/// The option that was left out, if `path` looks like SQL or like a script.
+fn option_meant(path: &Path) -> Option<&'static str> {
+    const VERBS: [&str; 13] = [
+        "select", "with", "values", "explain", "create", "insert", "drop", "set", "show", "describe",
+        "update", "delete", "alter",
+    ];
+    let text = path.to_string_lossy().to_ascii_lowercase();
+    let first_word = text.trim_start_matches([' ', '\n', '(']).split_once([' ', '\n', '\t', '(', '*']);
+    if first_word.is_some_and(|(word, _)| VERBS.contains(&word)) || text.trim_end().ends_with(';') {
+        return Some("-c");
+    }
+    text.ends_with(".sql").then_some("-f")
 }
 
 struct Shell {
@@ -124,7 +142,7 @@ impl Shell {
     }
 
     fn run_line(&mut self, script: &mut Script, line: &str) -> Result<ControlFlow<()>> {
-        if script.unfinished().is_none() && line.trim_start().starts_with('.') {
+        if script.unfinished().is_none() && commands::is_command(line) {
             script.push("\n"); // The line still counts in the places of errors.
             return self.run_command(line);
         }

@@ -2,23 +2,25 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use basalt_store::{Snapshot, Table};
 use datafusion::{
     catalog::TableFunctionArgs,
-    common::{Column, DFSchema, DataFusionError, Result, TableReference, plan_datafusion_err},
+    common::{Column, DataFusionError, Result, ScalarValue, TableReference, plan_datafusion_err},
     config::ConfigOptions,
     datasource::provider_as_source,
     logical_expr::{
         AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
         planner::{ContextProvider, ExprPlanner, PlannerResult, TypePlanner},
-        simplify::SimplifyContext,
     },
-    optimizer::simplify_expressions::ExprSimplifier,
-    sql::sqlparser::ast::{self, TimezoneInfo},
 };
 
-use crate::{Error, cpu::STATE};
+use super::{functions, types::Types};
+use crate::{
+    Error,
+    cpu::{STATE, evaluate_constant},
+    lower::Lowering,
+};
 
 pub(super) const SCHEMA: &str = "public";
 
@@ -76,6 +78,29 @@ impl Catalog {
     }
 }
 
+/// An argument of a table function, as a literal of a type that DataFusion takes there.
+fn series_argument(arg: &Expr) -> crate::Result<Expr> {
+    let arg = Lowering::new().constant_expr(arg)?;
+    let ty = match &arg.ty {
+        DataType::Timestamp(_, zone) => {
+            DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, zone.clone())
+        }
+        DataType::Utf8View | DataType::Duration(_) => crate::temporal::INTERVAL,
+        ty if ty.is_integer() => DataType::Int64,
+        ty => ty.clone(),
+    };
+    let arg = arg.cast(&ty);
+    let value: ScalarValue = match arg.as_literal() {
+        Some(value) => value.clone(),
+        // A constant that was not folded has an error to report.
+        None if !arg.args.is_empty() && arg.args.iter().all(|arg| arg.as_literal().is_some()) => {
+            evaluate_constant(&arg)?
+        }
+        None => return Err(Error::unsupported("an argument of a table function that is not constant")),
+    };
+    Ok(Expr::Literal(value, None))
+}
+
 impl ContextProvider for Catalog {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let ours = name.catalog().is_none() && name.schema().is_none_or(|schema| schema == SCHEMA);
@@ -86,7 +111,9 @@ impl ContextProvider for Catalog {
             (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
         // The binder cannot match a view of bytes with a literal. It is not its types that count in the end.
         let is_binary = |field: &FieldRef| *field.data_type() == DataType::BinaryView;
-        if !folded.is_empty() || schema.fields().iter().any(is_binary) {
+        if !folded.is_empty()
+            || schema.fields().iter().any(|field| is_binary(field) || !field.metadata().is_empty())
+        {
             let seen = |field: &FieldRef| {
                 let name = if folded.contains(&field.name()) {
                     field.name().to_ascii_lowercase()
@@ -109,9 +136,7 @@ impl ContextProvider for Catalog {
             .table_functions()
             .get(name)
             .ok_or_else(|| plan_datafusion_err!("there is no table function {name}"))?;
-        let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_current_time().build());
-        let constant = |arg| simplifier.simplify(simplifier.coerce(arg, &DFSchema::empty())?);
-        let args = args.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
+        let args = args.iter().map(series_argument).collect::<crate::Result<Vec<_>>>()?;
         Ok(provider_as_source(
             function.create_table_provider_with_args(TableFunctionArgs::new(&args, &*STATE))?,
         ))
@@ -122,8 +147,10 @@ impl ContextProvider for Catalog {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> =
-            LazyLock::new(|| [&[Arc::new(OuterTables) as _], STATE.expr_planners()].concat());
+        static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> = LazyLock::new(|| {
+            [&[Arc::new(OuterTables) as _, Arc::new(functions::Arithmetic) as _], STATE.expr_planners()]
+                .concat()
+        });
         &PLANNERS
     }
 
@@ -132,7 +159,7 @@ impl ContextProvider for Catalog {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        STATE.scalar_functions().get(if name == "sign" { "signum" } else { name }).cloned()
+        functions::scalar(name)
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -140,7 +167,7 @@ impl ContextProvider for Catalog {
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        STATE.aggregate_functions().get(if name == "variance" { "var" } else { name }).cloned()
+        functions::aggregate(name)
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
@@ -194,30 +221,5 @@ impl ExprPlanner for OuterTables {
             }
             _ => PlannerResult::Original(Vec::new()),
         })
-    }
-}
-
-/// The types whose meaning differs from DataFusion's, or that it lacks.
-#[derive(Debug)]
-struct Types;
-
-impl TypePlanner for Types {
-    fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
-        use ast::DataType::*;
-        let data_type = match sql_type {
-            // Nanoseconds reach only from 1677 to 2262.
-            Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) | Datetime(None) => {
-                DataType::Timestamp(TimeUnit::Microsecond, None)
-            }
-            Timestamp(None, _) => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
-            Time(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
-                DataType::Time64(TimeUnit::Microsecond)
-            }
-            Float(ast::ExactNumberInfo::None) => DataType::Float64,
-            Blob(None) => DataType::BinaryView,
-            CharacterVarying(_) => DataType::Utf8View,
-            _ => return Ok(None),
-        };
-        Ok(Some(Arc::new(Field::new("", data_type, true))))
     }
 }

@@ -1,13 +1,18 @@
 //! From text to a plan: parsing, and having DataFusion bind the names to a snapshot's tables.
 
+mod build;
 mod catalog;
+mod functions;
+mod respell;
+mod rows;
 mod syntax;
+mod types;
 mod using;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
-use basalt_column::canonical_type;
+use basalt_column::{canonical_type, with_max_length};
 use basalt_store::{Snapshot, Table};
 use datafusion::{
     common::{DFSchema, Span},
@@ -21,8 +26,11 @@ use datafusion::{
     },
 };
 
-pub(crate) use self::catalog::{StoredTable, WorkTable};
 use self::{catalog::Catalog, syntax::Names};
+pub(crate) use self::{
+    catalog::{StoredTable, WorkTable},
+    functions::{ROW_VALUE, is_stand_in, operator_named},
+};
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 
 pub(crate) const MAX_NESTING: usize = 1000;
@@ -103,11 +111,15 @@ impl Binder {
     }
 
     pub fn columns(&self, columns: Vec<ColumnDef>) -> Result<Schema> {
+        let lengths: Vec<_> = columns.iter().map(|column| types::max_length(&column.data_type)).collect();
         let schema = SqlToRel::new(&self.catalog).build_schema(columns)?;
-        let canonical = |field: &Arc<Field>| {
-            Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable())
+        let canonical = |(field, length): (&Arc<Field>, _)| {
+            with_max_length(
+                Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable()),
+                length,
+            )
         };
-        Ok(Schema::new(schema.fields().iter().map(canonical).collect::<Vec<_>>()))
+        Ok(Schema::new(schema.fields().iter().zip(lengths).map(canonical).collect::<Vec<_>>()))
     }
 
     /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.

@@ -5,17 +5,14 @@ use std::ops::ControlFlow;
 
 use basalt_store::Snapshot;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, Ident, Query, Select, SelectItem, SetExpr, SetOperator, SetQuantifier,
-    TableFactor, VisitMut, VisitorMut,
+    self, Expr, Ident, LimitClause, Query, Select, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
 };
 
-use super::{catalog::folded_columns, located, normalised};
+use super::{build, catalog::folded_columns, functions, located, normalised, respell};
 use crate::{Error, Result};
 
 /// Follows a repeated column's name while it is bound, and comes before its position.
 const REPEAT_MARK: char = '\u{1}';
-
-const RANKS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
 
 pub(super) struct Names {
     /// The real names of the columns that the binder sees in lower case.
@@ -28,6 +25,7 @@ pub(super) fn refuse(what: &str, place: &impl ast::Spanned) -> ControlFlow<Error
 
 impl Names {
     pub fn prepare(query: &mut Query, snapshot: &Snapshot) -> Result<Self> {
+        super::using::resolve(query, snapshot)?;
         let mut folded = Vec::new();
         let _ = ast::visit_relations(query, |name| {
             let table = super::table_name(name).ok().and_then(|name| snapshot.table(&name));
@@ -55,11 +53,6 @@ impl Names {
 
 fn check_body(body: &SetExpr) -> ControlFlow<Error> {
     match body {
-        SetExpr::SetOperation {
-            op: op @ (SetOperator::Intersect | SetOperator::Except),
-            set_quantifier: SetQuantifier::All,
-            ..
-        } => refuse(&format!("{op} ALL"), body),
         SetExpr::SetOperation { left, right, .. } => {
             check_body(left)?;
             check_body(right)
@@ -72,12 +65,43 @@ fn check_body(body: &SetExpr) -> ControlFlow<Error> {
 }
 
 /// The name that SQL gives a result column. The binder's own spell out types, as in `t.a + Int64(1)`.
-fn column_name(expr: &Expr) -> String {
+pub(super) fn column_name(expr: &Expr) -> String {
     match expr {
         Expr::Identifier(ident) => normalised(ident),
         Expr::CompoundIdentifier(idents) => idents.last().map(normalised).unwrap_or_default(),
         Expr::Nested(inner) => column_name(inner),
         other => other.to_string(),
+    }
+}
+
+/// The one column of `generate_series` or `unnest` is named after its table, or else after the function.
+pub(super) fn name_table_function(factor: &mut TableFactor) {
+    let (function, alias) = match factor {
+        TableFactor::Table { name, alias, args: Some(_), .. } => {
+            // The binder looks the name up as it is written.
+            *name = Ident::new(name.to_string().to_ascii_lowercase()).into();
+            (name.to_string(), alias)
+        }
+        TableFactor::UNNEST { alias, array_exprs, .. } if array_exprs.len() == 1 => ("unnest".into(), alias),
+        _ => return,
+    };
+    if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) {
+        let name = alias.take().map_or_else(|| Ident::new(function), |alias| alias.name);
+        *alias = Some(build::alias(name.clone(), [name]));
+    }
+}
+
+/// FETCH FIRST, as a LIMIT.
+fn fetch_as_limit(query: &mut Query) -> ControlFlow<Error> {
+    let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
+    let none = LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() };
+    match query.limit_clause.get_or_insert(none) {
+        _ if fetch.with_ties || fetch.percent => refuse("FETCH with PERCENT or WITH TIES", &*query),
+        LimitClause::LimitOffset { limit: limit @ None, .. } => {
+            *limit = Some(fetch.quantity.unwrap_or(build::number(1)));
+            ControlFlow::Continue(())
+        }
+        _ => refuse("FETCH together with LIMIT", &*query),
     }
 }
 
@@ -88,6 +112,7 @@ impl VisitorMut for Names {
         if !query.locks.is_empty() {
             return refuse("FOR UPDATE or FOR SHARE", &*query);
         }
+        fetch_as_limit(query)?;
         check_body(&query.body)
     }
 
@@ -99,11 +124,14 @@ impl VisitorMut for Names {
             return refuse("a query with no columns", &*select);
         }
         self.name_columns(select);
-        super::using::resolve(select, &|ident| self.fold(ident))
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        name_table_function(factor);
         match factor {
+            TableFactor::Table { with_ordinality: true, .. }
+            | TableFactor::Function { with_ordinality: true, .. } => refuse("WITH ORDINALITY", &*factor),
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 refuse("TABLESAMPLE", &*factor)
             }
@@ -117,63 +145,18 @@ impl VisitorMut for Names {
             Expr::CompoundIdentifier(idents) => {
                 idents.last_mut().into_iter().for_each(|ident| self.fold(ident))
             }
-            Expr::IsDistinctFrom(..) | Expr::IsNotDistinctFrom(..) => reassociate(expr),
-            Expr::Value(value) => match &value.value {
-                ast::Value::Number(number, _) if outgrows_decimals(number) => {
-                    let text = ast::Value::SingleQuotedString(number.clone()).with_span(value.span);
-                    *expr = Expr::TypedString(ast::TypedString {
-                        data_type: ast::DataType::DoublePrecision,
-                        value: text,
-                        uses_odbc_syntax: false,
-                    });
-                }
-                _ => {}
-            },
+            Expr::Function(call) => functions::check_call(call)?,
             _ => {}
         }
-        ControlFlow::Continue(())
+        match respell::before_operands(expr) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(error) => ControlFlow::Break(located(error, &*expr)),
+        }
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        let null = || Expr::value(ast::Value::Null);
-        match expr {
-            // The binder names an expression without its casts, and takes equal names for equal expressions.
-            Expr::Cast { expr: operand, data_type, .. } if !matches!(**operand, Expr::Value(_)) => {
-                let label = Expr::IsNotNull(Box::new(Expr::value(ast::Value::SingleQuotedString(
-                    data_type.to_string(),
-                ))));
-                *expr = case(label, std::mem::replace(expr, null()), None);
-            }
-            // It also takes ranks to be unsigned, and arithmetic on them to be decimal.
-            Expr::Function(call)
-                if call.over.is_some()
-                    && RANKS.contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>
-            {
-                let (rank, data_type) =
-                    (Box::new(std::mem::replace(expr, null())), ast::DataType::BigInt(None));
-                *expr = Expr::Cast {
-                    kind: ast::CastKind::Cast,
-                    expr: rank,
-                    data_type,
-                    array: false,
-                    format: None,
-                };
-            }
-            _ => {}
-        }
+        respell::after_operands(expr);
         ControlFlow::Continue(())
-    }
-}
-
-pub(super) fn case(condition: Expr, result: Expr, otherwise: Option<Expr>) -> Expr {
-    let (conditions, token) =
-        (vec![ast::CaseWhen { condition, result }], ast::helpers::attached_token::AttachedToken::empty);
-    Expr::Case {
-        case_token: token(),
-        end_token: token(),
-        operand: None,
-        conditions,
-        else_result: otherwise.map(Box::new),
     }
 }
 
@@ -205,30 +188,7 @@ impl Names {
             } else if is_column {
                 continue;
             }
-            *item = SelectItem::ExprWithAlias {
-                expr: std::mem::replace(expr, Expr::value(ast::Value::Null)),
-                alias: name,
-            };
+            *item = SelectItem::ExprWithAlias { expr: build::take(expr), alias: name };
         }
-    }
-}
-
-/// Whether a number's exponent takes it beyond the 38 digits of a decimal.
-fn outgrows_decimals(number: &str) -> bool {
-    let Some((digits, exponent)) = number.split_once(['e', 'E']) else { return false };
-    exponent.parse::<i16>().map_or(true, |exponent| digits.len() + usize::from(exponent.unsigned_abs()) > 38)
-}
-
-/// The parser takes everything after `IS DISTINCT FROM` as its operand, ANDs and ORs included.
-fn reassociate(expr: &mut Expr) {
-    let (Expr::IsDistinctFrom(_, operand) | Expr::IsNotDistinctFrom(_, operand)) = expr else { return };
-    let Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, .. } = &mut **operand else {
-        return;
-    };
-    let first = std::mem::replace(&mut **left, Expr::value(ast::Value::Null));
-    let mut connective = std::mem::replace(&mut **operand, first);
-    std::mem::swap(expr, &mut connective);
-    if let Expr::BinaryOp { left, .. } = expr {
-        **left = connective;
     }
 }

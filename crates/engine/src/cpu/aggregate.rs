@@ -24,6 +24,7 @@ use super::{
 use crate::{
     Error, Result,
     plan::{Call, Expr, Function, Id, SortKey, Statistic, scale},
+    temporal::INTERVAL,
 };
 
 /// A type in which no sum of `ty` wraps.
@@ -39,6 +40,18 @@ fn sum_argument(ty: &DataType) -> DataType {
 
 fn is_float_extreme(call: &Call) -> bool {
     matches!(call.function, Function::Min | Function::Max) && call.ty.is_floating()
+}
+
+/// What computes the call from a list of its values, if DataFusion cannot.
+fn list_kernel(call: &Call) -> Option<Kernel> {
+    match Statistic::of(call)? {
+        Statistic::Percentile { share, descending } => {
+            Some(Kernel::Percentile { share_bits: share.to_bits(), descending })
+        }
+        Statistic::Variance { of_sample, root } => {
+            call.distinct.then_some(Kernel::Variance { of_sample, root })
+        }
+    }
 }
 
 fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
@@ -60,9 +73,9 @@ fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
         }
         Function::Min => simple(min_max::min_udaf(), extreme()),
         Function::Max => simple(min_max::max_udaf(), extreme()),
-        Function::Aggregate { .. } if let Some(Statistic::Percentile { .. }) = Statistic::of(call) => simple(
+        Function::Aggregate { .. } if list_kernel(call).is_some() => simple(
             array_agg_udaf(),
-            translate(&call.args[0].clone().only_if(call.args[call.args.len() - 1].clone())),
+            value(&call.args[0].clone().only_if(call.args[call.args.len() - 1].clone())),
         ),
         Function::Aggregate { udf, order, nulls } => {
             let (args, rest) = call.args.split_at(call.args.len() - order.len() - 1);
@@ -94,10 +107,8 @@ fn finished<'a>(plan: LogicalPlan, calls: impl Iterator<Item = (Id, &'a Call)>) 
             .schema()
             .index_of_column_by_name(None, &name(id))
             .ok_or_else(|| Error::internal("a call has no column"))?;
-        if let Some(Statistic::Percentile { share, descending }) = Statistic::of(call) {
-            exprs[index] = Kernel::Percentile { share_bits: share.to_bits(), descending }
-                .call(vec![column(id)], &call.ty)
-                .alias(name(id));
+        if let Some(kernel) = list_kernel(call) {
+            exprs[index] = kernel.call(vec![column(id)], &call.ty).alias(name(id));
         } else if is_float_extreme(call) {
             exprs[index] = Kernel::CodeFloat.call(vec![column(id)], &call.ty).alias(name(id));
         } else if *plan.schema().field(index).data_type() != call.ty {
@@ -112,10 +123,18 @@ pub(super) fn aggregate(
     keys: &[(Id, Expr)],
     calls: &[(Id, Call)],
 ) -> Result<LogicalPlan> {
-    let keys: Vec<df::Expr> = keys.iter().map(|(id, expr)| key(expr).alias(name(*id))).collect();
     let aggregate =
         |(id, call): &(Id, Call)| Ok(df::Expr::AggregateFunction(aggregate_function(call)?).alias(name(*id)));
-    let aggregates = calls.iter().map(aggregate).collect::<Result<Vec<_>>>()?;
+    let mut aggregates = calls.iter().map(aggregate).collect::<Result<Vec<_>>>()?;
+    let group_key = |(id, expr): &(Id, Expr)| {
+        if expr.ty != INTERVAL {
+            return key(expr).alias(name(*id));
+        }
+        // '30 days' is grouped as '1 mon', but has to come out as itself.
+        aggregates.push(min_max::min(translate(expr)).alias(name(*id)));
+        key(expr).alias(format!("key{}", id.0))
+    };
+    let keys: Vec<df::Expr> = keys.iter().map(group_key).collect();
     if keys.is_empty() && aggregates.is_empty() {
         return Ok(df::LogicalPlanBuilder::empty(true).build()?);
     }

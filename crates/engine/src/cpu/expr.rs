@@ -17,10 +17,11 @@ use datafusion::{
     physical_expr::{PhysicalExpr, create_physical_expr},
 };
 
-use super::kernels::Kernel;
+use super::{Builtin, kernels::Kernel};
 use crate::{
     Error, Result,
     plan::{Comparison, Expr, Id, Op},
+    temporal::INTERVAL,
 };
 
 pub(super) fn column(id: Id) -> df::Expr {
@@ -30,6 +31,7 @@ pub(super) fn column(id: Id) -> df::Expr {
 /// The expression in a form that compares, sorts and hashes as SQL's values do.
 pub(super) fn key(expr: &Expr) -> df::Expr {
     match expr.as_literal() {
+        _ if expr.ty == INTERVAL => translate(&Builtin::Justify.call(vec![expr.clone()], INTERVAL)),
         _ if !expr.ty.is_floating() => translate(expr),
         Some(value) => value
             .to_array()
@@ -138,9 +140,8 @@ pub(super) fn translate(expr: &Expr) -> df::Expr {
             let last = expr.args.len() - 1;
             case((0..last).map(|index| (arg(index).is_not_null(), arg(index))).collect(), arg(last))
         }
-        &Op::Like { similar, ignore_case, escape } => {
-            let like = Like::new(false, Box::new(arg(0)), Box::new(arg(1)), escape, ignore_case);
-            if similar { df::Expr::SimilarTo(like) } else { df::Expr::Like(like) }
+        &Op::Like { ignore_case } => {
+            df::Expr::Like(Like::new(false, Box::new(arg(0)), Box::new(arg(1)), None, ignore_case))
         }
         Op::Binary(op) => binary_expr(arg(0), *op, arg(1)),
         Op::Function(udf) => udf.call(args()),

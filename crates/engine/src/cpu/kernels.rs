@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::{
     array::{Array, ArrayRef, AsArray, Float64Array, UInt64Array, new_empty_array},
-    compute::{CastOptions, binary, cast_with_options, kernels::numeric},
+    compute::{binary, kernels::numeric},
     datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, UInt64Type},
     error::ArrowError,
 };
@@ -18,7 +18,8 @@ use datafusion::{
     },
 };
 
-use crate::plan::{Arithmetic, is_exact, scale};
+use super::{Builtin, cast::cast};
+use crate::plan::{Arithmetic, scale};
 
 pub(crate) const NEGATIVE_ROOT: &str = "cannot take the square root of a negative number";
 
@@ -47,6 +48,12 @@ pub(super) enum Kernel {
         share_bits: u64,
         descending: bool,
     },
+    /// Also of a list of doubles.
+    Variance {
+        of_sample: bool,
+        root: bool,
+    },
+    Builtin(Builtin),
     /// The argument itself, but DataFusion can deduce nothing about it.
     Hide,
 }
@@ -115,11 +122,16 @@ fn digits(array: &ArrayRef) -> Result<arrow::array::Decimal128Array> {
 }
 
 impl Kernel {
-    pub fn call(self, args: Vec<df::Expr>, ty: &DataType) -> df::Expr {
-        // DataFusion tells functions apart by their names.
+    pub fn udf(self, ty: &DataType) -> ScalarUDF {
         let volatility = if self == Self::Hide { Volatility::Volatile } else { Volatility::Immutable };
-        let (name, signature) = (format!("{self:?}:{ty}"), Signature::variadic_any(volatility));
-        ScalarUDF::new_from_impl(Udf { kernel: self, name, ty: ty.clone(), signature }).call(args)
+        // DataFusion tells functions apart by their names.
+        let name = if let Self::Builtin(builtin) = self { builtin.name() } else { format!("{self:?}:{ty}") };
+        let signature = Signature::variadic_any(volatility);
+        ScalarUDF::new_from_impl(Udf { kernel: self, name, ty: ty.clone(), signature })
+    }
+
+    pub fn call(self, args: Vec<df::Expr>, ty: &DataType) -> df::Expr {
+        self.udf(ty).call(args)
     }
 
     pub fn apply(&self, args: &[ArrayRef], ty: &DataType) -> Result<ArrayRef> {
@@ -132,7 +144,7 @@ impl Kernel {
                 let sizes = digits(arg)?
                     .unary::<_, Decimal128Type>(i128::wrapping_abs)
                     .with_precision_and_scale(38, scale(ty) as i8)?;
-                cast(&(Arc::new(sizes) as ArrayRef), ty, false)
+                Ok(cast(&(Arc::new(sizes) as ArrayRef), ty, false)?)
             }
             Self::Sqrt if doubles(arg)?.iter().flatten().any(|value| value < 0.0) => {
                 Err(fault(Fault::Custom(NEGATIVE_ROOT.into())))
@@ -157,8 +169,16 @@ impl Kernel {
                 };
                 Ok(Arc::new(arg.as_list::<i32>().iter().map(of_list).collect::<Float64Array>()))
             }
+            &Self::Variance { of_sample, root } => {
+                let of_list = |list: Option<ArrayRef>| {
+                    variance(list?.as_primitive(), of_sample)
+                        .map(|value| if root { value.sqrt() } else { value })
+                };
+                Ok(Arc::new(arg.as_list::<i32>().iter().map(of_list).collect::<Float64Array>()))
+            }
+            Self::Builtin(builtin) => Ok(builtin.apply(args, ty)?),
             Self::Hide => Ok(arg.clone()),
-            Self::Cast { or_null } => cast(arg, ty, *or_null),
+            Self::Cast { or_null } => Ok(cast(arg, ty, *or_null)?),
             Self::FailIf(message) if args[1].as_boolean().true_count() > 0 => {
                 Err(fault(Fault::Custom((*message).into())))
             }
@@ -186,6 +206,13 @@ fn percentile(values: &Float64Array, share: f64, descending: bool) -> Option<f64
     Some(if low == high { low } else { low + (high - low) * (place - place.floor()) })
 }
 
+fn variance(values: &Float64Array, of_sample: bool) -> Option<f64> {
+    let count = values.len() - values.null_count();
+    let mean = values.iter().flatten().sum::<f64>() / count as f64;
+    let squares: f64 = values.iter().flatten().map(|value| (value - mean).powi(2)).sum();
+    (count > usize::from(of_sample)).then(|| squares / (count - usize::from(of_sample)) as f64)
+}
+
 fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
     if a.data_type().is_floating() && matches!(op, Arithmetic::Divide | Arithmetic::Remainder) {
         let divides_by_zero = |(row, divisor): (usize, Option<f64>)| divisor == Some(0.0) && a.is_valid(row);
@@ -209,42 +236,4 @@ fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
             .map_err(numeric_fault)?;
     }
     Ok(result)
-}
-
-/// A timestamp or a time as SQL spells it: no `T`, and no zeros at the end of a fraction.
-fn time_text(array: &ArrayRef) -> Result<ArrayRef> {
-    let respell = |text: &str| {
-        let text = text.replacen('T', " ", 1).replace('Z', "+00");
-        let Some((whole, rest)) = text.split_once('.') else { return text };
-        let (fraction, zone) = rest.split_at(rest.find(['+', '-']).unwrap_or(rest.len()));
-        format!("{whole}.{}{zone}", fraction.trim_end_matches('0'))
-    };
-    let texts =
-        cast_with_options(array, &DataType::Utf8, &CastOptions { safe: false, ..CastOptions::default() })?;
-    Ok(Arc::new(
-        texts
-            .as_string::<i32>()
-            .iter()
-            .map(|text| text.map(respell))
-            .collect::<arrow::array::StringViewArray>(),
-    ))
-}
-
-fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
-    let options = CastOptions { safe: or_null, ..CastOptions::default() };
-    let from = array.data_type();
-    let prepared = match from {
-        DataType::Timestamp(..) | DataType::Time64(_) if to.is_string() => time_text(array)?,
-        DataType::Decimal128(_, 1..) if to.is_integer() => {
-            cast(array, &DataType::Decimal128(38, 0), or_null)?
-        }
-        _ if from.is_floating() && to.is_integer() => map_floats(array, f64::round_ties_even)?,
-        _ if from.is_floating() && to.is_decimal() || is_exact(from) && *to == DataType::Float32 => {
-            Arc::new(doubles(array)?)
-        }
-        _ => array.clone(),
-    };
-    cast_with_options(&prepared, to, &options).map_err(|error| {
-        if from.is_numeric() && to.is_numeric() { fault(Fault::Overflow) } else { error.into() }
-    })
 }

@@ -1,13 +1,19 @@
 //! The CPU engine: our plans as DataFusion's, with kernels of our own where its answers are not SQL's.
 
 mod aggregate;
-mod counter;
+mod builtins;
+mod cast;
 mod expr;
 mod kernels;
+mod patterns;
 mod plan;
+mod probe;
 mod scan;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{
+    Arc, LazyLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use arrow::{
     array::{ArrayRef, RecordBatch, RecordBatchOptions},
@@ -23,10 +29,11 @@ use datafusion::{
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) use self::{
-    counter::counted,
+    builtins::Builtin,
     expr::{Evaluator, evaluate_constant, exact_value},
     kernels::NEGATIVE_ROOT,
     plan::{of_batches, operator, renamed},
+    probe::counted,
 };
 use crate::{Canceller, Error, Result, plan::Id};
 
@@ -86,16 +93,21 @@ pub(crate) fn collect(
     let runtime =
         RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))?;
     let state: &'static SessionState = if large_joins { &PARTITIONING_STATE } else { &STATE };
-    let canceller = canceller.clone();
-    let task = runtime.spawn(async move {
-        let run = async {
-            let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await?;
-            datafusion::physical_plan::collect(plan, state.task_ctx()).await
-        };
+    let stop = Arc::new(AtomicBool::new(false));
+    let plan = probe::stoppable(plan, stop.clone())?;
+    let mut task = runtime.spawn(async move {
+        let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await?;
+        datafusion::physical_plan::collect(plan, state.task_ctx()).await
+    });
+    // This thread watches the canceller, since the runtime's own may all be busy.
+    let outcome = futures::executor::block_on(async {
         tokio::select! {
-            batches = run => Ok(batches?),
+            batches = &mut task => batches.map_err(|error| Error::internal(&error.to_string())),
             () = canceller.cancelled() => Err(Error::cancelled()),
         }
     });
-    futures::executor::block_on(task).map_err(|error| Error::internal(&error.to_string()))?
+    // After an error or a LIMIT, too, other partitions may be at work.
+    stop.store(true, Relaxed);
+    task.abort();
+    Ok(outcome??)
 }

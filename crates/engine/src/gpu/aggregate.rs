@@ -31,18 +31,19 @@ impl Scope<'_> {
         let mut args = self.columns(&calls.iter().filter_map(argument).collect::<Vec<_>>())?.into_iter();
         let mut aggregates = Vec::new();
         for (_, call) in calls {
-            match (call.args.first().and_then(|_| args.next()), Statistic::of(call)) {
+            let mut arg = call.args.first().and_then(|_| args.next());
+            // DISTINCT keeps a value in one of its group's rows, and makes it NULL in the others.
+            if let Some(arg) = arg.as_mut().filter(|_| call.distinct) {
+                let firsts = self
+                    .gpu
+                    .first_occurrences(&[&key_columns[..], std::slice::from_ref(arg)].concat(), rows)?;
+                let once =
+                    Term::null(arg.data_type().clone()).unless(Term::column(&firsts), Term::column(arg));
+                *arg = self.gpu.evaluate(rows, once)?;
+            }
+            match (arg, Statistic::of(call)) {
                 (Some(arg), Some(statistic)) => {
                     aggregates.extend(statistic.aggregates(*self, &key_columns, arg)?)
-                }
-                // DISTINCT keeps a value in one of its group's rows, and makes it NULL in the others.
-                (Some(arg), None) if call.distinct => {
-                    let firsts = self
-                        .gpu
-                        .first_occurrences(&[&key_columns[..], std::slice::from_ref(&arg)].concat(), rows)?;
-                    let once =
-                        Term::null(arg.data_type().clone()).unless(Term::column(&firsts), Term::column(&arg));
-                    aggregates.push(aggregate_of(call, Some(self.gpu.evaluate(rows, once)?))?);
                 }
                 (arg, _) => aggregates.push(aggregate_of(call, arg)?),
             }

@@ -41,6 +41,7 @@ impl Relation {
     ) -> Result<Self> {
         let upload = |&(id, index): &(Id, usize)| {
             let arrays: Vec<_> = batches.iter().map(|batch| batch.column(index).clone()).collect();
+            basalt_operators::check_nested_size(basalt_column::fit_one_array(&arrays))?;
             Ok((id, gpu.upload(&Column::from_arrays(&columns[id].ty, &arrays))?))
         };
         Ok(Self {

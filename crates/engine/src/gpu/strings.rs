@@ -69,10 +69,7 @@ impl Scope<'_> {
 
 fn pattern(expr: &Expr) -> Option<LikePattern> {
     match (&expr.op, expr.args.get(1)?.as_literal()?) {
-        (
-            Op::Like { similar: false, ignore_case: false, escape: None | Some('\\') },
-            ScalarValue::Utf8View(Some(pattern)),
-        ) => LikePattern::new(pattern),
+        (Op::Like { ignore_case: false }, ScalarValue::Utf8View(Some(pattern))) => LikePattern::new(pattern),
         _ => None,
     }
 }

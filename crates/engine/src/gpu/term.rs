@@ -16,8 +16,8 @@ const MAX_COMPARED_ITEMS: usize = 8;
 
 fn ticks_per_day(ty: &DataType) -> Option<i128> {
     match ty {
-        DataType::Timestamp(TimeUnit::Microsecond, None) => Some(86_400_000_000),
-        DataType::Timestamp(TimeUnit::Nanosecond, None) => Some(86_400_000_000_000),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => Some(86_400_000_000),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => Some(86_400_000_000_000),
         _ => None,
     }
 }
@@ -26,9 +26,12 @@ fn casts_natively(from: &DataType, to: &DataType) -> bool {
     let is_number = |ty: &DataType| is_exact(ty) || ty.is_floating();
     match (from, to) {
         (DataType::Date32, DataType::Int32) | (DataType::Int32, DataType::Date32) => true,
-        (DataType::Timestamp(_, None), DataType::Int64) | (DataType::Int64, DataType::Timestamp(_, None)) => {
+        (ticks, DataType::Int64) | (DataType::Int64, ticks)
+            if matches!(ticks, DataType::Timestamp(..) | DataType::Time64(_) | DataType::Duration(_)) =>
+        {
             true
         }
+        (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) => from == to,
         (DataType::Date32, stamp) | (stamp, DataType::Date32) => ticks_per_day(stamp).is_some(),
         (DataType::Boolean, to) => to.is_integer(),
         _ => is_number(from) && is_number(to),

@@ -5,17 +5,21 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::{
     common::ScalarValue,
+    functions_aggregate::array_agg::array_agg_udaf,
     logical_expr::{self as df, AggregateUDF, Operator as Binary, expr::AggregateFunctionParams},
 };
 
 use super::{
     Bound, Lowering,
-    expr::{coerced, fields_of},
+    functions::{coerced, fields_of, no_function},
+    interval::{self, Parts},
+    number::Number,
 };
 use crate::{
     Error, Result,
-    plan::{Call, Comparison, Expr, Function, Id, Node, Op, Operator, is_exact, scale},
-    sql_type_name,
+    cpu::{Builtin, STATE},
+    plan::{Call, Comparison, Expr, Function, Id, Node, Op, Operator, SortKey, is_exact, scale},
+    temporal::{INTERVAL, is_interval},
 };
 
 /// Holds any exact sum.
@@ -38,6 +42,19 @@ fn sum_type(ty: &DataType) -> Option<DataType> {
 fn has_exact_variance(ty: &DataType) -> bool {
     matches!(ty, DataType::Decimal128(..=9, 0..))
         || ty.is_integer() && ty.primitive_width().is_some_and(|bytes| bytes <= 4)
+}
+
+fn left_to_datafusion(
+    udf: &Arc<AggregateUDF>,
+    args: Vec<Expr>,
+    keys: Vec<SortKey>,
+    filter: Expr,
+) -> Result<Call> {
+    let mut args = coerced(args, &**udf)?;
+    let ty = basalt_column::canonical_type(udf.return_field(&fields_of(&args))?.data_type());
+    let order = keys.iter().map(|key| (key.descending, key.nulls_first)).collect();
+    args.extend(keys.into_iter().map(|key| key.expr).chain([filter]));
+    Ok(Call::new(Function::Aggregate { udf: udf.clone(), order, nulls: None }, args, ty))
 }
 
 /// The calls of one operator, each listed once.
@@ -78,21 +95,81 @@ impl Lowering {
         {
             return Ok(value);
         }
-        let mut args = args;
-        if let ("median" | "percentile_cont", Some(values)) =
-            (udf.name(), args.first_mut().filter(|values| values.ty.is_numeric()))
-        {
+        let (mut args, mut keys) = (args, self.sort_keys(&params.order_by, input)?);
+        match (udf.name(), &mut args[..]) {
             // The value halfway between two integers or decimals is neither.
-            *values = values.clone().cast(&DataType::Float64);
+            ("median" | "percentile_cont", [values, ..]) if values.ty.is_numeric() => {
+                *values = values.clone().cast(&DataType::Float64);
+            }
+            ("mode", [_]) | ("percentile_disc", [_, _]) if !params.distinct && keys.len() == 1 => {
+                return self.pick_from_sorted(keys.remove(0), args.get(1), filter, calls);
+            }
+            ("mode" | "percentile_disc", _) => {
+                let share = if udf.name() == "mode" { "" } else { "0.5" };
+                return Err(Error::new(format!(
+                    "write {}({share}) WITHIN GROUP (ORDER BY value)",
+                    udf.name()
+                )));
+            }
+            _ => {}
         }
-        let mut args = coerced(args, &**udf)?;
-        let ty = udf.return_field(&fields_of(&args))?.data_type().clone();
-        let keys = self.sort_keys(&params.order_by, input)?;
-        let order = keys.iter().map(|key| (key.descending, key.nulls_first)).collect();
-        args.extend(keys.into_iter().map(|key| key.expr).chain([filter]));
-        let function = Function::Aggregate { udf: udf.clone(), order, nulls: params.null_treatment };
-        let ty = basalt_column::canonical_type(&ty);
-        Ok(self.call(calls, Call { function, args, distinct: params.distinct, ty }))
+        // The binder may have been given a stand-in.
+        let udf = STATE.aggregate_functions().get(udf.name()).unwrap_or(udf);
+        let mut call = left_to_datafusion(udf, args, keys, filter)?;
+        if let Function::Aggregate { nulls, .. } = &mut call.function {
+            (*nulls, call.distinct) = (params.null_treatment, params.distinct);
+        }
+        Ok(self.call(calls, call))
+    }
+
+    /// The percentile at `share` of the values of `key`, or else the most frequent one.
+    fn pick_from_sorted(
+        &mut self,
+        key: SortKey,
+        share: Option<&Expr>,
+        filter: Expr,
+        calls: &mut Calls,
+    ) -> Result<Expr> {
+        let value = key.expr.clone();
+        let filter = Expr::all(vec![filter, value.clone().null_test().negated()]);
+        let sorted =
+            self.call(calls, left_to_datafusion(&array_agg_udaf(), vec![value.clone()], vec![key], filter)?);
+        match share {
+            None => Ok(Builtin::Mode.call(vec![sorted], value.ty)),
+            Some(share) if share.is_constant() => Ok(Builtin::PercentileDisc
+                .call(vec![sorted, share.clone().converted(&DataType::Float64)?], value.ty)),
+            Some(_) => Err(Error::unsupported("a percentile that is not constant")),
+        }
+    }
+
+    /// Intervals are summed part by part.
+    fn interval_call(
+        &mut self,
+        name: &str,
+        arg: Expr,
+        distinct: bool,
+        calls: &mut Calls,
+    ) -> Result<Option<Expr>> {
+        let mut call = |function, arg: Expr| {
+            let ty = if function == Function::Count { DataType::Int64 } else { arg.ty.clone() };
+            self.call(calls, Call::new(function, vec![arg], ty))
+        };
+        Ok(Some(match name {
+            "min" | "max" if arg.ty == INTERVAL => {
+                let function = if name == "min" { Function::Min } else { Function::Max };
+                interval::extreme(vec![arg], |mut codes| Ok(call(function, codes.remove(0))))?
+            }
+            "sum" | "avg" if distinct => {
+                return Err(Error::unsupported(format!("{name} of distinct intervals")));
+            }
+            "sum" | "avg" => {
+                let count = call(Function::Count, interval::span(&arg).0);
+                let total = |part: Number| Number(call(Function::Sum, interval::present(part.0, &arg)));
+                let sum = Parts::of(&arg).map(total).interval();
+                if name == "sum" { sum } else { interval::scaled(&sum, Binary::Divide, count) }
+            }
+            _ => return Ok(None),
+        }))
     }
 
     fn basic_call(
@@ -102,6 +179,11 @@ impl Lowering {
         distinct: bool,
         calls: &mut Calls,
     ) -> Result<Option<Expr>> {
+        if is_interval(&arg.ty)
+            && let Some(value) = self.interval_call(name, arg.clone(), distinct, calls)?
+        {
+            return Ok(Some(value));
+        }
         let mut call = |function, arg: &Expr, ty: &DataType| {
             let every_row = function == Function::Count
                 && !distinct
@@ -145,9 +227,7 @@ impl Lowering {
                     sum.binary(Binary::Divide, count)?
                 }
             }
-            ("sum" | "avg", None) if arg.ty.is_string() || arg.ty == DataType::Boolean => {
-                return Err(Error::new(format!("{name} takes numbers, not {}", sql_type_name(&arg.ty))));
-            }
+            ("sum" | "avg", None) if !arg.ty.is_numeric() => return Err(no_function(name, &[arg])),
             ("var" | "var_pop" | "stddev" | "stddev_pop", _) if has_exact_variance(&arg.ty) && !distinct => {
                 let (wide, unit) = (DataType::Decimal128(WIDEST, 0), 10f64.powi(2 * scale(&arg.ty)));
                 let x = Expr::new(Op::Unscaled, vec![arg.clone()], DataType::Decimal128(10, 0));
@@ -203,6 +283,14 @@ impl Lowering {
             } else {
                 values.push(self.aggregate_call(&call.func, &call.params, &mut input, &mut calls)?);
             }
+        }
+        // SQL would make such a call an aggregate of the enclosing query.
+        let is_outer = |(_, call): &(Id, Call)| {
+            let read: Vec<Id> = call.args.iter().flat_map(Expr::columns).collect();
+            !read.is_empty() && read.iter().all(|id| !input.node.output.contains(id))
+        };
+        if calls.0.iter().any(is_outer) {
+            return Err(Error::unsupported("an aggregate of nothing but an enclosing query's columns"));
         }
         let mut outputs: Vec<Expr> = keys.iter().map(|key| self.columns.expr(key.0)).collect();
         let mut node = if let [df::Expr::GroupingSet(sets)] = &aggregate.group_expr[..] {

@@ -1,14 +1,17 @@
 //! Freeing a subquery of its references to enclosing queries, by pulling the predicates that hold them
-//! up to its top, where they become the conditions of a join.
+//! up to its top, where they become the conditions of a join. Where that is not possible, these
+//! functions give `None` and leave the plan in pieces, and [`super::dependent`] takes over.
 
 use super::Lowering;
-use crate::{
-    Error, Result,
-    plan::{Comparison, Expr, Id, JoinKind, Node, Op, Operator},
-};
+use crate::plan::{Comparison, Expr, Id, JoinKind, Node, Op, Operator, SortKey};
 
-fn refusal(what: &str) -> Error {
-    Error::unsupported(format!("a subquery that refers to an enclosing query {what}"))
+/// What the rows of `node` are sorted by.
+pub(super) fn order_of(node: &Node) -> Vec<SortKey> {
+    match &node.operator {
+        Operator::Map(_) => order_of(&node.inputs[0]),
+        Operator::Sort { keys, .. } => keys.clone(),
+        _ => Vec::new(),
+    }
 }
 
 impl Lowering {
@@ -25,10 +28,10 @@ impl Lowering {
 
     /// Removes and returns the predicates that refer to enclosing queries. The columns that they need stay
     /// among the node's outputs.
-    pub(super) fn pull_up(&mut self, node: &mut Node) -> Result<Vec<Expr>> {
+    pub(super) fn pull_up(&mut self, node: &mut Node) -> Option<Vec<Expr>> {
         let outer = self.outer_columns(node);
         if outer.is_empty() {
-            return Ok(Vec::new());
+            return Some(Vec::new());
         }
         let is_correlated =
             |expr: &Expr| expr.any(&|expr| expr.as_column().is_some_and(|id| outer.contains(&id)));
@@ -54,38 +57,33 @@ impl Lowering {
             Operator::Limit { skip, fetch } => {
                 let mut input = inputs.remove(0);
                 pulled = self.pull_up(&mut input)?;
-                let mut top = &input;
-                while matches!(top.operator, Operator::Map(_)) {
-                    top = &top.inputs[0];
-                }
-                let order =
-                    if let Operator::Sort { keys, .. } = &top.operator { keys.clone() } else { Vec::new() };
+                let order = order_of(&input);
                 let partition = inner_sides(&pulled, &input)?
                     .into_iter()
                     .flatten()
                     .map(|(_, inner)| inner.clone())
                     .collect();
                 *node = self.first_rows(input, partition, order, *skip, *fetch);
-                return Ok(pulled);
+                return Some(pulled);
             }
-            other => return Err(refusal(&format!("from under {}", other.name().to_lowercase()))),
+            _ => return None,
         }
         if operator.expressions().into_iter().any(is_correlated) {
-            return Err(refusal("outside its WHERE clause"));
+            return None;
         }
         *node =
             if let [_] = inputs[..] { inputs.remove(0).then(operator) } else { Node::new(operator, inputs) };
-        Ok(pulled)
+        Some(pulled)
     }
 
     /// Makes an aggregate also group by what its input's correlated predicates compare, and returns them.
-    pub(super) fn group_by_correlation(&mut self, aggregate: &mut Node) -> Result<Vec<Expr>> {
+    pub(super) fn group_by_correlation(&mut self, aggregate: &mut Node) -> Option<Vec<Expr>> {
         let Node { mut operator, mut inputs, .. } = aggregate.take();
         let mut pulled = self.pull_up(&mut inputs[0])?;
         if !operator.expressions().into_iter().all(|expr| inputs[0].provides(expr)) {
-            return Err(refusal("in an aggregate"));
+            return None;
         }
-        let Operator::Aggregate { keys, .. } = &mut operator else { return Err(refusal("here")) };
+        let Operator::Aggregate { keys, .. } = &mut operator else { return None };
         let sides: Vec<Option<usize>> =
             inner_sides(&pulled, &inputs[0])?.into_iter().map(|side| side.map(|side| side.0)).collect();
         for (predicate, side) in pulled.iter_mut().zip(sides) {
@@ -94,27 +92,27 @@ impl Lowering {
             keys.push((id, std::mem::replace(&mut predicate.args[side], self.columns.expr(id))));
         }
         *aggregate = Node::new(operator, inputs);
-        Ok(pulled)
+        Some(pulled)
     }
 }
 
 /// Of each predicate, the operand that comes from `input`, with its position. Each must be an equality of
 /// such an operand with something that has no column of `input`, or have none at all.
-fn inner_sides<'a>(predicates: &'a [Expr], input: &Node) -> Result<Vec<Option<(usize, &'a Expr)>>> {
+fn inner_sides<'a>(predicates: &'a [Expr], input: &Node) -> Option<Vec<Option<(usize, &'a Expr)>>> {
     let is_outer = |expr: &Expr| expr.columns().iter().all(|id| !input.output.contains(id));
     let side = |predicate: &'a Expr| match (&predicate.op, &predicate.args[..]) {
-        _ if is_outer(predicate) => Ok(None),
+        _ if is_outer(predicate) => Some(None),
         (Op::Compare(Comparison::Equal | Comparison::NotDistinct), [a, b])
             if input.provides(a) && is_outer(b) =>
         {
-            Ok(Some((0, a)))
+            Some(Some((0, a)))
         }
         (Op::Compare(Comparison::Equal | Comparison::NotDistinct), [a, b])
             if input.provides(b) && is_outer(a) =>
         {
-            Ok(Some((1, b)))
+            Some(Some((1, b)))
         }
-        _ => Err(refusal("other than by equality, under an aggregate or LIMIT,")),
+        _ => None,
     };
     predicates.iter().map(side).collect()
 }

@@ -1,58 +1,30 @@
 //! Lowering scalar expressions.
 
-use std::sync::Arc;
-
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use datafusion::{
     common::{Column, ScalarValue},
     logical_expr::{
-        self as df, Operator, ReturnFieldArgs, ScalarUDF,
-        expr::{Case, InList, Like, ScalarFunction},
-        simplify::ExprSimplifyResult,
-        type_coercion::functions::{UDFCoercionExt, fields_with_udf},
+        self as df, Operator,
+        expr::{Case, InList, ScalarFunction},
+        simplify::{ExprSimplifyResult, SimplifyContext},
     },
 };
 
-use super::{Bound, Lowering, time};
+use super::{
+    Bound, Lowering,
+    operators::{self, compare},
+};
 use crate::{
     Error, Result,
-    plan::{Comparison, Expr, Op, is_exact, unify},
-    sql_type_name,
+    plan::{Comparison, Expr, Op, check_cast, unify},
 };
 
 /// Functions that exist only to be replaced while planning.
-const PLANNED_FUNCTIONS: [&str; 5] = ["now", "current_date", "current_time", "arrow_cast", "arrow_try_cast"];
-
-pub(super) fn compare(a: Expr, comparison: Comparison, b: Expr) -> Result<Expr> {
-    Ok(Expr::predicate(Op::Compare(comparison), unify(vec![a, b])?))
-}
-
-pub(super) fn comparison(op: Operator) -> Option<Comparison> {
-    Some(match op {
-        Operator::Eq => Comparison::Equal,
-        Operator::NotEq => Comparison::NotEqual,
-        Operator::Lt => Comparison::Less,
-        Operator::LtEq => Comparison::LessOrEqual,
-        Operator::Gt => Comparison::Greater,
-        Operator::GtEq => Comparison::GreaterOrEqual,
-        Operator::IsNotDistinctFrom => Comparison::NotDistinct,
-        _ => return None,
-    })
-}
+const PLANNED_FUNCTIONS: [&str; 2] = ["arrow_cast", "arrow_try_cast"];
 
 pub(super) fn negated_if(negated: bool, expr: Expr) -> Expr {
     if negated { expr.negated() } else { expr }
-}
-
-pub(super) fn fields_of(args: &[Expr]) -> Vec<FieldRef> {
-    args.iter().map(|arg| Arc::new(Field::new("argument", arg.ty.clone(), true))).collect()
-}
-
-/// Casts arguments to what a function takes.
-pub(super) fn coerced(args: Vec<Expr>, function: &impl UDFCoercionExt) -> Result<Vec<Expr>> {
-    let fields = fields_with_udf(&fields_of(&args), function)?;
-    Ok(args.into_iter().zip(fields).map(|(arg, field)| arg.cast(field.data_type())).collect())
 }
 
 fn literal(value: &ScalarValue) -> Expr {
@@ -72,29 +44,17 @@ fn literal(value: &ScalarValue) -> Expr {
 
 fn cast(op: Op, arg: Expr, to: &DataType) -> Result<Expr> {
     let to = canonical_type(to);
-    if !arrow::compute::can_cast_types(&arg.ty, &to) {
-        return Err(Error::new(format!("cannot cast {} to {}", sql_type_name(&arg.ty), sql_type_name(&to))));
-    }
+    check_cast(&arg.ty, &to)?;
     Ok(Expr::new(op, vec![arg], to))
 }
 
-fn case(conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
+pub(super) fn case(conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {
     let mut results = unify(results)?.into_iter();
     let mut args: Vec<Expr> =
         conditions.into_iter().zip(&mut results).flat_map(|(when, then)| [when, then]).collect();
     args.extend(results);
     let ty = args[args.len() - 1].ty.clone();
     Ok(Expr::new(Op::Case, args, ty))
-}
-
-/// A pattern whose escape is `escape`, as one whose escape is the backslash.
-fn with_backslashes(pattern: &str, escape: char) -> String {
-    let (mut respelt, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        respelt.extend((character == escape || character == '\\').then_some('\\'));
-        respelt.extend(if character == escape { characters.next() } else { Some(character) });
-    }
-    respelt
 }
 
 fn in_list(value: Expr, list: Vec<Expr>) -> Result<Expr> {
@@ -110,58 +70,6 @@ fn in_list(value: Expr, list: Vec<Expr>) -> Result<Expr> {
         _ => tests.push(Expr::predicate(Op::In, [value].into_iter().chain(literals).collect())),
     }
     Ok(Expr::predicate(Op::Or, tests))
-}
-
-/// An exact number's floor or ceiling: the nearest whole number, less or plus one if that went the wrong way.
-fn whole_number(number: Expr, up: bool) -> Result<Expr> {
-    let DataType::Decimal128(precision, scale @ 1..) = number.ty else { return Ok(number) };
-    let ty = DataType::Decimal128(precision - scale as u8 + 1, 0);
-    let nearest = number.clone().cast(&ty);
-    let overshot = compare(nearest.clone(), if up { Comparison::Less } else { Comparison::Greater }, number)?
-        .cast(&DataType::Int8);
-    Ok(nearest.binary(if up { Operator::Plus } else { Operator::Minus }, overshot)?.cast(&ty))
-}
-
-pub(super) fn function(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
-    match (udf.name(), &args[..]) {
-        ("coalesce" | "nvl", [_, ..]) => {
-            let args = unify(args)?;
-            let ty = args[0].ty.clone();
-            Ok(Expr::new(Op::Coalesce, args, ty))
-        }
-        ("nvl2", [test, ..]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
-        ("nullif", [a, b]) => {
-            case(vec![compare(a.clone(), Comparison::Equal, b.clone())?], vec![Expr::null(&a.ty), a.clone()])
-        }
-        ("abs", [number]) if is_exact(&number.ty) || number.ty.is_floating() => {
-            Ok(Expr::new(Op::Abs, args.clone(), number.ty.clone()))
-        }
-        ("floor" | "ceil", [number]) if is_exact(&number.ty) => {
-            whole_number(number.clone(), udf.name() == "ceil")
-        }
-        ("signum", [number]) if is_exact(&number.ty) => {
-            let is = |comparison| {
-                Ok::<_, Error>(
-                    compare(number.clone(), comparison, Expr::literal(0i64))?.cast(&DataType::Int32),
-                )
-            };
-            is(Comparison::Greater)?.binary(Operator::Minus, is(Comparison::Less)?)
-        }
-        (name, _) if let Some(arithmetic) = time::function(name, &args) => Ok(arithmetic),
-        ("sqrt", [number]) if number.ty.is_numeric() => {
-            Ok(Expr::new(Op::Sqrt, vec![number.clone().cast(&DataType::Float64)], DataType::Float64))
-        }
-        (name, _) => {
-            let args = if matches!(name, "greatest" | "least") { unify(args)? } else { args };
-            let args = coerced(args, &**udf)?;
-            let literals: Vec<_> = args.iter().map(Expr::as_literal).collect();
-            let result = udf.return_field_from_args(ReturnFieldArgs {
-                arg_fields: &fields_of(&args),
-                scalar_arguments: &literals,
-            })?;
-            Ok(Expr::new(Op::Function(udf.clone()), args, result.data_type().clone()).canonical())
-        }
-    }
 }
 
 impl Lowering {
@@ -212,36 +120,12 @@ impl Lowering {
             E::OuterReferenceColumn(_, column) => self.outer_column(column)?,
             E::Literal(value, _) => literal(value),
             E::BinaryExpr(df::BinaryExpr { left, op, right }) => {
-                let (left, right) = (self.expr(left, input)?, self.expr(right, input)?);
-                match (op, comparison(*op)) {
-                    (_, Some(comparison)) => compare(left, comparison, right)?,
-                    (Operator::IsDistinctFrom, _) => compare(left, Comparison::NotDistinct, right)?.negated(),
-                    (Operator::And, _) => Expr::all(vec![left.boolean("AND")?, right.boolean("AND")?]),
-                    (Operator::Or, _) => {
-                        Expr::predicate(Op::Or, vec![left.boolean("OR")?, right.boolean("OR")?])
-                    }
-                    (Operator::Plus | Operator::Minus, _)
-                        if let Some(time) = time::shifted(&left, &right, *op == Operator::Minus) =>
-                    {
-                        time
-                    }
-                    (Operator::Plus, _) if let Some(time) = time::shifted(&right, &left, false) => time,
-                    _ => left.binary(*op, right)?,
-                }
+                operators::binary(self.expr(left, input)?, *op, self.expr(right, input)?)?
             }
             E::Not(arg) => self.expr(arg, input)?.boolean("NOT")?.negated(),
             E::IsNull(arg) => self.expr(arg, input)?.null_test(),
             E::IsNotNull(arg) => self.expr(arg, input)?.null_test().negated(),
-            E::Negative(arg) => match self.expr(arg, input)? {
-                arg if arg.ty.is_unsigned_integer() => Expr::literal(0i64).binary(Operator::Minus, arg)?,
-                arg if arg.ty == DataType::Null => arg,
-                arg if arg.ty.is_numeric()
-                    || matches!(arg.ty, DataType::Interval(_) | DataType::Duration(_)) =>
-                {
-                    Expr::new(Op::Negate, vec![arg.clone()], arg.ty)
-                }
-                arg => return Err(Error::new(format!("{} cannot be negated", sql_type_name(&arg.ty)))),
-            },
+            E::Negative(arg) => operators::negative(self.expr(arg, input)?)?,
             E::Between(between) => {
                 let value = self.expr(&between.expr, input)?;
                 let low =
@@ -252,20 +136,28 @@ impl Lowering {
             E::InList(InList { expr, list, negated }) => {
                 negated_if(*negated, in_list(self.expr(expr, input)?, self.exprs(list, input)?)?)
             }
-            E::Like(like) => self.like(like, false, input)?,
-            E::SimilarTo(like) => self.like(like, true, input)?,
+            E::Like(like) | E::SimilarTo(like) => {
+                let (value, pattern) = (self.expr(&like.expr, input)?, self.expr(&like.pattern, input)?);
+                let test = match expr {
+                    E::Like(_) => operators::like(value, pattern, like.escape_char, like.case_insensitive)?,
+                    _ => operators::similar(value, pattern, like.escape_char)?,
+                };
+                negated_if(like.negated, test)
+            }
             E::Case(arms) => self.case(arms, input)?,
             E::Cast(to) => cast(Op::Cast, self.expr(&to.expr, input)?, to.field.data_type())?,
             E::TryCast(to) => cast(Op::TryCast, self.expr(&to.expr, input)?, to.field.data_type())?,
             E::ScalarFunction(ScalarFunction { func, args }) if PLANNED_FUNCTIONS.contains(&func.name()) => {
-                #[allow(deprecated)]
-                let context = self.context.clone().with_schema(input.schema.clone());
+                let context = SimplifyContext::builder().with_schema(input.schema.clone()).build();
                 match func.simplify(args.clone(), &context)? {
                     ExprSimplifyResult::Simplified(replacement) => self.expr(&replacement, input)?,
-                    ExprSimplifyResult::Original(args) => function(func, self.exprs(&args, input)?)?,
+                    ExprSimplifyResult::Original(_) => return Err(Error::unsupported(expr)),
                 }
             }
-            E::ScalarFunction(ScalarFunction { func, args }) => function(func, self.exprs(args, input)?)?,
+            E::ScalarFunction(ScalarFunction { func, args }) => {
+                let args = self.exprs(args, input)?;
+                self.function(func, args)?
+            }
             E::Exists(exists) => negated_if(exists.negated, self.any_row(&exists.subquery, None, input)?),
             E::InSubquery(test) => negated_if(
                 test.negated,
@@ -287,24 +179,6 @@ impl Lowering {
             .rev()
             .find_map(|(schema, ids)| Some(ids[schema.maybe_index_of_column(column)?]));
         Ok(self.columns.expr(id.ok_or_else(|| Error::new(format!("there is no column {column} here")))?))
-    }
-
-    fn like(&mut self, like: &Like, similar: bool, input: &mut Bound) -> Result<Expr> {
-        let mut text = |arg| match self.expr(arg, input)? {
-            arg if arg.ty.is_string() || arg.ty == DataType::Null => Ok(arg.cast(&DataType::Utf8View)),
-            arg => {
-                Err(Error::new(format!("a pattern matches text, not {}; add a cast", sql_type_name(&arg.ty))))
-            }
-        };
-        let (value, mut pattern, mut escape) = (text(&like.expr)?, text(&like.pattern)?, like.escape_char);
-        if let (Some(own), Some(Some(text))) =
-            (escape, pattern.as_literal().and_then(ScalarValue::try_as_str))
-        {
-            (pattern, escape) =
-                (Expr::literal(ScalarValue::Utf8View(Some(with_backslashes(text, own)))), None);
-        }
-        let op = Op::Like { similar, ignore_case: like.case_insensitive, escape };
-        Ok(negated_if(like.negated, Expr::predicate(op, vec![value, pattern])))
     }
 
     fn case(&mut self, arms: &Case, input: &mut Bound) -> Result<Expr> {

@@ -5,27 +5,35 @@
 
 mod aggregate;
 mod decorrelate;
+mod dependent;
 mod expr;
+mod functions;
 mod grouping_sets;
+mod interval;
+mod join;
+mod number;
+mod operators;
+mod sets;
 mod subquery;
 mod time;
 mod window;
 
 pub(crate) use self::subquery::TOO_MANY_ROWS;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::UNIX_EPOCH};
 
 use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use datafusion::{
-    common::{DFSchema, DFSchemaRef, JoinType, NullEquality, ScalarValue},
-    logical_expr::{self as df, LogicalPlan, simplify::SimplifyContext, utils::split_conjunction},
+    common::{DFSchema, DFSchemaRef, NullEquality, ScalarValue},
+    logical_expr::{self as df, LogicalPlan, utils::split_conjunction},
 };
 
 use crate::{
     Error, Result,
     bind::{StoredTable, WorkTable},
-    plan::{ColumnInfo, Columns, Comparison, Expr, Id, JoinKind, Node, Operator, Query, SortKey, unify},
+    plan::{ColumnInfo, Columns, Expr, Id, Node, Operator, Query, SortKey, unify},
+    temporal::TIMESTAMP,
 };
 
 /// A plan, and the columns that the fields of the binder's schema for it stand for.
@@ -42,19 +50,27 @@ pub(crate) struct Lowering {
     outer: Vec<(DFSchemaRef, Vec<Id>)>,
     /// The enclosing recursive queries' names and column types.
     work_tables: Vec<(String, Vec<DataType>)>,
-    /// Fixes the time of the statement, for `now()`.
-    context: SimplifyContext,
+    /// The time of the statement, in microseconds since 1970.
+    now: i64,
+}
+
+/// The binder casts a column of VALUES to the type that it believes in. A statement's own casts of anything
+/// but a literal never come bare.
+fn without_binders_cast(value: &df::Expr) -> &df::Expr {
+    match value {
+        df::Expr::Cast(cast) if !matches!(*cast.expr, df::Expr::Literal(..)) => &cast.expr,
+        value => value,
+    }
 }
 
 impl Lowering {
     pub fn new() -> Self {
-        let context = SimplifyContext::builder().with_current_time().build();
         Self {
             columns: Columns::default(),
             subplans: Vec::new(),
             outer: Vec::new(),
             work_tables: Vec::new(),
-            context,
+            now: UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64),
         }
     }
 
@@ -62,7 +78,7 @@ impl Lowering {
     pub fn query(mut self, plan: &LogicalPlan, types: &[DataType]) -> Result<Query> {
         let mut bound = self.plan(plan)?;
         if !types.is_empty() {
-            bound.ids = self.cast_columns(&mut bound, types);
+            self.cast_columns(&mut bound, types)?;
         }
         let names = plan.schema().fields().iter().map(|field| field.name().clone());
         Ok(self.finish(bound, names))
@@ -72,6 +88,25 @@ impl Lowering {
     pub fn rows(mut self, rows: &[Vec<df::Expr>], types: &[DataType]) -> Result<Query> {
         let bound = self.values(rows, Some(types), Arc::new(DFSchema::empty()))?;
         Ok(self.finish(bound, std::iter::repeat(String::new())))
+    }
+
+    /// An expression that reads no table.
+    pub fn constant_expr(mut self, expr: &df::Expr) -> Result<Expr> {
+        let mut input = self.one_row();
+        self.expr(expr, &mut input)
+    }
+
+    fn one_row(&self) -> Bound {
+        Bound {
+            node: Node::blank(1, &[], &self.columns),
+            schema: Arc::new(DFSchema::empty()),
+            ids: Vec::new(),
+        }
+    }
+
+    /// A new column that is described as `id` is.
+    fn twin(&mut self, id: Id) -> Id {
+        self.columns.add(self.columns[id].clone())
     }
 
     fn finish(self, bound: Bound, names: impl Iterator<Item = String>) -> Query {
@@ -107,6 +142,9 @@ impl Lowering {
                 self.filter(&filter.predicate, &mut input)?;
                 (input.node, input.ids)
             }
+            LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => {
+                self.intersect_or_except(join)?
+            }
             LogicalPlan::Join(join) => self.join(join)?,
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
             LogicalPlan::Window(window) => self.window(window)?,
@@ -126,10 +164,7 @@ impl Lowering {
                 let fetch = self.row_count(limit.fetch.as_deref(), "LIMIT", &mut input)?;
                 (input.node.then(Operator::Limit { skip, fetch }), input.ids)
             }
-            LogicalPlan::Union(union) => {
-                let inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Result<_>>()?;
-                self.union(inputs)?
-            }
+            LogicalPlan::Union(union) => self.union(union)?,
             LogicalPlan::RecursiveQuery(recursive) => self.recursive(recursive)?,
             LogicalPlan::Unnest(unnest) => self.unnest(unnest)?,
             other => return Err(Error::unsupported(other.display())),
@@ -174,7 +209,13 @@ impl Lowering {
                 .collect();
             operator = Operator::WorkTable { name: name.clone(), columns: numbered(&ids) };
         } else {
-            ids = self.fields(&scan.projected_schema);
+            // DataFusion counts a series of times in nanoseconds.
+            let column = |field: &arrow::datatypes::FieldRef| match field.data_type() {
+                DataType::Timestamp(_, None) => self.columns.fresh(field.name(), TIMESTAMP),
+                DataType::Timestamp(..) => self.columns.fresh(field.name(), crate::temporal::timestamptz()),
+                ty => self.columns.fresh(field.name(), canonical_type(ty)),
+            };
+            ids = scan.projected_schema.fields().iter().map(column).collect();
             operator = Operator::Generate { source: scan.source.clone(), columns: numbered(&ids) };
         }
         Ok((Node::new(operator, Vec::new()), ids))
@@ -188,18 +229,15 @@ impl Lowering {
     ) -> Result<Bound> {
         let mut lowered = Vec::new();
         for row in rows {
-            let mut input = Bound {
-                node: Node::blank(1, &[], &self.columns),
-                schema: Arc::new(DFSchema::empty()),
-                ids: Vec::new(),
-            };
-            lowered.push((self.exprs(row, &mut input)?, input.node));
+            let mut input = self.one_row();
+            let values = row.iter().map(|value| self.expr(without_binders_cast(value), &mut input));
+            lowered.push((values.collect::<Result<Vec<_>>>()?, input.node));
         }
         let mut columns = Vec::new();
         for index in 0..rows.first().map_or(0, Vec::len) {
             let column = lowered.iter().map(|(row, _)| row[index].clone());
             columns.push(match types {
-                Some(types) => column.map(|value| value.cast(&types[index])).collect(),
+                Some(types) => column.map(|value| value.converted(&types[index])).collect::<Result<_>>()?,
                 None => unify(column.collect())?,
             });
         }
@@ -249,14 +287,24 @@ impl Lowering {
         ids
     }
 
-    fn cast_columns(&mut self, bound: &mut Bound, types: &[DataType]) -> Vec<Id> {
-        let exprs = bound.ids.iter().zip(types).map(|(&id, ty)| self.columns.expr(id).cast(ty)).collect();
-        self.compute(&mut bound.node, exprs, &bound.schema)
+    fn cast_columns(&mut self, bound: &mut Bound, types: &[DataType]) -> Result<()> {
+        let exprs = bound.ids.iter().zip(types).map(|(&id, ty)| self.columns.expr(id).converted(ty));
+        let exprs = exprs.collect::<Result<_>>()?;
+        bound.ids = self.compute(&mut bound.node, exprs, &bound.schema);
+        Ok(())
     }
 
     fn filter(&mut self, predicate: &df::Expr, input: &mut Bound) -> Result<()> {
+        // A subquery may read the rows a second time, so the plain conditions narrow them first.
+        let (nested, plain): (Vec<_>, Vec<_>) =
+            split_conjunction(predicate).into_iter().partition(|conjunct| subquery::has_subquery(conjunct));
+        self.apply_conditions(&plain, input)?;
+        self.apply_conditions(&nested, input)
+    }
+
+    fn apply_conditions(&mut self, conjuncts: &[&df::Expr], input: &mut Bound) -> Result<()> {
         let mut predicates = Vec::new();
-        for conjunct in split_conjunction(predicate) {
+        for conjunct in conjuncts {
             if !self.filter_by_subquery(conjunct, input)? {
                 predicates.extend(self.condition(conjunct, input)?.boolean("WHERE or HAVING")?.conjuncts());
             }
@@ -265,87 +313,8 @@ impl Lowering {
         Ok(())
     }
 
-    fn join(&mut self, join: &df::Join) -> Result<(Node, Vec<Id>)> {
-        let mut left = self.plan(&join.left)?;
-        self.outer.push((left.schema.clone(), left.ids.clone()));
-        let right = self.plan(&join.right);
-        self.outer.pop();
-        let mut right = right?;
-
-        let equal = if join.null_equality == NullEquality::NullEqualsNull {
-            Comparison::NotDistinct
-        } else {
-            Comparison::Equal
-        };
-        let mut conditions = Vec::new();
-        for (a, b) in &join.on {
-            let (a, b) = (self.expr(a, &mut left)?, self.expr(b, &mut right)?);
-            conditions.push(expr::compare(a, equal, b)?);
-        }
-        let is_lateral = !self.outer_columns(&right.node).iter().all(|id| !left.ids.contains(id));
-        if is_lateral {
-            if !matches!(join.join_type, JoinType::Inner | JoinType::Left) {
-                return Err(Error::new("a LATERAL subquery can be in an inner or left join only"));
-            }
-            conditions.extend(self.pull_up(&mut right.node)?);
-        }
-        let ids = [left.ids.clone(), right.ids.clone()].concat();
-        if let Some(filter) = &join.filter {
-            let schema = Arc::new(DFSchema::new_with_metadata(
-                left.schema
-                    .iter()
-                    .chain(right.schema.iter())
-                    .map(|(table, field)| (table.cloned(), field.clone()))
-                    .collect(),
-                Default::default(),
-            )?);
-            if join.join_type == JoinType::Inner {
-                let mut both =
-                    Bound { node: left.node.join(JoinKind::Inner, right.node, conditions), schema, ids };
-                self.filter(filter, &mut both)?;
-                return Ok((both.node, both.ids));
-            }
-            self.outer_join_conditions(filter, (&mut left, &mut right), schema, &mut conditions)?;
-        }
-        Ok(match join.join_type {
-            JoinType::Inner => (left.node.join(JoinKind::Inner, right.node, conditions), ids),
-            JoinType::Left => (left.node.join(JoinKind::Left, right.node, conditions), ids),
-            JoinType::Right => (right.node.join(JoinKind::Left, left.node, conditions), ids),
-            JoinType::Full => (left.node.join(JoinKind::Full, right.node, conditions), ids),
-            JoinType::LeftSemi => (left.node.join(JoinKind::Semi, right.node, conditions), left.ids),
-            JoinType::LeftAnti => (left.node.join(JoinKind::Anti, right.node, conditions), left.ids),
-            JoinType::RightSemi => (right.node.join(JoinKind::Semi, left.node, conditions), right.ids),
-            JoinType::RightAnti => (right.node.join(JoinKind::Anti, left.node, conditions), right.ids),
-            JoinType::LeftMark | JoinType::RightMark => return Err(Error::unsupported("a mark join")),
-        })
-    }
-
-    /// A subquery in the condition of an outer join is joined to the one side that it refers to.
-    fn outer_join_conditions(
-        &mut self,
-        filter: &df::Expr,
-        sides: (&mut Bound, &mut Bound),
-        schema: DFSchemaRef,
-        conditions: &mut Vec<Expr>,
-    ) -> Result<()> {
-        let ids = [sides.0.ids.clone(), sides.1.ids.clone()].concat();
-        'conjuncts: for conjunct in split_conjunction(filter) {
-            for side in [&mut *sides.0, &mut *sides.1] {
-                let mut both = Bound { node: side.node.clone(), schema: schema.clone(), ids: ids.clone() };
-                let condition = self.condition(conjunct, &mut both)?.boolean("ON")?;
-                if self.outer_columns(&both.node).iter().all(|id| !ids.contains(id)) {
-                    side.node = both.node;
-                    conditions.extend(condition.conjuncts());
-                    continue 'conjuncts;
-                }
-            }
-            return Err(Error::unsupported("a subquery that refers to both sides of an outer join"));
-        }
-        Ok(())
-    }
-
     fn distinct(&mut self, node: Node, ids: &[Id]) -> (Node, Vec<Id>) {
-        let mut key = |&id: &Id| (self.columns.add(self.columns[id].clone()), self.columns.expr(id));
+        let mut key = |&id: &Id| (self.twin(id), self.columns.expr(id));
         let keys: Vec<(Id, Expr)> = ids.iter().map(&mut key).collect();
         let ids = keys.iter().map(|key| key.0).collect();
         (node.then(Operator::Aggregate { keys, calls: Vec::new() }), ids)
@@ -373,62 +342,6 @@ impl Lowering {
             Some(ScalarValue::Int64(count @ (None | Some(0..)))) => Ok(count.map(|count| count as usize)),
             _ => Err(Error::new(format!("{clause} must be a constant whole number that is not negative"))),
         }
-    }
-
-    fn union(&mut self, mut inputs: Vec<Bound>) -> Result<(Node, Vec<Id>)> {
-        // A branch's literal, such as a date in quotes, takes its type from the other branches.
-        let value = |input: &Bound, index: usize| {
-            match &input.node.operator {
-                Operator::Map(exprs) => exprs.iter().find(|(id, expr)| {
-                    *id == input.ids[index] && expr.ty.is_string() && expr.as_literal().is_some()
-                }),
-                _ => None,
-            }
-            .map_or_else(|| self.columns.expr(input.ids[index]), |(_, literal)| literal.clone())
-        };
-        let common =
-            |index| Ok(unify(inputs.iter().map(|input| value(input, index)).collect())?.remove(0).ty);
-        let types = (0..inputs[0].ids.len()).map(common).collect::<Result<Vec<_>>>()?;
-        let sources: Vec<Vec<Id>> = inputs.iter_mut().map(|input| self.cast_columns(input, &types)).collect();
-        let columns = self.united(&sources);
-        let ids = columns.iter().map(|column| column.0).collect();
-        Ok((Node::new(Operator::Union(columns), inputs.into_iter().map(|input| input.node).collect()), ids))
-    }
-
-    /// A new column for each position in the inputs' `sources`.
-    fn united(&mut self, sources: &[Vec<Id>]) -> Vec<(Id, Vec<Id>)> {
-        let column = |(index, &first): (usize, &Id)| {
-            (self.columns.add(self.columns[first].clone()), sources.iter().map(|ids| ids[index]).collect())
-        };
-        sources[0].iter().enumerate().map(column).collect()
-    }
-
-    fn recursive(&mut self, recursive: &df::RecursiveQuery) -> Result<(Node, Vec<Id>)> {
-        let start = self.plan(&recursive.static_term)?;
-        let types: Vec<DataType> = start.ids.iter().map(|&id| self.columns[id].ty.clone()).collect();
-        self.work_tables.push((recursive.name.clone(), types.clone()));
-        let subplans = self.subplans.len();
-        let mut step = self.plan(&recursive.recursive_term)?;
-        self.work_tables.pop();
-        let mut cached_work = false;
-        for subplan in &self.subplans[subplans..] {
-            subplan.visit(&mut |node| {
-                cached_work |=
-                    matches!(&node.operator, Operator::WorkTable { name, .. } if *name == recursive.name)
-            });
-        }
-        if cached_work {
-            return Err(Error::new(format!(
-                "the recursive reference to {} cannot be in a subquery",
-                recursive.name
-            )));
-        }
-        let step_ids = self.cast_columns(&mut step, &types);
-        let columns = self.united(&[start.ids, step_ids]);
-        let ids = columns.iter().map(|column| column.0).collect();
-        let operator =
-            Operator::Recursive { name: recursive.name.clone(), columns, distinct: recursive.is_distinct };
-        Ok((Node::new(operator, vec![start.node, step.node]), ids))
     }
 
     fn unnest(&mut self, unnest: &df::Unnest) -> Result<(Node, Vec<Id>)> {

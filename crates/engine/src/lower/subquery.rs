@@ -2,17 +2,22 @@
 //! becomes a constant; every other becomes a join with the rows that it is evaluated for.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{
-    self as df, Subquery,
-    expr::{SetComparison, SetQuantifier},
+use datafusion::{
+    common::tree_node::TreeNode,
+    logical_expr::{
+        self as df, LogicalPlan, Subquery,
+        expr::{SetComparison, SetQuantifier},
+    },
 };
 
 use super::{
     Bound, Lowering,
-    expr::{compare, comparison},
+    dependent::or_of_no_rows,
+    operators::{compare, comparison},
 };
 use crate::{
     Error, Result,
+    bind::ROW_VALUE,
     plan::{Call, Comparison, Expr, Function, Id, JoinKind, Node, Op, Operator},
 };
 
@@ -21,19 +26,44 @@ pub(crate) const TOO_MANY_ROWS: &str = "a subquery that is used as a value retur
 /// A value to compare a subquery's column with.
 type Test<'a> = Option<(&'a df::Expr, Comparison)>;
 
+pub(super) fn has_subquery(expr: &df::Expr) -> bool {
+    use df::Expr::*;
+    let is_subquery = |expr: &df::Expr| {
+        Ok(matches!(expr, Exists(_) | InSubquery(_) | SetComparison(_) | ScalarSubquery(_)))
+    };
+    expr.exists(is_subquery).unwrap_or(true)
+}
+
+fn any_null<'a>(values: impl Iterator<Item = &'a Expr>) -> Expr {
+    Expr::predicate(Op::Or, values.map(|value| value.clone().null_test()).collect())
+}
+
 impl Lowering {
-    fn subquery(&mut self, subquery: &Subquery, input: &Bound) -> Result<Bound> {
+    /// The plan and its columns.
+    fn subquery(&mut self, plan: &LogicalPlan, input: &Bound) -> Result<(Node, Vec<Expr>)> {
         self.outer.push((input.schema.clone(), input.ids.clone()));
-        let bound = self.plan(&subquery.subquery);
+        let bound = self.plan(plan);
         self.outer.pop();
-        bound
+        bound.map(|Bound { node, ids, .. }| (node, ids.iter().map(|&id| self.columns.expr(id)).collect()))
     }
 
-    fn single_column(&mut self, subquery: &Subquery, input: &Bound) -> Result<(Node, Expr)> {
-        match self.subquery(subquery, input)? {
-            Bound { node, ids, .. } if ids.len() == 1 => Ok((node, self.columns.expr(ids[0]))),
-            bound => Err(Error::new(format!("the subquery must have one column, not {}", bound.ids.len()))),
-        }
+    /// The subquery's plan, and each field of `value` with the column that it is compared with.
+    fn operands(
+        &mut self,
+        value: &df::Expr,
+        subquery: &Subquery,
+        input: &mut Bound,
+    ) -> Result<(Node, Vec<(Expr, Expr)>)> {
+        let (fields, plan) = match (value, &*subquery.subquery) {
+            // The subquery's columns were packed into a row value too.
+            (df::Expr::ScalarFunction(row), LogicalPlan::Projection(packing)) if row.name() == ROW_VALUE => {
+                (&row.args[..], &*packing.input)
+            }
+            (value, plan) => (std::slice::from_ref(value), plan),
+        };
+        let fields = self.exprs(fields, input)?;
+        let (node, columns) = self.subquery(plan, input)?;
+        Ok((node, fields.into_iter().zip(columns).collect()))
     }
 
     /// Joins the rows of `subquery` that pass `test` to `input`.
@@ -44,14 +74,25 @@ impl Lowering {
         test: Test,
         input: &mut Bound,
     ) -> Result<()> {
-        let mut node = match test {
-            None => self.subquery(subquery, input)?.node,
+        let node = match test {
+            None => self.subquery(&subquery.subquery, input)?.0,
             Some((value, comparison)) => {
-                let value = self.expr(value, input)?;
-                let (node, column) = self.single_column(subquery, input)?;
-                node.then(Operator::Filter(vec![compare(value, comparison, column)?]))
+                let (node, pairs) = self.operands(value, subquery, input)?;
+                let tests = pairs.into_iter().map(|(field, column)| compare(field, comparison, column));
+                node.then(Operator::Filter(tests.collect::<Result<_>>()?))
             }
         };
+        self.join_rows(kind, node, input)
+    }
+
+    /// Whether `node`, which may refer to the columns of `input`, has a row that meets `conditions`.
+    fn has_row(&mut self, node: Node, conditions: Vec<Expr>, input: &mut Bound) -> Result<Expr> {
+        let mark = self.columns.fresh("has_null", DataType::Boolean);
+        self.join_rows(JoinKind::Mark(mark), node.then(Operator::Filter(conditions)), input)?;
+        Ok(self.columns.expr(mark))
+    }
+
+    fn join_rows(&mut self, kind: JoinKind, mut node: Node, input: &mut Bound) -> Result<()> {
         let conditions = match self.split_off_total(&mut node) {
             // An aggregate without groups always has its row, so this is a question about its values.
             Some(above) => {
@@ -64,7 +105,7 @@ impl Lowering {
                 });
                 return Ok(());
             }
-            None => self.pull_up(&mut node)?,
+            None => self.decorrelate(&mut node, &mut input.node, Self::pull_up)?,
         };
         if conditions.is_empty() {
             node = node.then(Operator::Limit { skip: 0, fetch: Some(1) });
@@ -122,20 +163,13 @@ impl Lowering {
 
     /// Whether comparing `value` with some row of the subquery gives NULL.
     fn is_unknown(&mut self, subquery: &Subquery, value: &df::Expr, input: &mut Bound) -> Result<Expr> {
-        let value = self.expr(value, input)?;
-        let (node, column) = self.single_column(subquery, input)?;
+        let (node, mut pairs) = self.operands(value, subquery, input)?;
+        if pairs.len() > 1 {
+            return self.row_is_unknown(subquery, value, input);
+        }
+        let (value, column) = pairs.remove(0);
         if !self.outer_columns(&node).is_empty() {
-            let unknown = Expr::predicate(Op::Or, vec![value.null_test(), column.null_test()]);
-            let mut node = node.then(Operator::Filter(vec![unknown]));
-            if let Some(above) = self.split_off_total(&mut node) {
-                return Ok(self
-                    .join_total(node, above, Expr::literal(true), input)?
-                    .coalesce(Expr::literal(false)));
-            }
-            let (conditions, mark) =
-                (self.pull_up(&mut node)?, self.columns.fresh("has_null", DataType::Boolean));
-            input.node = input.node.take().join(JoinKind::Mark(mark), node, conditions);
-            return Ok(self.columns.expr(mark));
+            return self.has_row(node, vec![any_null([&value, &column].into_iter())], input);
         }
         // NULL if the subquery is empty, and otherwise whether it has a NULL.
         let id = self.columns.fresh("has_null", DataType::Boolean);
@@ -143,6 +177,28 @@ impl Lowering {
         let has_null = self.constant(node.then(Operator::Aggregate { keys: Vec::new(), calls }), id);
         let unknown = Expr::predicate(Op::Or, vec![has_null.clone(), value.null_test()]);
         Ok(Expr::all(vec![has_null.null_test().negated(), unknown]))
+    }
+
+    /// Rows are neither equal nor unequal if they differ only where one has a NULL. Only rows with a NULL
+    /// can be so, and taking each side's in turn spares comparing all the pairs.
+    fn row_is_unknown(&mut self, subquery: &Subquery, value: &df::Expr, input: &mut Bound) -> Result<Expr> {
+        let mut sides = Vec::new();
+        for is_outer in [false, true] {
+            let (mut node, pairs) = self.operands(value, subquery, input)?;
+            let mut has_null = any_null(pairs.iter().map(|pair| if is_outer { &pair.0 } else { &pair.1 }));
+            if is_outer {
+                // As a join key, this keeps the other outer rows from meeting any row at all.
+                let always = self.columns.fresh("true", DataType::Boolean);
+                node = node.then(Operator::Map(vec![(always, Expr::literal(true))]));
+                has_null = has_null.compare(Comparison::Equal, self.columns.expr(always));
+            }
+            let mut conditions = vec![has_null];
+            for (field, column) in pairs {
+                conditions.push(compare(field, Comparison::Equal, column)?.coalesce(Expr::literal(true)));
+            }
+            sides.push(self.has_row(node, conditions, input)?);
+        }
+        Ok(Expr::predicate(Op::Or, sides))
     }
 
     pub(super) fn set_comparison(&mut self, test: &SetComparison, input: &mut Bound) -> Result<Expr> {
@@ -165,7 +221,8 @@ impl Lowering {
     }
 
     pub(super) fn scalar_subquery(&mut self, subquery: &Subquery, input: &mut Bound) -> Result<Expr> {
-        let (mut node, value) = self.single_column(subquery, input)?;
+        let (mut node, mut columns) = self.subquery(&subquery.subquery, input)?;
+        let value = columns.pop().ok_or_else(|| Error::new("the subquery must have one column"))?;
         if let Some(column) = value.as_column().filter(|_| self.outer_columns(&node).is_empty()) {
             return Ok(self.constant(node, column));
         }
@@ -227,17 +284,13 @@ impl Lowering {
                 _ => value,
             };
         }
-        // A row with no match gets NULLs from the join, but the count of no rows is 0.
         let Operator::Aggregate { calls, .. } = &total.operator else {
             return Err(Error::unsupported("this subquery"));
         };
-        let is_count = |call: &Call| matches!(call.name(), "count" | "approx_distinct" | "regr_count");
-        let zero = |(id, call): &(Id, Call)| {
-            (*id, self.columns.expr(*id).coalesce(Expr::literal(0i64).cast(&call.ty)))
-        };
-        let value =
-            value.inline(&calls.iter().filter(|(_, call)| is_count(call)).map(zero).collect::<Vec<_>>());
-        let conditions = self.group_by_correlation(&mut total)?;
+        // A row with no match gets NULLs from the join.
+        let unmatched = |(id, call): &(Id, Call)| (*id, or_of_no_rows(self.columns.expr(*id), call));
+        let value = value.inline(&calls.iter().map(unmatched).collect::<Vec<_>>());
+        let conditions = self.decorrelate(&mut total, &mut input.node, Self::group_by_correlation)?;
         input.node = input.node.take().join(JoinKind::Left, total, conditions);
         Ok(value)
     }

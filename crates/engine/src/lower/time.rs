@@ -1,163 +1,155 @@
-//! `extract`, `date_trunc` and adding an interval, as integer arithmetic. So both devices compute them
-//! alike, on columns of any range, and beyond the years that nanoseconds reach.
+//! Functions of dates and times, as integer arithmetic. So both devices compute them alike, on columns of
+//! any range, and beyond the years that nanoseconds reach. A time with a zone is read as UTC's.
 
-use arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
-use crate::plan::{Arithmetic, Comparison, Expr, Op};
+use super::{
+    interval::{self, Parts},
+    number::Number,
+};
+use crate::{
+    Error, Result,
+    plan::Expr,
+    sql_type_name,
+    temporal::{DAY, HOUR, MINUTE, SECOND, TIMESTAMP, is_interval, tick},
+};
 
-const SECOND: i64 = 1_000_000;
-const MINUTE: i64 = 60 * SECOND;
-const HOUR: i64 = 60 * MINUTE;
-const DAY: i64 = 24 * HOUR;
-const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub(super) fn is_instant(ty: &DataType) -> bool {
+    matches!(ty, DataType::Date32 | DataType::Timestamp(..))
+}
 
-/// A BIGINT expression.
-#[derive(Clone)]
-struct Number(Expr);
-
-impl From<i64> for Number {
-    fn from(value: i64) -> Self {
-        Self(Expr::literal(value))
+/// The microseconds of a date or a timestamp since 1970, or of a time since midnight.
+pub(super) fn micros(time: &Expr) -> Number {
+    match &time.ty {
+        DataType::Date32 => Number::of(time).times(DAY),
+        ty => Number::of(time).over(1000 / tick(ty)),
     }
 }
 
-impl Number {
-    fn unary(self, op: Op) -> Self {
-        Self(Expr::new(op, vec![self.0], DataType::Int64))
-    }
-
-    fn with(self, op: Arithmetic, other: impl Into<Number>) -> Self {
-        Self(Expr::new(Op::Arithmetic(op), vec![self.0, other.into().0], DataType::Int64))
-    }
-
-    fn plus(self, other: impl Into<Number>) -> Self {
-        self.with(Arithmetic::Add, other)
-    }
-
-    fn minus(self, other: impl Into<Number>) -> Self {
-        self.with(Arithmetic::Subtract, other)
-    }
-
-    fn times(self, factor: i64) -> Self {
-        self.with(Arithmetic::Multiply, factor)
-    }
-
-    fn over(self, divisor: i64) -> Self {
-        self.unary(Op::Floored(divisor))
-    }
-
-    fn down_to(self, unit: i64) -> Self {
-        self.over(unit).times(unit)
-    }
-
-    /// The remainder that is not negative, of a count of seconds or of anything longer.
-    fn modulo(self, divisor: i64) -> Self {
-        self.plus(divisor << 44).with(Arithmetic::Remainder, divisor)
-    }
-
-    fn month(self) -> Self {
-        self.unary(Op::MonthOfDay)
-    }
-
-    fn first_day(self) -> Self {
-        self.unary(Op::DayOfMonth)
-    }
-
-    /// The Monday on or before a day.
-    fn monday(self) -> Self {
-        self.plus(3).down_to(7).minus(3)
-    }
+fn day(time: &Expr) -> Number {
+    if time.ty == DataType::Date32 { Number::of(time) } else { micros(time).over(DAY) }
 }
 
-/// A date or a timestamp without a zone, as its day and its microseconds since 1970.
-fn instant(time: &Expr) -> Option<(Number, Number)> {
-    let number = |expr: Expr| Number(expr.cast(&DataType::Int64));
-    match time.ty {
-        DataType::Date32 => {
-            let day = number(time.clone().cast(&DataType::Int32));
-            Some((day.clone(), day.times(DAY)))
-        }
-        TIMESTAMP => Some((number(time.clone()).over(DAY), number(time.clone()))),
+/// Microseconds since 1970 as a timestamp, which has a zone if `model` has.
+fn timestamp_like(model: &Expr, micros: Number) -> Expr {
+    let is_zoned = matches!(model.ty, DataType::Timestamp(_, Some(_)));
+    micros.typed(&if is_zoned { crate::temporal::timestamptz() } else { TIMESTAMP })
+}
+
+/// Applies `lower` to the name of a field, in the singular. If that gives nothing, `time` lacks the field.
+fn with_field(verb: &str, field: &Expr, time: &Expr, lower: impl Fn(&str) -> Option<Expr>) -> Result<Expr> {
+    let Some(Some(name)) = field.as_literal().and_then(ScalarValue::try_as_str) else {
+        return Err(Error::unsupported(format!("a field to {verb} that is not constant text")));
+    };
+    let name = name.trim_matches(['\'', '"']).to_ascii_lowercase();
+    lower(name.strip_suffix('s').unwrap_or(&name))
+        .ok_or_else(|| Error::new(format!("cannot {verb} the field '{name}' of {}", sql_type_name(&time.ty))))
+}
+
+pub(super) fn extract(field: &Expr, time: &Expr) -> Result<Expr> {
+    with_field("extract", field, time, |field| match &time.ty {
+        ty if is_interval(ty) => interval::field(field, time),
+        ty if is_instant(ty) => clock_field(field, micros(time)).or_else(|| date_field(field, day(time))),
+        DataType::Time64(_) => clock_field(field, micros(time)),
         _ => None,
-    }
+    })
 }
 
-/// `date_part(part, time)` or `date_trunc(part, time)`, if it is one of the usual forms.
-pub(super) fn function(name: &str, args: &[Expr]) -> Option<Expr> {
-    let [part, time] = args else { return None };
-    let part = part.as_literal()?.try_as_str()??.trim_matches(['\'', '"']).to_ascii_lowercase();
-    let (day, ticks) = instant(time)?;
-    let month = day.clone().month();
-    let result = match (name, part.strip_suffix('s').unwrap_or(&part)) {
-        ("date_part", "year") => {
-            // There is no year 0.
-            let year = month.over(12).0;
-            let args = vec![
-                year.clone().compare(Comparison::Greater, Expr::literal(0i64)),
-                year.clone(),
-                Number(year).minus(1).0,
-            ];
-            Number(Expr::new(Op::Case, args, DataType::Int64))
-        }
-        ("date_part", "quarter") => month.over(3).modulo(4).plus(1),
-        ("date_part", "month") => month.modulo(12).plus(1),
-        ("date_part", "week") => {
-            let thursday = day.monday().plus(3);
-            thursday.clone().minus(thursday.month().down_to(12).first_day()).over(7).plus(1)
-        }
-        ("date_part", "day") => day.minus(month.first_day()).modulo(31).plus(1),
-        ("date_part", "doy") => day.minus(month.down_to(12).first_day()).modulo(366).plus(1),
-        ("date_part", "dow") => day.plus(4).modulo(7),
-        ("date_part", "isodow") => day.plus(3).modulo(7).plus(1),
-        ("date_part", "hour") => ticks.over(HOUR).modulo(24),
-        ("date_part", "minute") => ticks.over(MINUTE).modulo(60),
-        ("date_part", "second") => {
-            let micros = ticks.clone().minus(ticks.down_to(MINUTE)).0.cast(&DataType::Float64);
-            return Some(Expr::new(
-                Op::Arithmetic(Arithmetic::Divide),
-                vec![micros, Expr::literal(SECOND as f64)],
-                DataType::Float64,
-            ));
-        }
-        ("date_trunc", "year") => month.down_to(12).first_day().times(DAY),
-        ("date_trunc", "quarter") => month.down_to(3).first_day().times(DAY),
-        ("date_trunc", "month") => month.first_day().times(DAY),
-        ("date_trunc", "week") => day.monday().times(DAY),
-        ("date_trunc", "day") => day.times(DAY),
-        ("date_trunc", "hour") => ticks.down_to(HOUR),
-        ("date_trunc", "minute") => ticks.down_to(MINUTE),
-        ("date_trunc", "second") => ticks.down_to(SECOND),
+fn clock_field(field: &str, micros: Number) -> Option<Expr> {
+    let whole = match field {
+        "hour" => micros.over(HOUR).modulo(24),
+        "minute" => micros.over(MINUTE).modulo(60),
+        "microsecond" => micros.within(MINUTE),
+        "millisecond" => return Some(micros.within(MINUTE).fraction_of(1000)),
+        "second" => return Some(micros.within(MINUTE).fraction_of(SECOND)),
+        "epoch" => return Some(micros.fraction_of(SECOND)),
         _ => return None,
     };
-    Some(result.0.cast(if name == "date_trunc" { &TIMESTAMP } else { &DataType::Int32 }))
+    Some(whole.typed(&DataType::Int32))
 }
 
-/// `time + interval` or `time - interval`, for a literal interval. A date stays one if whole days are added.
-pub(super) fn shifted(time: &Expr, interval: &Expr, subtract: bool) -> Option<Expr> {
-    let ScalarValue::IntervalMonthDayNano(Some(IntervalMonthDayNano { months, days, nanoseconds })) =
-        *interval.as_literal()?
-    else {
-        return None;
+fn date_field(field: &str, day: Number) -> Option<Expr> {
+    let (month, thursday) = (day.clone().month(), day.clone().monday().plus(3));
+    // There is no year 0, and centuries start with a year 1.
+    let counted = |month: Number, years: i64| {
+        let number = month.minus(12).over(12 * years);
+        number.clone().if_below(0.into(), number.plus(1))
     };
-    let (day, ticks) = instant(time)?;
-    let sign = if subtract { -1 } else { 1 };
-    let mut moved = day.clone();
-    if months != 0 {
+    let whole = match field {
+        "millennium" => counted(month, 1000),
+        "century" => counted(month, 100),
+        "decade" => month.over(120),
+        "year" => counted(month, 1),
+        "isoyear" => counted(thursday.month(), 1),
+        "quarter" => month.over(3).modulo(4).plus(1),
+        "month" => month.modulo(12).plus(1),
+        "week" => thursday.clone().minus(thursday.month().down_to(12).first_day()).over(7).plus(1),
+        "day" => day.minus(month.first_day()).modulo(31).plus(1),
+        "doy" => day.minus(month.down_to(12).first_day()).modulo(366).plus(1),
+        "dow" => day.plus(4).modulo(7),
+        "isodow" => day.plus(3).modulo(7).plus(1),
+        _ => return None,
+    };
+    Some(whole.typed(&DataType::Int32))
+}
+
+/// `date_trunc(field, time)`.
+pub(super) fn truncate(field: &Expr, time: &Expr) -> Result<Expr> {
+    with_field("truncate to", field, time, |field| {
+        let (day, micros) = is_instant(&time.ty).then(|| (day(time), micros(time)))?;
+        let start_of = |months: i64| day.clone().month().down_to(months).first_day().times(DAY);
+        let from_year_1 =
+            |months: i64| day.clone().month().minus(12).down_to(months).plus(12).first_day().times(DAY);
+        let start = match field {
+            "millennium" => from_year_1(12_000),
+            "century" => from_year_1(1200),
+            "decade" => start_of(120),
+            "year" => start_of(12),
+            "quarter" => start_of(3),
+            "month" => start_of(1),
+            "week" => day.monday().times(DAY),
+            "day" => day.times(DAY),
+            "hour" => micros.down_to(HOUR),
+            "minute" => micros.down_to(MINUTE),
+            "second" => micros.down_to(SECOND),
+            "millisecond" => micros.down_to(1000),
+            "microsecond" => micros,
+            _ => return None,
+        };
+        Some(timestamp_like(time, start))
+    })
+}
+
+/// `date_bin(stride, time, origin)`.
+pub(super) fn bin(stride: &Expr, time: &Expr, origin: Option<&Expr>) -> Result<Expr> {
+    match interval::span(stride).0.as_literal() {
+        Some(&ScalarValue::Int64(Some(length @ 1..))) if Parts::of(stride).months.is_zero() => {
+            let origin = origin.map_or(0.into(), micros);
+            Ok(timestamp_like(time, micros(time).minus(origin.clone()).down_to(length).plus(origin)))
+        }
+        _ => Err(Error::new("the stride of date_bin must be a constant above zero, without months or years")),
+    }
+}
+
+/// `time + interval`. A date stays one if it is plain that whole days are added.
+pub(super) fn shifted(time: &Expr, Parts { months, mut days, micros: rest }: Parts) -> Expr {
+    if let DataType::Time64(_) = time.ty {
+        // The calendar's parts count only in that they may be NULL.
+        let moved = micros(time).plus(rest).plus(months.plus(days).times(0)).within(DAY);
+        return moved.typed(&crate::temporal::TIME);
+    }
+    if !months.is_zero() {
         // A day that the new month lacks becomes its last.
-        let (month, new_month) = (day.clone().month(), day.clone().month().plus(sign * i64::from(months)));
-        let same_day = day.clone().minus(month.first_day()).plus(new_month.clone().first_day()).0;
-        let last_day = new_month.plus(1).first_day().minus(1).0;
-        moved = Number(Expr::new(
-            Op::Case,
-            vec![same_day.clone().compare(Comparison::Less, last_day.clone()), same_day, last_day],
-            DataType::Int64,
-        ));
+        let (day, month) = (day(time), day(time).month());
+        let new_month = month.clone().plus(months);
+        let same_day = day.clone().minus(month.first_day()).plus(new_month.clone().first_day());
+        let last_day = new_month.plus(1).first_day().minus(1);
+        days = same_day.if_below(last_day.clone(), last_day).minus(day).plus(days);
     }
-    let (days, micros) = (sign * i64::from(days), sign * (nanoseconds / 1000));
-    if time.ty == DataType::Date32 && micros == 0 {
-        return Some(moved.plus(days).0.cast(&DataType::Int32).cast(&DataType::Date32));
+    match &time.ty {
+        DataType::Date32 if rest.is_zero() => Number::of(time).plus(days).typed(&time.ty),
+        DataType::Date32 => micros(time).plus(days.times(DAY).plus(rest)).typed(&TIMESTAMP),
+        ty => Number::of(time).plus(days.times(DAY).plus(rest).times(1000 / tick(ty))).typed(ty),
     }
-    let days = if months == 0 { days.into() } else { moved.minus(day).plus(days) };
-    Some(ticks.plus(days.times(DAY).plus(micros)).0.cast(&TIMESTAMP))
 }

@@ -13,7 +13,7 @@ use datafusion::{
 use super::{
     Bound, Lowering,
     aggregate::{Calls, unaliased},
-    expr::{coerced, fields_of},
+    functions::{coerced, fields_of},
 };
 use crate::{
     Error, Result,
@@ -109,15 +109,13 @@ impl Lowering {
     /// OFFSET and LIMIT within each partition.
     pub(super) fn first_rows(
         &mut self,
-        node: Node,
+        mut node: Node,
         partition: Vec<Expr>,
         order: Vec<SortKey>,
         skip: usize,
         fetch: Option<usize>,
     ) -> Node {
-        let number = self.columns.fresh("row_number", DataType::Int64);
-        let call =
-            Call::new(Function::Window { udf: row_number_udwf(), nulls: None }, Vec::new(), DataType::Int64);
+        let number = self.number_rows(&mut node, partition, order);
         let bound = |comparison, rows: usize| {
             self.columns.expr(number).compare(comparison, Expr::literal(rows.min(i64::MAX as usize) as i64))
         };
@@ -125,7 +123,16 @@ impl Lowering {
             Some(bound(Comparison::Greater, skip)),
             fetch.map(|fetch| bound(Comparison::LessOrEqual, skip.saturating_add(fetch))),
         ];
-        node.then(Operator::Window { partition, order, calls: vec![(number, call, WindowFrame::new(None))] })
-            .then(Operator::Filter(bounds.into_iter().flatten().collect()))
+        node.then(Operator::Filter(bounds.into_iter().flatten().collect()))
+    }
+
+    /// Adds a column of `row_number()`.
+    pub(super) fn number_rows(&mut self, node: &mut Node, partition: Vec<Expr>, order: Vec<SortKey>) -> Id {
+        let number = self.columns.fresh("row_number", DataType::Int64);
+        let call =
+            Call::new(Function::Window { udf: row_number_udwf(), nulls: None }, Vec::new(), DataType::Int64);
+        let calls = vec![(number, call, WindowFrame::new(None))];
+        *node = node.take().then(Operator::Window { partition, order, calls });
+        number
     }
 }

@@ -1,7 +1,7 @@
 //! The types of operands and results. These are DataFusion's rules, except that a decimal beside a float
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
@@ -10,7 +10,10 @@ use datafusion::logical_expr::{
 };
 
 use super::{Arithmetic, Expr, Op};
-use crate::{Error, Result, sql_type_name};
+use crate::{
+    Error, Result, sql_type_name,
+    temporal::{INTERVAL, is_interval},
+};
 
 /// Whether values are integers, once a decimal's scale is set aside.
 pub(crate) fn is_exact(ty: &DataType) -> bool {
@@ -38,6 +41,34 @@ pub(super) fn widens(from: &DataType, to: &DataType) -> bool {
     factor.is_some_and(|factor| min.saturating_mul(factor) >= least && max.saturating_mul(factor) <= greatest)
 }
 
+/// Whether two types hold the same kind of thing, so that one may stand for the other without a cast.
+fn are_alike(a: &DataType, b: &DataType) -> bool {
+    use DataType::*;
+    let kinds: [fn(&DataType) -> bool; 7] = [
+        DataType::is_numeric,
+        DataType::is_string,
+        DataType::is_nested,
+        is_interval,
+        |ty| matches!(ty, Binary | LargeBinary | BinaryView | FixedSizeBinary(_)),
+        |ty| matches!(ty, Date32 | Date64 | Timestamp(..)),
+        |ty| matches!(ty, Time32(_) | Time64(_)),
+    ];
+    a == b || kinds.iter().any(|is_of_kind| is_of_kind(a) && is_of_kind(b))
+}
+
+/// Whether SQL has the cast. Arrow has more, such as from the number of a day to its date.
+pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
+    let has_meaning = match (from, to) {
+        (DataType::Null, _) | (DataType::Timestamp(..), DataType::Time64(_)) => true,
+        (DataType::Boolean, number) | (number, DataType::Boolean) if number.is_integer() => true,
+        _ => are_alike(from, to) || from.is_string() || to.is_string(),
+    };
+    if has_meaning && (is_interval(to) || arrow::compute::can_cast_types(from, to)) {
+        return Ok(());
+    }
+    Err(Error::new(format!("cannot cast {} to {}", sql_type_name(from), sql_type_name(to))))
+}
+
 fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     match (a, b) {
         _ if a == b => Ok(a.clone()),
@@ -48,16 +79,16 @@ fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
         // Midnight is a time in microseconds too; nanoseconds would overflow beyond the year 2262.
         (DataType::Date32, stamp @ DataType::Timestamp(..))
         | (stamp @ DataType::Timestamp(..), DataType::Date32) => Ok(stamp.clone()),
-        _ => comparison_coercion(a, b)
-            .filter(|_| a.is_string() == b.is_string())
-            .map(|ty| canonical_type(&ty))
-            .ok_or_else(|| {
+        _ if is_interval(a) && is_interval(b) => Ok(INTERVAL),
+        _ => comparison_coercion(a, b).filter(|_| are_alike(a, b)).map(|ty| canonical_type(&ty)).ok_or_else(
+            || {
                 Error::new(format!(
                     "types {} and {} do not go together; add a cast",
                     sql_type_name(a),
                     sql_type_name(b)
                 ))
-            }),
+            },
+        ),
     }
 }
 
@@ -73,7 +104,8 @@ fn adapted(literal: &Expr, ty: &DataType) -> Result<Option<Expr>> {
     if literal.ty == DataType::Null {
         return Ok(Some(Expr::null(ty)));
     }
-    if !literal.ty.is_numeric() || literal.ty.is_floating() || !ty.is_numeric() {
+    let are_numbers = literal.ty.is_numeric() && !literal.ty.is_floating() && ty.is_numeric();
+    if !(are_numbers || is_interval(&literal.ty) && is_interval(ty)) {
         return Ok(None);
     }
     let cast = literal.clone().cast(ty);
@@ -112,7 +144,7 @@ pub(crate) fn unify(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
 }
 
 impl Expr {
-    /// `self op other`, for any operator but a comparison or a connective.
+    /// `self op other`, for any operator but a comparison, a connective or one on times and intervals.
     pub fn binary(self, op: Operator, other: Expr) -> Result<Expr> {
         let arithmetic = match op {
             Operator::Plus => Some(Arithmetic::Add),
@@ -136,18 +168,18 @@ impl Expr {
             {
                 Ok(days(days(self).binary(op, other)?).cast(&DataType::Date32))
             }
-            // A date would lose the interval's hours.
-            (_, DataType::Date32, DataType::Interval(_)) => {
-                self.cast(&DataType::Timestamp(TimeUnit::Microsecond, None)).binary(op, other)
-            }
-            (Some(Arithmetic::Add), DataType::Interval(_), DataType::Date32) => other.binary(op, self),
             (Some(Arithmetic::Add), number, DataType::Date32) if number.is_integer() => {
                 other.binary(op, self)
             }
-            _ => {
-                let coercer = BinaryTypeCoercer::new(&self.ty, &op, &other.ty);
-                let ((left, right), ty) = (coercer.get_input_types()?, coercer.get_result_type()?);
-                Ok(Expr::new(Op::Binary(op), vec![self.cast(&left), other.cast(&right)], ty).canonical())
+            (_, left, right) => {
+                let coercer = BinaryTypeCoercer::new(left, &op, right);
+                match (arithmetic, coercer.get_input_types(), coercer.get_result_type()) {
+                    (None, Ok((left, right)), Ok(ty)) => {
+                        Ok(Expr::new(Op::Binary(op), vec![self.cast(&left), other.cast(&right)], ty)
+                            .canonical())
+                    }
+                    _ => Err(Error::no_operator(left, op, right)),
+                }
             }
         }
     }
@@ -172,6 +204,12 @@ impl Expr {
             (left, right, coercer.get_result_type()?)
         };
         Ok(Expr::new(Op::Arithmetic(arithmetic), vec![self.cast(&left), other.cast(&right)], ty))
+    }
+
+    /// A cast that the statement asks for, and that may therefore be a mistake.
+    pub fn converted(self, ty: &DataType) -> Result<Expr> {
+        check_cast(&self.ty, ty)?;
+        Ok(self.cast(ty))
     }
 
     pub fn canonical(self) -> Expr {

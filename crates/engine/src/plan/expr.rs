@@ -51,10 +51,9 @@ pub(crate) enum Op {
     DayOfMonth,
     Cast,
     TryCast,
+    /// The escape is the backslash.
     Like {
-        similar: bool,
         ignore_case: bool,
-        escape: Option<char>,
     },
     /// An operator or a function that is left to DataFusion.
     Binary(logical_expr::Operator),

@@ -14,7 +14,7 @@ pub(crate) enum Statistic {
 impl Statistic {
     pub fn of(call: &Call) -> Option<Self> {
         let Function::Aggregate { order, .. } = &call.function else { return None };
-        if call.distinct || call.ty != DataType::Float64 || call.args[0].ty != DataType::Float64 {
+        if call.ty != DataType::Float64 || call.args[0].ty != DataType::Float64 {
             return None;
         }
         match (call.name(), call.args[1].as_literal()) {

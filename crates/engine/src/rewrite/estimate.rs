@@ -85,7 +85,9 @@ impl<'a> Estimator<'a> {
         let (Some(id), Some(limit)) = (column.as_column(), limit.as_literal().and_then(exact_value)) else {
             return Ok(None);
         };
-        let Some((min, max)) = self.stored(id)?.and_then(|column| column.domain().range()) else {
+        let Some((min, max)) =
+            self.stored(id)?.filter(|column| column.has_domain()).and_then(|column| column.domain().range())
+        else {
             return Ok(None);
         };
         let below = |inclusive: f64| {

@@ -76,7 +76,7 @@ impl<'a> ColumnBuilder<'a> {
         if !parsed {
             return Err(format!(
                 "column \"{name}\" has type {}, which '{text:.80}' does not fit",
-                self.field.data_type()
+                basalt_column::sql_type_name(self.field.data_type())
             ));
         }
         if text.is_empty() && !self.field.is_nullable() {

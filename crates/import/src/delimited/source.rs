@@ -78,4 +78,18 @@ impl Source for DelimitedSource {
     fn read(&self, part: usize) -> std::result::Result<Batches<'_>, SourceError> {
         Ok(Box::new(self.parts[part].iter().map(|(layout, chunk)| Ok(self.read_chunk(layout, chunk)?))))
     }
+
+    fn place(&self, part: usize, mut row: u64) -> Option<String> {
+        let holds_row =
+            |(_, chunk): &&(_, Chunk)| row.checked_sub(chunk.rows).map(|rest| row = rest).is_none();
+        let (layout, chunk) = self.parts[part].iter().find(holds_row)?;
+        let mut records = Records::open(&layout.path, layout.dialect, chunk.start).ok()?;
+        loop {
+            let record = records.next().ok()??;
+            match (layout.is_row(&record).ok()?, row) {
+                (true, 0) => return Some(format!("{}, line {}", layout.path.display(), record.line)),
+                (is_row, _) => row -= u64::from(is_row),
+            }
+        }
+    }
 }

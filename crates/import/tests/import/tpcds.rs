@@ -76,7 +76,7 @@ fn a_bad_dat_file_names_its_line() {
     assert_fails(read_file("reason.dat", "1|a|b|\n2|a|cut of"), "line 2: the row does not end with |");
     assert_fails(
         read_file("reason.dat", "1|a|b|\nx|a|b|\n"),
-        "line 2: column \"r_reason_sk\" has type Int32",
+        "line 2: column \"r_reason_sk\" has type INTEGER",
     );
     assert_fails(read_file("reason.dat", "|a|b|\n"), "line 1: column \"r_reason_sk\" is NOT NULL");
     assert_fails(read_file("raisin.dat", "1|\n"), "named after a TPC-DS table");

@@ -1,6 +1,23 @@
-//! Types as SQL spells them.
+//! Types as SQL spells them, which is how every message names them.
 
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, Field, TimeUnit};
+
+/// In a field's metadata: the most characters that its text may have.
+const MAX_LENGTH: &str = "max_length";
+
+pub fn max_length(field: &Field) -> Option<u64> {
+    field.metadata().get(MAX_LENGTH)?.parse().ok()
+}
+
+pub fn with_max_length(field: Field, length: Option<u64>) -> Field {
+    field.with_metadata(length.iter().map(|length| (MAX_LENGTH.to_owned(), length.to_string())).collect())
+}
+
+/// The name of a column's type, with its length if it has one.
+pub fn column_type_name(field: &Field) -> String {
+    let name = sql_type_name(field.data_type());
+    max_length(field).map_or(name.clone(), |length| format!("{name}({length})"))
+}
 
 /// The SQL name of an Arrow type, such as `BIGINT` or `DECIMAL(7,2)`.
 pub fn sql_type_name(data_type: &DataType) -> String {

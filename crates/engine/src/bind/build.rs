@@ -1,0 +1,77 @@
+//! Making pieces of a syntax tree.
+
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, TableAlias,
+    TableAliasColumnDef, Value, helpers::attached_token::AttachedToken,
+};
+
+/// Moves an expression out, for it to be wrapped and put back.
+pub(super) fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+pub(super) fn text(text: impl ToString) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.to_string()))
+}
+
+pub(super) fn number(number: u64) -> Expr {
+    Expr::value(Value::Number(number.to_string(), false))
+}
+
+pub(super) fn quoted(name: &str) -> Ident {
+    Ident::with_quote('"', name)
+}
+
+pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
+}
+
+/// An AND or an OR as a balanced tree, so that a long list does not nest deeply.
+pub(super) fn joined(op: BinaryOperator, mut terms: Vec<Expr>) -> Expr {
+    if terms.len() <= 1 {
+        return terms.pop().unwrap_or(Expr::value(Value::Boolean(op == BinaryOperator::And)));
+    }
+    let rest = terms.split_off(terms.len() / 2);
+    binary(joined(op.clone(), terms), op.clone(), joined(op, rest))
+}
+
+pub(super) fn negated_if(negated: bool, expr: Expr) -> Expr {
+    if negated { Expr::UnaryOp { op: ast::UnaryOperator::Not, expr: Box::new(expr) } } else { expr }
+}
+
+pub(super) fn case(condition: Expr, result: Expr, otherwise: Option<Expr>) -> Expr {
+    Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions: vec![ast::CaseWhen { condition, result }],
+        else_result: otherwise.map(Box::new),
+    }
+}
+
+pub(super) fn cast(expr: Expr, data_type: ast::DataType) -> Expr {
+    Expr::Cast { kind: ast::CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
+}
+
+pub(super) fn call(name: &str, args: Vec<Expr>) -> Expr {
+    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
+    Expr::Function(ast::Function {
+        name: quoted(name).into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+pub(super) fn alias(name: Ident, columns: impl IntoIterator<Item = Ident>) -> TableAlias {
+    let columns = columns.into_iter().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
+    TableAlias { explicit: true, name, columns, at: None }
+}

@@ -1,0 +1,242 @@
+//! The functions that the binder knows: DataFusion's, and stand-ins for those that only lowering has.
+//!
+//! A stand-in takes any arguments, and its type need only be near enough for the binder to go on.
+
+use std::{ops::ControlFlow, sync::Arc};
+
+use arrow::datatypes::DataType;
+use datafusion::{
+    common::{DFSchema, Result, internal_err, utils::datafusion_strsim::levenshtein},
+    logical_expr::{
+        Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ExprSchemable, Operator,
+        ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+        function::AccumulatorArgs,
+        planner::{ExprPlanner, PlannerResult, RawBinaryExpr},
+    },
+    sql::sqlparser::ast::{self, FunctionArguments},
+};
+
+use super::{located, normalised};
+use crate::{
+    Error,
+    cpu::STATE,
+    temporal::{INTERVAL, TIME, TIMESTAMP, is_interval},
+};
+
+/// Packs the fields on either side of `(a, b) IN (subquery)`, where the binder wants one value.
+pub(crate) const ROW_VALUE: &str = "row value";
+
+/// Each with its type, if that is not its first argument's.
+const SCALARS: [(&str, Option<DataType>); 12] = [
+    ("date", Some(DataType::Date32)),
+    ("date_bin", Some(TIMESTAMP)),
+    ("date_trunc", Some(TIMESTAMP)),
+    ("day", Some(DataType::Int32)),
+    ("localtime", Some(TIME)),
+    ("localtimestamp", Some(TIMESTAMP)),
+    ("mod", None),
+    ("month", Some(DataType::Int32)),
+    (ROW_VALUE, Some(DataType::Null)),
+    ("timezone", Some(TIMESTAMP)),
+    ("to_char", Some(DataType::Utf8View)),
+    ("year", Some(DataType::Int32)),
+];
+const AGGREGATES: [&str; 4] = ["avg", "sum", "mode", "percentile_disc"];
+/// PostgreSQL's names for functions that DataFusion has under another.
+const SYNONYMS: [(&str, &str); 5] = [
+    ("sign", "signum"),
+    ("ceiling", "ceil"),
+    ("variance", "var"),
+    ("every", "bool_and"),
+    ("any_value", "min"),
+];
+/// The binder has a treatment of its own for these.
+const SPECIAL_FORMS: [&str; 3] = ["unnest", "unnest_outer", "make_map"];
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct StandIn {
+    name: String,
+    ty: Option<DataType>,
+    signature: Signature,
+}
+
+impl StandIn {
+    fn new(name: &str, ty: Option<DataType>) -> Self {
+        Self { name: name.into(), ty, signature: Signature::user_defined(Volatility::Immutable) }
+    }
+
+    fn result(&self, args: &[DataType]) -> Result<DataType> {
+        Ok(self.ty.as_ref().or(args.first()).cloned().unwrap_or(DataType::Null))
+    }
+}
+
+impl ScalarUDFImpl for StandIn {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        self.result(args)
+    }
+
+    fn coerce_types(&self, args: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(args.to_vec())
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        internal_err!("{} was not lowered", self.name)
+    }
+}
+
+impl AggregateUDFImpl for StandIn {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        self.result(args)
+    }
+
+    fn coerce_types(&self, args: &[DataType]) -> Result<Vec<DataType>> {
+        Ok(args.to_vec())
+    }
+
+    fn supports_within_group_clause(&self) -> bool {
+        matches!(self.name.as_str(), "mode" | "percentile_disc")
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        internal_err!("{} was not lowered", self.name)
+    }
+}
+
+pub(crate) fn is_stand_in(udf: &ScalarUDF) -> bool {
+    udf.inner().downcast_ref::<StandIn>().is_some()
+}
+
+fn usual_name(name: &str) -> &str {
+    SYNONYMS.iter().find(|names| names.0 == name).map_or(name, |names| names.1)
+}
+
+pub(super) fn scalar(name: &str) -> Option<Arc<ScalarUDF>> {
+    match SCALARS.into_iter().find(|own| own.0 == name) {
+        Some((name, ty)) => Some(Arc::new(ScalarUDF::new_from_impl(StandIn::new(name, ty)))),
+        None => STATE.scalar_functions().get(usual_name(name)).cloned(),
+    }
+}
+
+pub(super) fn aggregate(name: &str) -> Option<Arc<AggregateUDF>> {
+    if AGGREGATES.contains(&name) {
+        return Some(Arc::new(AggregateUDF::new_from_impl(StandIn::new(name, None))));
+    }
+    STATE.aggregate_functions().get(usual_name(name)).cloned()
+}
+
+/// Refuses a call of an unknown function, or with clauses that the binder would pass over.
+pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
+    let (FunctionArguments::List(list), [part]) = (&call.args, &call.name.0[..]) else {
+        return match call.args {
+            FunctionArguments::None => ControlFlow::Continue(()),
+            _ => super::syntax::refuse(&format!("this form of {}", call.name), &call.name),
+        };
+    };
+    let name = part.as_ident().map(normalised).unwrap_or_default();
+    let (is_scalar, is_aggregate) = (scalar(&name).is_some(), aggregate(&name).is_some());
+    let is_window = STATE.window_functions().contains_key(&name);
+    let is_plain =
+        call.filter.is_none() && call.within_group.is_empty() && list.duplicate_treatment.is_none();
+    let problem = match call.over {
+        _ if is_aggregate || SPECIAL_FORMS.contains(&name.as_str()) => return ControlFlow::Continue(()),
+        _ if !is_scalar && !is_window => unknown(&name),
+        Some(_) if !is_window => {
+            format!("{name} is neither an aggregate nor a window function, so it takes no OVER")
+        }
+        None if !is_scalar => format!("{name} needs an OVER clause"),
+        _ if !is_plain || is_scalar && !list.clauses.is_empty() => {
+            format!("{name} is not an aggregate, so it takes no DISTINCT, ORDER BY or FILTER")
+        }
+        _ => return ControlFlow::Continue(()),
+    };
+    ControlFlow::Break(located(Error::new(problem), &call.name))
+}
+
+/// Suggests another name only if it is a slip of the finger away.
+fn unknown(name: &str) -> String {
+    let theirs = STATE
+        .scalar_functions()
+        .keys()
+        .chain(STATE.aggregate_functions().keys())
+        .chain(STATE.window_functions().keys());
+    let known = theirs.map(String::as_str).chain(SCALARS.map(|own| own.0)).chain(AGGREGATES);
+    match known.map(|known| (levenshtein(known, name), known)).min() {
+        Some((edits, known))
+            if edits <= (name.len() / 3).min(2) && known.get(..1) == name.get(..1) && name.len() > 3 =>
+        {
+            format!("there is no function {name}; did you mean {known}?")
+        }
+        _ => format!("there is no function {name}"),
+    }
+}
+
+/// The arithmetic operator that a stand-in of this name is for.
+pub(crate) fn operator_named(name: &str) -> Option<Operator> {
+    Some(match name {
+        "+" => Operator::Plus,
+        "-" => Operator::Minus,
+        "*" => Operator::Multiply,
+        "/" => Operator::Divide,
+        "%" | "mod" => Operator::Modulo,
+        _ => return None,
+    })
+}
+
+/// Hides arithmetic on times, intervals and quoted literals from the binder, which knows too little of it.
+#[derive(Debug)]
+pub(super) struct Arithmetic;
+
+impl ExprPlanner for Arithmetic {
+    fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        use ast::BinaryOperator::*;
+        let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
+        let is_special = |expr: &Expr| matches!(type_of(expr), ty if ty.is_temporal() || ty.is_string());
+        // Typing the left side of every term would make a long sum quadratic.
+        let is_hidden = match raw.op {
+            Plus | Minus => {
+                is_special(&raw.right) || matches!(raw.left, Expr::Literal(..)) && is_special(&raw.left)
+            }
+            Multiply | Divide | Modulo => is_special(&raw.right) || is_special(&raw.left),
+            _ => false,
+        };
+        if !is_hidden {
+            return Ok(PlannerResult::Original(raw));
+        }
+        let ty = match (type_of(&raw.left), type_of(&raw.right)) {
+            (DataType::Date32, DataType::Date32 | DataType::Utf8) => DataType::Int64,
+            (left, right) if is_interval(&right) && left.is_temporal() && !is_interval(&left) => left,
+            (left, right)
+                if raw.op == Plus && right.is_temporal() && !is_interval(&right) && !left.is_string() =>
+            {
+                right
+            }
+            (left, right) if raw.op == Plus && left.is_temporal() && right.is_string() => left,
+            (left, right) if left.is_temporal() || right.is_temporal() => INTERVAL,
+            (left, right) => {
+                if left.is_string() {
+                    right
+                } else {
+                    left
+                }
+            }
+        };
+        let udf = ScalarUDF::new_from_impl(StandIn::new(&raw.op.to_string(), Some(ty)));
+        Ok(PlannerResult::Planned(udf.call(vec![raw.left, raw.right])))
+    }
+}

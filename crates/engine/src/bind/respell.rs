@@ -1,0 +1,108 @@
+//! Expressions that the binder would misread, spelt so that it does not.
+
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, DateTimeField, Expr, UnaryOperator, Value};
+
+use super::{
+    build::{self, take},
+    rows,
+    types::max_length,
+};
+use crate::{Error, Result, temporal::Interval};
+
+const RANKS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
+
+/// Changes an expression before its operands are visited.
+pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
+    reassociate(expr);
+    if let Some(test) = rows::by_fields(expr)? {
+        // In parentheses, it is visited again: a field may be a row too.
+        *expr = Expr::Nested(Box::new(test));
+    }
+    match expr {
+        Expr::Value(value) if matches!(&value.value, Value::Number(number, _) if outgrows_decimals(number)) =>
+        {
+            let text = Value::SingleQuotedString(value.to_string()).with_span(value.span);
+            *expr = build::cast(Expr::Value(text), ast::DataType::DoublePrecision);
+        }
+        Expr::Interval(interval) => *interval = plain_interval(interval)?,
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            *expr = build::call("timezone", vec![take(time_zone), take(timestamp)])
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+pub(super) fn after_operands(expr: &mut Expr) {
+    let length = match expr {
+        Expr::Cast { data_type, .. } | Expr::TypedString(ast::TypedString { data_type, .. }) => {
+            max_length(data_type)
+        }
+        _ => None,
+    };
+    match expr {
+        // The binder names an expression without its casts, and takes equal names for equal expressions.
+        Expr::Cast { expr: operand, data_type, .. } if !matches!(**operand, Expr::Value(_)) => {
+            let label = Expr::IsNotNull(Box::new(build::text(data_type)));
+            *expr = build::case(label, take(expr), None);
+        }
+        // It also takes ranks to be unsigned, and arithmetic on them to be decimal.
+        Expr::Function(call)
+            if call.over.is_some()
+                && RANKS.contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>
+        {
+            *expr = build::cast(take(expr), ast::DataType::BigInt(None));
+        }
+        _ => {}
+    }
+    if let Some(length) = length {
+        *expr = build::call("left", vec![take(expr), build::number(length)]);
+    }
+}
+
+/// Whether a number's exponent takes it beyond the 38 digits of a decimal.
+fn outgrows_decimals(number: &str) -> bool {
+    let Some((digits, exponent)) = number.split_once(['e', 'E']) else { return false };
+    exponent.parse::<i16>().map_or(true, |exponent| digits.len() + usize::from(exponent.unsigned_abs()) > 38)
+}
+
+/// The same literal in the one notation that the binder reads as PostgreSQL does.
+fn plain_interval(interval: &ast::Interval) -> Result<ast::Interval> {
+    let amount = match &*interval.value {
+        Expr::Value(value) => Some(value.clone().into_string().unwrap_or_else(|| value.to_string())),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => {
+            Some(format!("-{expr}"))
+        }
+        _ => None,
+    };
+    let has_precision = interval.last_field.is_some()
+        || interval.leading_precision.or(interval.fractional_seconds_precision).is_some();
+    let text = amount.filter(|_| !has_precision).and_then(|amount| match &interval.leading_field {
+        None => Some(amount),
+        // A field would cut off a fraction of itself.
+        Some(field) if *field == DateTimeField::Second || amount.trim().parse::<i64>().is_ok() => {
+            Some(format!("{amount} {field}"))
+        }
+        Some(_) => None,
+    });
+    let invalid = || Error::new(format!("{interval} is not valid; write one like INTERVAL '1 day 02:03:04'"));
+    let value = text.and_then(|text| Interval::parse(&text)).ok_or_else(invalid)?;
+    Interval::array([Ok(Some(value))].into_iter())?;
+    let Interval { months, days, micros } = value;
+    let value = Box::new(build::text(format!("{months} months {days} days {micros} microseconds")));
+    Ok(ast::Interval { value, leading_field: None, ..interval.clone() })
+}
+
+/// The parser takes everything after `IS DISTINCT FROM` as its operand, ANDs and ORs included.
+fn reassociate(expr: &mut Expr) {
+    let (Expr::IsDistinctFrom(_, operand) | Expr::IsNotDistinctFrom(_, operand)) = expr else { return };
+    let Expr::BinaryOp { left, op: BinaryOperator::And | BinaryOperator::Or, .. } = &mut **operand else {
+        return;
+    };
+    let first = take(left);
+    let mut connective = std::mem::replace(&mut **operand, first);
+    std::mem::swap(expr, &mut connective);
+    if let Expr::BinaryOp { left, .. } = expr {
+        **left = connective;
+    }
+}

@@ -1,0 +1,138 @@
+//! Casts. Arrow does those in which it agrees with PostgreSQL.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{Array, ArrayRef, AsArray, BinaryViewArray, Int64Array, StringViewArray},
+    compute::{CastOptions, cast_with_options},
+    datatypes::{DataType, Float32Type, Float64Type},
+};
+use basalt_operators::Error::Overflow;
+
+use crate::{
+    Error, Result,
+    plan::is_exact,
+    sql_type_name,
+    temporal::{self, DURATION, INTERVAL, Interval, Written, is_interval, temporal_text, tick, ticks},
+};
+
+/// With `or_null`, a value that does not fit becomes NULL.
+pub(super) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    use DataType::*;
+    let from = array.data_type();
+    let options = CastOptions { safe: or_null, ..CastOptions::default() };
+    let doubles = || arrow::compute::cast(array, &Float64);
+    let prepared: ArrayRef = match (from, to) {
+        _ if from == to => return Ok(array.clone()),
+        _ if from.is_string() && !to.is_string() => {
+            return parse(arrow::compute::cast(array, &Utf8View)?.as_string_view(), to, or_null);
+        }
+        _ if to.is_string() => spell(array)?,
+        // Whatever zone a file gave a column, its times are those of UTC.
+        (Timestamp(unit, Some(_)), _) => {
+            return cast(&arrow::compute::cast(&ticks(array)?, &Timestamp(*unit, None))?, to, or_null);
+        }
+        (_, Timestamp(unit, Some(_))) => Arc::new(ticks(&cast(array, &Timestamp(*unit, None), or_null)?)?),
+        (Duration(_), Interval(_)) => {
+            Arc::new(temporal::Interval::array(temporal::Interval::all_of(array)?.into_iter().map(Ok))?)
+        }
+        (Interval(_), Duration(_)) => durations(array)?,
+        (Decimal128(_, 1..), _) if to.is_integer() => cast(array, &Decimal128(38, 0), or_null)?,
+        _ if from.is_floating() && to.is_integer() => {
+            Arc::new(doubles()?.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even))
+        }
+        _ if from.is_floating() && to.is_decimal() || is_exact(from) && *to == Float32 => doubles()?,
+        _ => array.clone(),
+    };
+    cast_with_options(&prepared, to, &options)
+        .map_err(|error| if from.is_numeric() { Overflow.into() } else { error.into() })
+}
+
+fn durations(intervals: &dyn Array) -> Result<ArrayRef> {
+    let span = |interval: Interval| match interval.months {
+        0 => interval.span(),
+        _ => {
+            Err(Error::new(format!("a difference of timestamps has no months, so it cannot be '{interval}'")))
+        }
+    };
+    let spans = Interval::all_of(intervals)?.into_iter().map(|interval| interval.map(span).transpose());
+    Ok(arrow::compute::cast(&spans.collect::<Result<Int64Array>>()?, &DURATION)?)
+}
+
+/// `shortest` is the number in Rust's exponential notation, which is kept from `most_digits` on.
+fn float_text(shortest: String, plain: String, most_digits: i32) -> String {
+    match shortest.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse().ok()?))) {
+        Some((digits, exponent)) if !(-4..most_digits).contains(&exponent) => {
+            format!("{digits}e{exponent:+03}")
+        }
+        _ => plain.replace("inf", "Infinity"),
+    }
+}
+
+/// The values as text, or else as they are if Arrow spells them rightly.
+fn spell(array: &ArrayRef) -> Result<ArrayRef> {
+    let hex = |bytes: &[u8]| bytes.iter().fold(r"\x".to_owned(), |text, byte| text + &format!("{byte:02x}"));
+    let texts: StringViewArray = match array.data_type() {
+        DataType::Float32 => {
+            let text = |value: f32| float_text(format!("{value:e}"), value.to_string(), 6);
+            array.as_primitive::<Float32Type>().iter().map(|value| value.map(text)).collect()
+        }
+        DataType::Float64 => {
+            let text = |value: f64| float_text(format!("{value:e}"), value.to_string(), 15);
+            array.as_primitive::<Float64Type>().iter().map(|value| value.map(text)).collect()
+        }
+        DataType::BinaryView => array.as_binary_view().iter().map(|bytes| bytes.map(hex)).collect(),
+        _ => match temporal_text(array)? {
+            Some(texts) => texts,
+            None => return Ok(array.clone()),
+        },
+    };
+    Ok(Arc::new(texts))
+}
+
+/// `\x` and hexadecimal digits, or text without the backslashes of PostgreSQL's older notation.
+fn parse_bytes(text: &str) -> Option<Vec<u8>> {
+    let Some(digits) = text.strip_prefix(r"\x") else { return (!text.contains('\\')).then(|| text.into()) };
+    let digit = |byte: &u8| char::from(*byte).to_digit(16);
+    digits
+        .as_bytes()
+        .chunks(2)
+        .map(|pair| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8))
+        .collect()
+}
+
+fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+    let numbers = |parse: &dyn Fn(&str) -> Option<i64>| -> ArrayRef {
+        Arc::new(texts.iter().map(|text| parse(text?)).collect::<Int64Array>())
+    };
+    let parsed = match to {
+        DataType::Date32 => {
+            arrow::compute::cast(&numbers(&|text| Some(Written::parse(text)?.day)), &DataType::Int32)?
+        }
+        DataType::Timestamp(_, zone) => {
+            numbers(&|text| Written::parse(text)?.ticks(tick(to), zone.is_some()))
+        }
+        DataType::Time64(_) => numbers(&|text| temporal::parse_time(text, tick(to))),
+        DataType::BinaryView => {
+            Arc::new(texts.iter().map(|text| parse_bytes(text?)).collect::<BinaryViewArray>())
+        }
+        _ if is_interval(to) => {
+            let intervals = Interval::array(texts.iter().map(|text| Ok(text.and_then(Interval::parse))))?;
+            if *to == INTERVAL {
+                Arc::new(intervals)
+            } else {
+                cast(&(Arc::new(intervals) as _), to, or_null)?
+            }
+        }
+        _ if to.is_numeric() => {
+            Arc::new(texts.iter().map(|text| text.map(str::trim)).collect::<StringViewArray>())
+        }
+        _ => Arc::new(texts.clone()),
+    };
+    let parsed = arrow::compute::cast(&parsed, to)?;
+    if or_null || parsed.null_count() == texts.null_count() {
+        return Ok(parsed);
+    }
+    let misfit = texts.iter().enumerate().find_map(|(row, text)| text.filter(|_| parsed.is_null(row)));
+    Err(Error::new(format!("'{:.80}' is not a valid {}", misfit.unwrap_or_default(), sql_type_name(to))))
+}

@@ -1,0 +1,205 @@
+//! Lowering calls of scalar functions. Those not named here are left to DataFusion.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::logical_expr::{
+    Operator, ReturnFieldArgs, ScalarUDF,
+    type_coercion::functions::{UDFCoercionExt, fields_with_udf},
+};
+
+use super::{
+    Lowering,
+    expr::case,
+    interval,
+    number::Number,
+    operators::{binary, compare, is_untyped, text, typed_as},
+    time::{self, is_instant},
+};
+use crate::{
+    Error, Result,
+    cpu::Builtin,
+    plan::{Comparison, Expr, Op, check_cast, is_exact, unify},
+    temporal::{INTERVAL, SECOND, TIME, TIMESTAMP, is_interval, timestamptz},
+};
+
+const DOUBLE: DataType = DataType::Float64;
+
+pub(super) fn fields_of(args: &[Expr]) -> Vec<FieldRef> {
+    args.iter().map(|arg| Arc::new(Field::new("argument", arg.ty.clone(), true))).collect()
+}
+
+pub(super) fn no_function(name: &str, args: &[Expr]) -> Error {
+    Error::no_function(name, args.iter().map(|arg| &arg.ty))
+}
+
+/// Casts arguments to what a function takes.
+pub(super) fn coerced(args: Vec<Expr>, function: &impl UDFCoercionExt) -> Result<Vec<Expr>> {
+    let has_casts = |fields: &Vec<FieldRef>| {
+        args.iter().zip(fields).all(|(arg, field)| check_cast(&arg.ty, field.data_type()).is_ok())
+    };
+    let fields = fields_with_udf(&fields_of(&args), function).ok().filter(has_casts);
+    let fields = fields.ok_or_else(|| no_function(function.name(), &args))?;
+    Ok(args.into_iter().zip(fields).map(|(arg, field)| arg.cast(field.data_type())).collect())
+}
+
+/// A call of DataFusion's own function.
+fn call(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
+    let args = coerced(args, &**udf)?;
+    let literals: Vec<_> = args.iter().map(Expr::as_literal).collect();
+    let fields = ReturnFieldArgs { arg_fields: &fields_of(&args), scalar_arguments: &literals };
+    let result = udf.return_field_from_args(fields).map_err(|_| no_function(udf.name(), &args))?;
+    Ok(Expr::new(Op::Function(udf.clone()), args, result.data_type().clone()).canonical())
+}
+
+fn fail_if(value: Expr, condition: Expr, message: &'static str) -> Expr {
+    let ty = value.ty.clone();
+    Expr::new(Op::FailIf(message), vec![value, condition], ty)
+}
+
+/// An exact number's floor or ceiling: the nearest whole number, less or plus one if that went the wrong way.
+fn whole_number(number: Expr, up: bool) -> Result<Expr> {
+    let DataType::Decimal128(precision, scale @ 1..) = number.ty else { return Ok(number) };
+    let ty = DataType::Decimal128(precision - scale as u8 + 1, 0);
+    let nearest = number.clone().cast(&ty);
+    let overshot = compare(nearest.clone(), if up { Comparison::Less } else { Comparison::Greater }, number)?
+        .cast(&DataType::Int8);
+    Ok(nearest.binary(if up { Operator::Plus } else { Operator::Minus }, overshot)?.cast(&ty))
+}
+
+/// The functions of numbers that are exact, or that have a domain to check.
+fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
+    use Comparison::*;
+    let double = |number: &Expr| number.clone().cast(&DOUBLE);
+    let is = |number: &Expr, comparison, limit: f64| double(number).compare(comparison, Expr::literal(limit));
+    Ok(Some(match (udf.name(), args) {
+        ("abs", [number]) if is_exact(&number.ty) || number.ty.is_floating() => {
+            Expr::new(Op::Abs, args.to_vec(), number.ty.clone())
+        }
+        ("floor" | "ceil", [number]) if is_exact(&number.ty) => {
+            whole_number(number.clone(), udf.name() == "ceil")?
+        }
+        ("signum", [number]) if is_exact(&number.ty) => {
+            let is = |comparison| compare(number.clone(), comparison, Expr::literal(0i64));
+            is(Greater)?.cast(&DataType::Int32).binary(Operator::Minus, is(Less)?.cast(&DataType::Int32))?
+        }
+        ("sqrt", [number]) => Expr::new(Op::Sqrt, vec![double(number)], DOUBLE),
+        ("ln" | "log" | "log2" | "log10", [.., _]) => {
+            let message = "cannot take the logarithm of zero or of a negative number";
+            let mut args: Vec<Expr> =
+                args.iter().map(|x| fail_if(double(x), is(x, LessOrEqual, 0.0), message)).collect();
+            if let [base, _] = &mut args[..] {
+                *base = fail_if(base.clone(), is(base, Equal, 1.0), "division by zero");
+            }
+            call(udf, args)?
+        }
+        ("asin" | "acos", [x]) => {
+            let is_outside = Expr::predicate(Op::Or, vec![is(x, Less, -1.0), is(x, Greater, 1.0)]);
+            call(udf, vec![fail_if(double(x), is_outside, "the argument of asin or acos is out of range")])?
+        }
+        ("power", [base, exponent]) => {
+            let floor = call(&datafusion::functions::math::floor(), vec![double(exponent)])?;
+            let is_complex = Expr::all(vec![is(base, Less, 0.0), floor.compare(NotEqual, double(exponent))]);
+            let base = fail_if(double(base), is_complex, "a negative number has no fractional power");
+            let is_undefined = Expr::all(vec![is(&args[0], Equal, 0.0), is(exponent, Less, 0.0)]);
+            call(udf, vec![fail_if(base, is_undefined, "zero has no negative power"), double(exponent)])?
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// `time AT TIME ZONE zone`, which gives a timestamp a zone if it has none, and else takes it away.
+fn at_time_zone(time: &Expr, zone: Expr) -> Expr {
+    if matches!(time.ty, DataType::Timestamp(_, None)) {
+        Builtin::UniversalTime.call(vec![time.clone().cast(&TIMESTAMP), zone], timestamptz())
+    } else {
+        Builtin::LocalTime.call(vec![time.clone().cast(&timestamptz()), zone], TIMESTAMP)
+    }
+}
+
+impl Lowering {
+    pub(super) fn function(&self, udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
+        if args.iter().all(|arg| arg.ty.is_numeric())
+            && let Some(number) = of_numbers(udf, &args)?
+        {
+            return Ok(number);
+        }
+        if let Some(time) = self.of_times(udf.name(), &args)? {
+            return Ok(time);
+        }
+        match (udf.name(), &args[..]) {
+            (symbol, [left, right]) if let Some(op) = crate::bind::operator_named(symbol) => {
+                binary(left.clone(), op, right.clone())
+            }
+            ("coalesce" | "nvl", [_, ..]) => {
+                let args = unify(args)?;
+                let ty = args[0].ty.clone();
+                Ok(Expr::new(Op::Coalesce, args, ty))
+            }
+            ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
+            ("nullif", [a, b]) => case(
+                vec![compare(a.clone(), Comparison::Equal, b.clone())?],
+                vec![Expr::null(&a.ty), a.clone()],
+            ),
+            ("greatest" | "least", [_, ..]) => match unify(args)? {
+                args if args[0].ty == INTERVAL => interval::extreme(args, |codes| call(udf, codes)),
+                args => call(udf, args),
+            },
+            ("concat" | "concat_ws", _) if args.iter().all(|arg| !arg.ty.is_nested()) => {
+                call(udf, args.into_iter().map(|arg| arg.cast(&DataType::Utf8View)).collect())
+            }
+            (name, _) if crate::bind::is_stand_in(udf) => Err(no_function(name, &args)),
+            _ => call(udf, args),
+        }
+    }
+
+    fn of_times(&self, name: &str, args: &[Expr]) -> Result<Option<Expr>> {
+        let is_text = |arg: &Expr| arg.ty.is_string() || arg.ty.is_null();
+        let is_stamp = |arg: &Expr| is_instant(&arg.ty) || is_untyped(arg);
+        let (stamp, as_text) = (
+            |arg: &Expr| typed_as(&TIMESTAMP, arg.clone()),
+            |arg: &Expr| arg.clone().cast(&DataType::Utf8View),
+        );
+        let now = || Number::from(self.now).typed(&timestamptz());
+        let parsed = || Builtin::ToTimestamp.call(args.iter().map(as_text).collect(), timestamptz());
+        Ok(Some(match (name, args) {
+            ("now", []) => now(),
+            ("localtimestamp", []) => now().cast(&TIMESTAMP),
+            ("current_date", []) => now().cast(&DataType::Date32),
+            ("current_time" | "localtime", []) => now().cast(&TIME),
+            ("date" | "to_date", [time]) if is_instant(&time.ty) || is_text(time) => {
+                time.clone().cast(&DataType::Date32)
+            }
+            ("year" | "month" | "day", [time]) => time::extract(&text(name), &stamp(time))?,
+            ("date_part", [field, time]) => time::extract(field, &stamp(time))?,
+            ("date_trunc", [field, time]) => time::truncate(field, &stamp(time))?,
+            ("date_bin", [stride, time, origin @ ..])
+                if (is_interval(&stride.ty) || is_untyped(stride))
+                    && origin.len() < 2
+                    && args[1..].iter().all(is_stamp) =>
+            {
+                time::bin(
+                    &typed_as(&INTERVAL, stride.clone()),
+                    &stamp(time),
+                    origin.first().map(stamp).as_ref(),
+                )?
+            }
+            ("timezone", [zone, time]) if is_text(zone) && is_stamp(time) => {
+                at_time_zone(time, as_text(zone))
+            }
+            ("to_char", [time, template]) if is_instant(&time.ty) && is_text(template) => Builtin::ToChar
+                .call(vec![time.clone().cast(&TIMESTAMP), as_text(template)], DataType::Utf8View),
+            ("to_date", [_, _]) if args.iter().all(is_text) => parsed().cast(&DataType::Date32),
+            ("to_timestamp", [_, _]) if args.iter().all(is_text) => parsed(),
+            ("to_timestamp", [seconds]) if seconds.ty.is_numeric() => {
+                Number::of(&seconds.clone().binary(Operator::Multiply, Expr::literal(SECOND))?)
+                    .typed(&timestamptz())
+            }
+            // DataFusion's other forms of these have other meanings.
+            ("date_part" | "date_trunc" | "date_bin" | "to_char" | "to_date" | "to_timestamp", _) => {
+                return Err(no_function(name, args));
+            }
+            _ => return Ok(None),
+        }))
+    }
+}
