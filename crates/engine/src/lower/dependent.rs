@@ -144,8 +144,8 @@ impl Lowering {
             Operator::Aggregate { keys, calls } => {
                 return Ok(self.aggregate_within(input, keys, calls, value, domain));
             }
-            Operator::Window { partition, order, calls } => {
-                input.then(Operator::Window { partition: [value, partition].concat(), order, calls })
+            Operator::Window { partition, order, calls, limit } => {
+                input.then(Operator::Window { partition: [value, partition].concat(), order, calls, limit })
             }
             Operator::Limit { skip, fetch } => self.first_rows(input, value, order, skip, fetch),
             Operator::Sort { keys, limit: limit @ Some(_) } => self.first_rows(input, value, keys, 0, limit),

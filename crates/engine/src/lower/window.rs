@@ -32,7 +32,7 @@ fn add_window(node: &mut Node, partition: Vec<Expr>, order: Vec<SortKey>, new: V
             calls.extend(new);
         }
     } else {
-        *node = node.take().then(Operator::Window { partition, order, calls: new });
+        *node = node.take().then(Operator::Window { partition, order, calls: new, limit: None });
     }
 }
 
@@ -132,7 +132,7 @@ impl Lowering {
         let call =
             Call::new(Function::Window { udf: row_number_udwf(), nulls: None }, Vec::new(), DataType::Int64);
         let calls = vec![(number, call, WindowFrame::new(None))];
-        *node = node.take().then(Operator::Window { partition, order, calls });
+        *node = node.take().then(Operator::Window { partition, order, calls, limit: None });
         number
     }
 }
