@@ -65,6 +65,14 @@ pub(crate) fn reworded(message: &str) -> String {
     {
         return format!("the argument of WHERE or HAVING must be BOOLEAN, not {}", with_sql_types(ty.1));
     }
+    if let Some((_, ty)) = message.split_once("'NOT' requires a boolean expression, got ") {
+        return format!("the argument of NOT must be BOOLEAN, not {}", with_sql_types(ty));
+    }
+    if let Some((columns, names)) =
+        between(message, "Source table contains ", " ").zip(between(message, "but only ", " names"))
+    {
+        return format!("the table or subquery has {columns} columns, where {names} are named or compared");
+    }
     // What follows the node's name is a dump of the syntax tree.
     if let Some(node) = message.strip_prefix("Unsupported ast node") {
         let name = node.trim_start_matches(" in sqltorel:").trim_start().split([' ', '(']).next();

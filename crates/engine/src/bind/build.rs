@@ -1,13 +1,44 @@
-//! Making pieces of a syntax tree.
+//! Making pieces of a syntax tree, and putting them in place.
+
+use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, TableAlias,
-    TableAliasColumnDef, Value, helpers::attached_token::AttachedToken,
+    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, TableAlias,
+    TableAliasColumnDef, Value, VisitMut, VisitorMut, helpers::attached_token::AttachedToken,
 };
 
 /// Moves an expression out, for it to be wrapped and put back.
 pub(super) fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
+}
+
+/// Calls `change` on each expression that is not in a subquery, after its operands.
+pub(super) fn own_expressions(node: &mut impl VisitMut, change: impl FnMut(&mut Expr)) {
+    struct Visitor<F> {
+        change: F,
+        depth: usize,
+    }
+    impl<F: FnMut(&mut Expr)> VisitorMut for Visitor<F> {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+            self.depth += 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+            self.depth -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+            if self.depth == 0 {
+                (self.change)(expr);
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let _ = node.visit(&mut Visitor { change, depth: 0 });
 }
 
 pub(super) fn text(text: impl ToString) -> Expr {

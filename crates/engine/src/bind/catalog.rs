@@ -148,7 +148,7 @@ impl ContextProvider for Catalog {
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> = LazyLock::new(|| {
-            [&[Arc::new(OuterTables) as _, Arc::new(functions::Arithmetic) as _], STATE.expr_planners()]
+            [&[Arc::new(OuterTables) as _, Arc::new(functions::Operators) as _], STATE.expr_planners()]
                 .concat()
         });
         &PLANNERS

@@ -27,7 +27,8 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its first argument's.
-const SCALARS: [(&str, Option<DataType>); 12] = [
+const SCALARS: [(&str, Option<DataType>); 13] = [
+    (super::CHAIN, None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
     ("date_trunc", Some(TIMESTAMP)),
@@ -186,7 +187,7 @@ fn unknown(name: &str) -> String {
     }
 }
 
-/// The arithmetic operator that a stand-in of this name is for.
+/// The operator that a stand-in of this name is for.
 pub(crate) fn operator_named(name: &str) -> Option<Operator> {
     Some(match name {
         "+" => Operator::Plus,
@@ -194,32 +195,41 @@ pub(crate) fn operator_named(name: &str) -> Option<Operator> {
         "*" => Operator::Multiply,
         "/" => Operator::Divide,
         "%" | "mod" => Operator::Modulo,
+        "=" => Operator::Eq,
+        "<>" => Operator::NotEq,
+        "<" => Operator::Lt,
+        "<=" => Operator::LtEq,
+        ">" => Operator::Gt,
+        ">=" => Operator::GtEq,
         _ => return None,
     })
 }
 
-/// Hides arithmetic on times, intervals and quoted literals from the binder, which knows too little of it.
+/// Hides operators on times, intervals and quoted literals from the binder, which knows too few of them.
 #[derive(Debug)]
-pub(super) struct Arithmetic;
+pub(super) struct Operators;
 
-impl ExprPlanner for Arithmetic {
+impl ExprPlanner for Operators {
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         use ast::BinaryOperator::*;
         let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
         let is_special = |expr: &Expr| matches!(type_of(expr), ty if ty.is_temporal() || ty.is_string());
-        // Typing the left side of every term would make a long sum quadratic.
+        let is_comparison = matches!(raw.op, Eq | NotEq | Lt | LtEq | Gt | GtEq);
+        let is_quoted =
+            |expr: &Expr| matches!(expr, Expr::Literal(value, _) if value.data_type().is_string());
         let is_hidden = match raw.op {
-            Plus | Minus => {
-                is_special(&raw.right) || matches!(raw.left, Expr::Literal(..)) && is_special(&raw.left)
-            }
-            Multiply | Divide | Modulo => is_special(&raw.right) || is_special(&raw.left),
+            Plus | Minus | Multiply | Divide | Modulo => is_special(&raw.right) || is_special(&raw.left),
+            _ if is_comparison && is_quoted(&raw.left) => is_interval(&type_of(&raw.right)),
+            _ if is_comparison && is_quoted(&raw.right) => is_interval(&type_of(&raw.left)),
             _ => false,
         };
         if !is_hidden {
             return Ok(PlannerResult::Original(raw));
         }
         let ty = match (type_of(&raw.left), type_of(&raw.right)) {
-            (DataType::Date32, DataType::Date32 | DataType::Utf8) => DataType::Int64,
+            _ if is_comparison => DataType::Boolean,
+            (DataType::Date32, DataType::Date32 | DataType::Utf8) if raw.op == Minus => DataType::Int64,
+            (DataType::Date32, days) if days.is_integer() => DataType::Date32,
             (left, right) if is_interval(&right) && left.is_temporal() && !is_interval(&left) => left,
             (left, right)
                 if raw.op == Plus && right.is_temporal() && !is_interval(&right) && !left.is_string() =>

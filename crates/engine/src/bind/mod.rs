@@ -2,12 +2,15 @@
 
 mod build;
 mod catalog;
+mod chains;
 mod functions;
 mod respell;
 mod rows;
+mod scopes;
 mod syntax;
 mod types;
 mod using;
+mod windows;
 
 use std::{cell::RefCell, sync::Arc, time::Instant};
 
@@ -29,6 +32,7 @@ use datafusion::{
 use self::{catalog::Catalog, syntax::Names};
 pub(crate) use self::{
     catalog::{StoredTable, WorkTable},
+    chains::CHAIN,
     functions::{ROW_VALUE, is_stand_in, operator_named},
 };
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};

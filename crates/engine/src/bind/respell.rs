@@ -1,10 +1,12 @@
 //! Expressions that the binder would misread, spelt so that it does not.
 
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, DateTimeField, Expr, UnaryOperator, Value};
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, DateTimeField, Expr, UnaryOperator, Value, ValueWithSpan,
+};
 
 use super::{
     build::{self, take},
-    rows,
+    chains, rows,
     types::max_length,
 };
 use crate::{Error, Result, temporal::Interval};
@@ -14,6 +16,7 @@ const RANKS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
 /// Changes an expression before its operands are visited.
 pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
     reassociate(expr);
+    chains::flatten(expr);
     if let Some(test) = rows::by_fields(expr)? {
         // In parentheses, it is visited again: a field may be a row too.
         *expr = Expr::Nested(Box::new(test));
@@ -23,6 +26,28 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
         {
             let text = Value::SingleQuotedString(value.to_string()).with_span(value.span);
             *expr = build::cast(Expr::Value(text), ast::DataType::DoublePrecision);
+        }
+        // The parser reads `0x10` as it does `X'10'`, which is one character longer.
+        Expr::Value(ValueWithSpan { value: Value::HexStringLiteral(digits), span })
+            if span.end.column == span.start.column + digits.len() as u64 + 2 =>
+        {
+            let number = u64::from_str_radix(digits, 16)
+                .map_err(|_| Error::new(format!("0x{digits} is too large")))?;
+            *expr = build::number(number);
+        }
+        // A sign binds more tightly than a power.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } => {
+            if let Expr::BinaryOp { left, op: BinaryOperator::PGExp, .. } = &mut **operand {
+                **left = Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(take(left)) };
+                *expr = take(operand);
+            }
+        }
+        // The binder's `= ANY` passes over the NULLs in a list, and its `<> ALL` does not.
+        Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. }
+            if !matches!(**right, Expr::Subquery(_)) =>
+        {
+            let (left, right) = (Box::new(take(left)), Box::new(take(right)));
+            *expr = build::negated_if(true, Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right });
         }
         Expr::Interval(interval) => *interval = plain_interval(interval)?,
         Expr::AtTimeZone { timestamp, time_zone } => {

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, LimitClause, Query, Select, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
 };
 
-use super::{build, catalog::folded_columns, functions, located, normalised, respell};
+use super::{build, catalog::folded_columns, chains, functions, located, normalised, respell, windows};
 use crate::{Error, Result};
 
 /// Follows a repeated column's name while it is bound, and comes before its position.
@@ -23,9 +23,13 @@ pub(super) fn refuse(what: &str, place: &impl ast::Spanned) -> ControlFlow<Error
     ControlFlow::Break(located(Error::unsupported(what), place))
 }
 
+fn flow(outcome: Result<()>) -> ControlFlow<Error> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
 impl Names {
     pub fn prepare(query: &mut Query, snapshot: &Snapshot) -> Result<Self> {
-        super::using::resolve(query, snapshot)?;
+        super::scopes::resolve(query, snapshot)?;
         let mut folded = Vec::new();
         let _ = ast::visit_relations(query, |name| {
             let table = super::table_name(name).ok().and_then(|name| snapshot.table(&name));
@@ -113,6 +117,10 @@ impl VisitorMut for Names {
             return refuse("FOR UPDATE or FOR SHARE", &*query);
         }
         fetch_as_limit(query)?;
+        chains::balance_union(&mut query.body);
+        if let SetExpr::Select(select) = &*query.body {
+            flow(windows::write_out(&mut query.order_by, &select.named_window))?;
+        }
         check_body(&query.body)
     }
 
@@ -123,8 +131,29 @@ impl VisitorMut for Names {
         if select.projection.is_empty() {
             return refuse("a query with no columns", &*select);
         }
+        for item in &select.projection {
+            // The parser reads these two operators as names.
+            if let SelectItem::ExprWithAlias { alias, .. } = item
+                && alias.quote_style.is_none()
+                && ["isnull", "notnull"].contains(&normalised(alias).as_str())
+            {
+                return refuse(&format!("{alias}, rather than IS NULL or IS NOT NULL,"), item);
+            }
+        }
+        if let ast::GroupByExpr::Expressions(keys, _) = &mut select.group_by {
+            let fields = |key| match key {
+                Expr::Tuple(fields) if !fields.is_empty() => fields,
+                key => vec![key],
+            };
+            *keys = keys.drain(..).flat_map(fields).collect();
+        }
         self.name_columns(select);
-        ControlFlow::Continue(())
+        let windows = std::mem::take(&mut select.named_window);
+        if windows.is_empty() {
+            ControlFlow::Continue(())
+        } else {
+            flow(windows::write_out(select, &windows))
+        }
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
@@ -148,10 +177,7 @@ impl VisitorMut for Names {
             Expr::Function(call) => functions::check_call(call)?,
             _ => {}
         }
-        match respell::before_operands(expr) {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(error) => ControlFlow::Break(located(error, &*expr)),
-        }
+        flow(respell::before_operands(expr).map_err(|error| located(error, &*expr)))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {

@@ -1,34 +1,18 @@
 //! `JOIN ... USING (k)` and NATURAL, spelt out as conditions. The binder finds a bare `k` ambiguous in WHERE,
 //! takes it from the left table even where an outer join makes that NULL, and misplaces it in `*`.
-//!
-//! That takes the names of each table's columns, which this works out from the syntax.
 
-use std::ops::ControlFlow;
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, JoinConstraint, JoinOperator, VisitMut};
 
-use basalt_store::Snapshot;
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Query, Select,
-    SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut,
-    VisitorMut,
-};
-
-use super::{
-    build::{self, quoted},
-    located, normalised,
-    syntax::{column_name, name_table_function},
-};
+use super::{build, normalised};
 use crate::{Error, Result};
-
-/// A table's column names, if they are known.
-type Names = Option<Vec<String>>;
 
 /// A column of a FROM clause.
 #[derive(Clone)]
-struct Column {
-    name: String,
-    value: Expr,
+pub(super) struct Column {
+    pub name: String,
+    pub value: Expr,
     /// Whether it stands for a column of each side of a join.
-    is_merged: bool,
+    pub is_merged: bool,
 }
 
 /// The one column that a bare name can mean.
@@ -41,41 +25,23 @@ fn find(columns: &[Column], name: &str) -> Option<usize> {
         .or_else(|| only(|a, b| a == b && a.bytes().any(|byte| byte.is_ascii_uppercase())))
 }
 
-/// Replaces the bare names of merged columns, outside subqueries.
-struct Merged<'a> {
-    columns: &'a [Column],
-    depth: usize,
-}
-
-fn spell_out(node: &mut impl VisitMut, columns: &[Column]) {
-    let _ = node.visit(&mut Merged { columns, depth: 0 });
-}
-
-impl VisitorMut for Merged<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let (Expr::Identifier(name), 0) = (&*expr, self.depth)
-            && let Some(place) =
-                find(self.columns, &normalised(name)).filter(|&place| self.columns[place].is_merged)
+/// Replaces the bare names of the `columns` that are `chosen` by what they stand for.
+pub(super) fn qualify(node: &mut impl VisitMut, columns: &[Column], chosen: impl Fn(&Column) -> bool) {
+    build::own_expressions(node, |expr| {
+        if let Expr::Identifier(name) = expr
+            && let Some(column) =
+                find(columns, &normalised(name)).map(|place| &columns[place]).filter(|column| chosen(column))
         {
-            *expr = self.columns[place].value.clone();
+            *expr = column.value.clone();
         }
-        ControlFlow::Continue(())
-    }
+    });
 }
 
-fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+pub(super) fn spell_out(node: &mut impl VisitMut, columns: &[Column]) {
+    qualify(node, columns, |column| column.is_merged);
+}
+
+pub(super) fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
     use JoinOperator::*;
     match operator {
         Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => {
@@ -87,7 +53,7 @@ fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
 }
 
 /// Turns the join's USING or NATURAL into ON, and returns its columns.
-fn merge(
+pub(super) fn merge(
     operator: &mut JoinOperator,
     names: Vec<String>,
     mut sides: [Vec<Column>; 2],
@@ -115,282 +81,10 @@ fn merge(
 }
 
 /// The columns of those sides that the join has in its result.
-fn kept(operator: &JoinOperator, [left, right]: [Vec<Column>; 2]) -> Vec<Column> {
+pub(super) fn kept(operator: &JoinOperator, [left, right]: [Vec<Column>; 2]) -> Vec<Column> {
     match operator {
         JoinOperator::LeftSemi(_) | JoinOperator::LeftAnti(_) => left,
         JoinOperator::RightSemi(_) | JoinOperator::RightAnti(_) => right,
         _ => [left, right].concat(),
     }
-}
-
-/// An alias names all the columns, or none.
-fn aliased(names: Names, alias: Option<&TableAlias>) -> Names {
-    let given: Vec<String> =
-        alias.iter().flat_map(|alias| &alias.columns).map(|column| normalised(&column.name)).collect();
-    if given.is_empty() { names } else { Some(given) }
-}
-
-/// Resolving a query a second time changes nothing.
-struct Resolver<'a> {
-    snapshot: &'a Snapshot,
-    /// The CTEs in scope, innermost last, and how many there were outside each query being visited.
-    ctes: Vec<(String, Names)>,
-    outside: Vec<usize>,
-    /// The columns of each table of the FROM clauses being resolved.
-    tables: Vec<(String, Option<Vec<Column>>)>,
-    unnamed: usize,
-}
-
-impl Resolver<'_> {
-    /// Resolves the query and those in its FROM clauses, and leaves its CTEs in scope.
-    fn enter(&mut self, query: &mut Query) -> Result<Names> {
-        let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
-        for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
-            let name = normalised(&cte.alias.name);
-            if is_recursive && let SetExpr::SetOperation { left, .. } = &mut *cte.query.body {
-                let names = aliased(self.body(left, None)?, Some(&cte.alias));
-                self.ctes.push((name.clone(), names));
-            }
-            let names = aliased(self.query(&mut cte.query)?, Some(&cte.alias));
-            self.ctes.push((name, names));
-        }
-        self.body(&mut query.body, query.order_by.as_mut())
-    }
-
-    fn query(&mut self, query: &mut Query) -> Result<Names> {
-        let outside = self.ctes.len();
-        let names = self.enter(query);
-        self.ctes.truncate(outside);
-        names
-    }
-
-    fn body(&mut self, body: &mut SetExpr, order: Option<&mut OrderBy>) -> Result<Names> {
-        match body {
-            SetExpr::Select(select) => {
-                let outside = std::mem::take(&mut self.tables);
-                let names = self.select(select, order);
-                self.tables = outside;
-                names
-            }
-            SetExpr::Query(query) => self.query(query),
-            SetExpr::SetOperation { left, right, .. } => self.body(right, None).and(self.body(left, None)),
-            SetExpr::Values(values) => Ok(values
-                .rows
-                .first()
-                .map(|row| (1..=row.len()).map(|number| format!("column{number}")).collect())),
-            _ => Ok(None),
-        }
-    }
-
-    fn select(&mut self, select: &mut Select, order: Option<&mut OrderBy>) -> Result<Names> {
-        let (mut columns, mut all_known) = (Vec::new(), true);
-        for from in &mut select.from {
-            let own = self.joins(from)?;
-            all_known &= own.is_some();
-            columns.extend(own.into_iter().flatten());
-        }
-        let has_merged = columns.iter().any(|column| column.is_merged);
-        let mut items: Vec<Vec<SelectItem>> = Vec::new();
-        let mut names = Some(Vec::new());
-        for item in &select.projection {
-            let own = self.result_columns(item, all_known.then_some(&columns));
-            if has_merged {
-                let unknown =
-                    || located(Error::unsupported(format!("{item} with USING and these tables")), item);
-                let items_of = |column: &Column| {
-                    let mut expr = column.value.clone();
-                    spell_out(&mut expr, &columns);
-                    if column_name(&expr) == column.name && matches!(expr, Expr::CompoundIdentifier(_)) {
-                        return SelectItem::UnnamedExpr(expr);
-                    }
-                    SelectItem::ExprWithAlias { expr, alias: quoted(&column.name) }
-                };
-                items.push(own.as_ref().ok_or_else(unknown)?.iter().map(items_of).collect());
-            }
-            names = names.zip(own).map(|(names, own)| {
-                names.into_iter().chain(own.into_iter().map(|column| column.name)).collect()
-            });
-        }
-        if has_merged {
-            let from = std::mem::take(&mut select.from);
-            spell_out(select, &columns);
-            (select.projection, select.from) = (items.concat(), from);
-            // In ORDER BY, a name on its own means a column of the result if it can.
-            let is_result =
-                |name: &Ident| names.iter().flatten().any(|own| own.eq_ignore_ascii_case(&name.value));
-            if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order {
-                let keys = keys
-                    .iter_mut()
-                    .filter(|key| !matches!(&key.expr, Expr::Identifier(name) if is_result(name)));
-                keys.for_each(|key| spell_out(key, &columns));
-            }
-        }
-        Ok(names)
-    }
-
-    /// What an item of the select list stands for.
-    fn result_columns(&self, item: &SelectItem, all: Option<&Vec<Column>>) -> Option<Vec<Column>> {
-        let one = |name, value: &Expr| Some(vec![Column { name, value: value.clone(), is_merged: false }]);
-        match item {
-            SelectItem::UnnamedExpr(expr) => one(column_name(expr), expr),
-            SelectItem::ExprWithAlias { expr, alias } => one(normalised(alias), expr),
-            SelectItem::Wildcard(options) if options.to_string().is_empty() => all.cloned(),
-            SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
-                if options.to_string().is_empty() =>
-            {
-                let name = normalised(name.0.last()?.as_ident()?);
-                self.tables.iter().find(|table| table.0 == name)?.1.clone()
-            }
-            _ => None,
-        }
-    }
-
-    fn joins(&mut self, from: &mut TableWithJoins) -> Result<Option<Vec<Column>>> {
-        let mut columns = self.table(&mut from.relation)?;
-        for join in &mut from.joins {
-            let other = self.table(&mut join.relation)?;
-            let has_merged = columns.iter().chain(&other).flatten().any(|column| column.is_merged);
-            let sides = columns.zip(other).map(<[_; 2]>::from);
-            let refusal = |error| located(error, &join.relation);
-            let names = match (constraint(&mut join.join_operator), &sides) {
-                (Some(JoinConstraint::Using(names)), Some(_)) => Some(
-                    names
-                        .iter()
-                        .map(|name| {
-                            name.0
-                                .iter()
-                                .filter_map(|part| part.as_ident())
-                                .map(normalised)
-                                .collect::<Vec<_>>()
-                                .join(".")
-                        })
-                        .collect(),
-                ),
-                (Some(JoinConstraint::Natural), Some([left, right])) => {
-                    let is_common =
-                        |name: &String| right.iter().any(|other| other.name.eq_ignore_ascii_case(name));
-                    Some(left.iter().map(|column| column.name.clone()).filter(is_common).collect())
-                }
-                (Some(JoinConstraint::Using(_) | JoinConstraint::Natural), None) => {
-                    return Err(refusal(Error::new(
-                        "USING and NATURAL need tables whose columns have distinct names; list those in an alias",
-                    )));
-                }
-                (Some(JoinConstraint::On(condition)), Some(sides)) => {
-                    spell_out(condition, &sides.concat());
-                    None
-                }
-                _ => None,
-            };
-            columns = match (names, sides) {
-                (Some(names), Some(sides)) => {
-                    Some(merge(&mut join.join_operator, names, sides).map_err(refusal)?)
-                }
-                (_, None) if has_merged => {
-                    return Err(refusal(Error::unsupported("a join of this table to one with USING")));
-                }
-                (_, sides) => sides.map(|sides| kept(&join.join_operator, sides)),
-            };
-        }
-        Ok(columns)
-    }
-
-    fn table(&mut self, factor: &mut TableFactor) -> Result<Option<Vec<Column>>> {
-        name_table_function(factor);
-        let (names, alias, own_name) = match factor {
-            TableFactor::Table { name, alias, args: None, .. } => {
-                let table = super::table_name(name)?;
-                let names = match self.ctes.iter().rfind(|cte| cte.0 == table && name.0.len() == 1) {
-                    Some(cte) => cte.1.clone(),
-                    None => {
-                        let missing =
-                            || located(basalt_store::Error::NoSuchTable(table.clone()).into(), &*name);
-                        let schema = self.snapshot.table(&table).ok_or_else(missing)?.schema();
-                        Some(schema.fields().iter().map(|field| field.name().clone()).collect())
-                    }
-                };
-                (names, alias, Some(table))
-            }
-            TableFactor::NestedJoin { table_with_joins, alias: None } => return self.joins(table_with_joins),
-            TableFactor::NestedJoin { table_with_joins, alias } => {
-                if self.joins(table_with_joins)?.iter().flatten().any(|column| column.is_merged) {
-                    return Err(located(
-                        Error::unsupported("an alias for a join with USING"),
-                        &**table_with_joins,
-                    ));
-                }
-                (None, alias, None)
-            }
-            TableFactor::Derived { subquery, alias, .. } => {
-                self.unnamed += 1;
-                alias.get_or_insert_with(|| build::alias(quoted(&format!("subquery {}", self.unnamed)), []));
-                (self.query(subquery)?, alias, None)
-            }
-            TableFactor::Table { alias, .. } | TableFactor::UNNEST { alias, .. } => (None, alias, None),
-            _ => return Ok(None),
-        };
-        let Some(table) = alias.as_ref().map(|alias| normalised(&alias.name)).or(own_name) else {
-            return Ok(None);
-        };
-        let column = |name: String| Column {
-            value: Expr::CompoundIdentifier(vec![quoted(&table), quoted(&name)]),
-            name,
-            is_merged: false,
-        };
-        let are_distinct = |names: &Vec<String>| (1..names.len()).all(|at| !names[..at].contains(&names[at]));
-        let columns: Option<Vec<_>> = aliased(names, alias.as_ref())
-            .filter(are_distinct)
-            .map(|names| names.into_iter().map(column).collect());
-        self.tables.push((table, columns.clone()));
-        Ok(columns)
-    }
-}
-
-impl VisitorMut for Resolver<'_> {
-    type Break = Error;
-
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        self.outside.push(self.ctes.len());
-        self.enter(query).map_or_else(ControlFlow::Break, |_| ControlFlow::Continue(()))
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.ctes.truncate(self.outside.pop().unwrap_or_default());
-        ControlFlow::Continue(())
-    }
-}
-
-/// Stops at the first USING or NATURAL.
-struct Search;
-
-impl Search {
-    fn joins(from: &mut TableWithJoins) -> ControlFlow<()> {
-        let mut constraints = from.joins.iter_mut().filter_map(|join| constraint(&mut join.join_operator));
-        let found = constraints.any(|on| matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural));
-        if found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    }
-}
-
-impl VisitorMut for Search {
-    type Break = ();
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        select.from.iter_mut().try_for_each(Self::joins)
-    }
-
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
-        match factor {
-            TableFactor::NestedJoin { table_with_joins, .. } => Self::joins(table_with_joins),
-            _ => ControlFlow::Continue(()),
-        }
-    }
-}
-
-pub(super) fn resolve(query: &mut Query, snapshot: &Snapshot) -> Result<()> {
-    if query.visit(&mut Search).is_continue() {
-        return Ok(());
-    }
-    let mut resolver =
-        Resolver { snapshot, ctes: Vec::new(), outside: Vec::new(), tables: Vec::new(), unnamed: 0 };
-    query.visit(&mut resolver).break_value().map_or(Ok(()), Err)
 }

@@ -42,6 +42,7 @@ pub(crate) enum Builtin {
     /// A pattern and its escape character.
     LikePattern,
     SimilarPattern,
+    ByteLength,
     /// Of a sorted list without NULLs.
     Mode,
     /// Of such a list, and a share of it.
@@ -139,6 +140,7 @@ impl Builtin {
                 let respell = |pattern, escape: &str| respell(pattern, escape.chars().next());
                 Arc::new(pairs(texts(0), texts(1), respell).collect::<Result<StringViewArray>>()?)
             }
+            Self::ByteLength => arrow::compute::kernels::length::length(&args[0])?,
             Self::Mode => {
                 let values = args[0].as_list::<i32>().values();
                 let compare = make_comparator(values, values, SortOptions::default())?;

@@ -106,7 +106,21 @@ fn kernel(op: &Op) -> Option<Kernel> {
     })
 }
 
+/// `a + b - c` as one call, since DataFusion takes cubic time in the depth of an expression.
+fn chain(expr: &Expr) -> df::Expr {
+    let (mut first, mut steps) = (expr, Vec::new());
+    while let Op::Arithmetic(op) = first.op {
+        steps.push((op, translate(&first.args[1])));
+        first = &first.args[0];
+    }
+    let (ops, operands): (_, Vec<_>) = steps.into_iter().rev().unzip();
+    Kernel::Chain(ops).call([translate(first)].into_iter().chain(operands).collect(), &expr.ty)
+}
+
 pub(super) fn translate(expr: &Expr) -> df::Expr {
+    if let (Op::Arithmetic(_), Some(Op::Arithmetic(_))) = (&expr.op, expr.args.first().map(|arg| &arg.op)) {
+        return chain(expr);
+    }
     let args = || expr.args.iter().map(translate).collect::<Vec<_>>();
     let arg = |index: usize| translate(&expr.args[index]);
     if let Some(kernel) = kernel(&expr.op) {

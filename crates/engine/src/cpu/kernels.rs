@@ -26,6 +26,8 @@ pub(crate) const NEGATIVE_ROOT: &str = "cannot take the square root of a negativ
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kernel {
     Arithmetic(Arithmetic),
+    /// Operations, each on the last result and the next argument.
+    Chain(Vec<Arithmetic>),
     Negate,
     Abs,
     Sqrt,
@@ -138,6 +140,10 @@ impl Kernel {
         let arg = &args[0];
         match self {
             Self::Arithmetic(op) => arithmetic(*op, arg, &args[1]),
+            Self::Chain(steps) => steps
+                .iter()
+                .zip(&args[1..])
+                .try_fold(arg.clone(), |result, (op, arg)| arithmetic(*op, &result, arg)),
             Self::Negate => numeric::neg(arg).map_err(numeric_fault),
             Self::Abs if ty.is_floating() => map_floats(arg, f64::abs),
             Self::Abs => {

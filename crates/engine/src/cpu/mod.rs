@@ -51,6 +51,7 @@ fn state(partition_joins: bool) -> SessionState {
     let options = config.options_mut();
     options.sql_parser.parse_float_as_decimal = true;
     options.sql_parser.collect_spans = true;
+    options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.skip_physical_aggregate_schema_check = true;
     options.optimizer.join_reordering = false;
     // These two would evaluate an expression on rows that a filter below it was meant to keep from it.

@@ -6,6 +6,7 @@ use arrow::datatypes::DataType;
 use datafusion::{
     common::ScalarValue,
     functions_aggregate::array_agg::array_agg_udaf,
+    functions_nested::string::array_to_string_udf,
     logical_expr::{self as df, AggregateUDF, Operator as Binary, expr::AggregateFunctionParams},
 };
 
@@ -76,12 +77,12 @@ impl Lowering {
         self.columns.expr(id)
     }
 
-    /// The aggregate's value, in terms of the `calls` that this adds.
+    /// The aggregate's value, in terms of the `calls` that this adds. The input comes with its order.
     pub(super) fn aggregate_call(
         &mut self,
         udf: &Arc<AggregateUDF>,
         params: &AggregateFunctionParams,
-        input: &mut Bound,
+        (input, input_order): (&mut Bound, &[SortKey]),
         calls: &mut Calls,
     ) -> Result<Expr> {
         let args = self.exprs(&params.args, input)?;
@@ -96,7 +97,21 @@ impl Lowering {
             return Ok(value);
         }
         let (mut args, mut keys) = (args, self.sort_keys(&params.order_by, input)?);
+        let sees_order = matches!(udf.name(), "string_agg" | "array_agg" | "first_value" | "last_value");
+        if sees_order && keys.is_empty() && !params.distinct {
+            keys = input_order.to_vec();
+        }
         match (udf.name(), &mut args[..]) {
+            // DataFusion's own comes out backwards beside an aggregate with the opposite order.
+            ("string_agg", [text, separator])
+                if text.ty.is_string() && separator.is_constant() && !keys.is_empty() =>
+            {
+                let filter = Expr::all(vec![filter, text.clone().null_test().negated()]);
+                let list = left_to_datafusion(&array_agg_udaf(), vec![text.clone()], keys, filter)?;
+                let list = self.call(calls, Call { distinct: params.distinct, ..list });
+                let separator = separator.clone().cast(&text.ty).coalesce(super::operators::text(""));
+                return self.function(&array_to_string_udf(), vec![list, separator]);
+            }
             // The value halfway between two integers or decimals is neither.
             ("median" | "percentile_cont", [values, ..]) if values.ty.is_numeric() => {
                 *values = values.clone().cast(&DataType::Float64);
@@ -257,7 +272,8 @@ impl Lowering {
     }
 
     pub(super) fn aggregate(&mut self, aggregate: &df::Aggregate) -> Result<(Node, Vec<Id>)> {
-        let mut input = self.plan(&aggregate.input)?;
+        let mut input = self.ordered_plan(&aggregate.input)?;
+        let order = super::order::unsort(&mut input.node);
         let group_exprs = df::utils::grouping_set_to_exprlist(&aggregate.group_expr)?;
         let mut keys = Vec::new();
         for (expr, field) in group_exprs.iter().zip(aggregate.schema.fields()) {
@@ -281,7 +297,12 @@ impl Lowering {
                     .push((self.columns.fresh("grouping", DataType::Int32), positions(&call.params.args)?));
                 values.push(self.columns.expr(groupings[groupings.len() - 1].0));
             } else {
-                values.push(self.aggregate_call(&call.func, &call.params, &mut input, &mut calls)?);
+                values.push(self.aggregate_call(
+                    &call.func,
+                    &call.params,
+                    (&mut input, &order),
+                    &mut calls,
+                )?);
             }
         }
         // SQL would make such a call an aggregate of the enclosing query.

@@ -2,17 +2,8 @@
 //! up to its top, where they become the conditions of a join. Where that is not possible, these
 //! functions give `None` and leave the plan in pieces, and [`super::dependent`] takes over.
 
-use super::Lowering;
-use crate::plan::{Comparison, Expr, Id, JoinKind, Node, Op, Operator, SortKey};
-
-/// What the rows of `node` are sorted by.
-pub(super) fn order_of(node: &Node) -> Vec<SortKey> {
-    match &node.operator {
-        Operator::Map(_) => order_of(&node.inputs[0]),
-        Operator::Sort { keys, .. } => keys.clone(),
-        _ => Vec::new(),
-    }
-}
+use super::{Lowering, order::order_of};
+use crate::plan::{Comparison, Expr, Id, JoinKind, Node, Op, Operator};
 
 impl Lowering {
     /// The columns that `node` reads and does not define.

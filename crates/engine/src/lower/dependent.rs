@@ -6,7 +6,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Lowering, decorrelate::order_of};
+use super::{Lowering, order::order_of};
 use crate::{
     Error, Result,
     plan::{Call, Comparison, Expr, Id, JoinKind, Node, Op, Operator},
@@ -93,20 +93,23 @@ impl Lowering {
         Ok(self.same(&domain.outer, &copies))
     }
 
-    /// Makes `node` a subplan if it can be one, so that its copies are cheap and have the same rows.
-    fn run_once(&mut self, node: &mut Node) {
+    /// Makes `node` a subplan if it can be one, so that its copies are cheap and have the same rows. Returns
+    /// whether it did.
+    pub(super) fn run_once(&mut self, node: &mut Node) -> bool {
         let mut varies = !self.outer_columns(node).is_empty();
         node.visit(&mut |node| varies |= matches!(node.operator, Operator::WorkTable { .. }));
-        if !varies && !node.inputs.is_empty() {
+        let is_moved = !varies && !node.inputs.is_empty();
+        if is_moved {
             let subplan = self.copy(node);
             let columns = node.output.iter().copied().zip(subplan.output.iter().copied()).collect();
             *node = Node::new(Operator::Shared { subplan: self.subplans.len(), columns }, Vec::new());
             self.subplans.push(subplan);
         }
+        is_moved
     }
 
     /// The same plan, with columns of its own.
-    fn copy(&mut self, node: &Node) -> Node {
+    pub(super) fn copy(&mut self, node: &Node) -> Node {
         let mut names = HashMap::new();
         node.visit(&mut |node| {
             names.extend(node.operator.defined().into_iter().map(|id| (id, self.twin(id))))

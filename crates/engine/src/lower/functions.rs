@@ -13,7 +13,7 @@ use super::{
     expr::case,
     interval,
     number::Number,
-    operators::{binary, compare, is_untyped, text, typed_as},
+    operators::{binary, compare, is_untyped, spanning_lines, text, typed_as},
     time::{self, is_instant},
 };
 use crate::{
@@ -36,7 +36,11 @@ pub(super) fn no_function(name: &str, args: &[Expr]) -> Error {
 /// Casts arguments to what a function takes.
 pub(super) fn coerced(args: Vec<Expr>, function: &impl UDFCoercionExt) -> Result<Vec<Expr>> {
     let has_casts = |fields: &Vec<FieldRef>| {
-        args.iter().zip(fields).all(|(arg, field)| check_cast(&arg.ty, field.data_type()).is_ok())
+        args.iter().zip(fields).all(|(arg, field)| {
+            // DataFusion would take bytes for text.
+            let is_decoded = arg.ty == DataType::BinaryView && field.data_type().is_string();
+            !is_decoded && check_cast(&arg.ty, field.data_type()).is_ok()
+        })
     };
     let fields = fields_with_udf(&fields_of(&args), function).ok().filter(has_casts);
     let fields = fields.ok_or_else(|| no_function(function.name(), &args))?;
@@ -83,6 +87,7 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
             let is = |comparison| compare(number.clone(), comparison, Expr::literal(0i64));
             is(Greater)?.cast(&DataType::Int32).binary(Operator::Minus, is(Less)?.cast(&DataType::Int32))?
         }
+        ("trunc", [number]) if number.ty.is_integer() => number.clone(),
         ("sqrt", [number]) => Expr::new(Op::Sqrt, vec![double(number)], DOUBLE),
         ("ln" | "log" | "log2" | "log10", [.., _]) => {
             let message = "cannot take the logarithm of zero or of a negative number";
@@ -108,6 +113,39 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
     }))
 }
 
+/// The functions of text whose arguments DataFusion reads in another way.
+fn of_text(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
+    let mut args = args.to_vec();
+    match (udf.name(), &mut args[..]) {
+        ("concat" | "concat_ws", args) => {
+            for arg in args.iter_mut().filter(|arg| !arg.ty.is_nested()) {
+                *arg = match arg.ty {
+                    DataType::Boolean => case(
+                        vec![arg.clone(), arg.clone().negated()],
+                        vec![text("t"), text("f"), Expr::null(&DataType::Null)],
+                    )?,
+                    _ => arg.clone().cast(&DataType::Utf8View),
+                };
+            }
+        }
+        ("character_length" | "octet_length", [bytes]) if bytes.ty == DataType::BinaryView => {
+            return Ok(Some(Builtin::ByteLength.call(args, DataType::Int32)));
+        }
+        ("encode", [_, format]) if *format == text("base64") => *format = text("base64pad"),
+        (name, [_, regex, rest @ ..]) if name.starts_with("regexp_") => {
+            *regex = spanning_lines(regex.clone())?;
+            if let ("regexp_replace", [replacement, ..]) = (name, rest) {
+                for (ours, theirs) in [("$", "$$"), (r"\&", r"\0")] {
+                    let args = vec![replacement.clone(), text(ours), text(theirs)];
+                    *replacement = call(&datafusion::functions::string::replace(), args)?;
+                }
+            }
+        }
+        _ => return Ok(None),
+    }
+    call(udf, args).map(Some)
+}
+
 /// `time AT TIME ZONE zone`, which gives a timestamp a zone if it has none, and else takes it away.
 fn at_time_zone(time: &Expr, zone: Expr) -> Expr {
     if matches!(time.ty, DataType::Timestamp(_, None)) {
@@ -127,7 +165,18 @@ impl Lowering {
         if let Some(time) = self.of_times(udf.name(), &args)? {
             return Ok(time);
         }
+        if let Some(text) = of_text(udf, &args)? {
+            return Ok(text);
+        }
         match (udf.name(), &args[..]) {
+            (crate::bind::CHAIN, [first, steps @ ..]) => {
+                steps.chunks_exact(2).try_fold(first.clone(), |result, step| {
+                    let op = step[0]
+                        .as_literal()
+                        .and_then(|symbol| crate::bind::operator_named(symbol.try_as_str()??));
+                    binary(result, op.ok_or_else(|| no_function(udf.name(), step))?, step[1].clone())
+                })
+            }
             (symbol, [left, right]) if let Some(op) = crate::bind::operator_named(symbol) => {
                 binary(left.clone(), op, right.clone())
             }
@@ -145,9 +194,6 @@ impl Lowering {
                 args if args[0].ty == INTERVAL => interval::extreme(args, |codes| call(udf, codes)),
                 args => call(udf, args),
             },
-            ("concat" | "concat_ws", _) if args.iter().all(|arg| !arg.ty.is_nested()) => {
-                call(udf, args.into_iter().map(|arg| arg.cast(&DataType::Utf8View)).collect())
-            }
             (name, _) if crate::bind::is_stand_in(udf) => Err(no_function(name, &args)),
             _ => call(udf, args),
         }

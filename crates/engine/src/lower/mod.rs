@@ -13,6 +13,7 @@ mod interval;
 mod join;
 mod number;
 mod operators;
+mod order;
 mod sets;
 mod subquery;
 mod time;
@@ -28,6 +29,7 @@ use datafusion::{
     common::{DFSchema, DFSchemaRef, NullEquality, ScalarValue},
     logical_expr::{self as df, LogicalPlan, utils::split_conjunction},
 };
+use hashbrown::HashMap;
 
 use crate::{
     Error, Result,
@@ -35,6 +37,9 @@ use crate::{
     plan::{ColumnInfo, Columns, Expr, Id, Node, Operator, Query, SortKey, unify},
     temporal::TIMESTAMP,
 };
+
+/// A CTE of more operators than this runs once, however often it is used.
+const MAX_COPIED_OPERATORS: usize = 100;
 
 /// A plan, and the columns that the fields of the binder's schema for it stand for.
 struct Bound {
@@ -50,6 +55,8 @@ pub(crate) struct Lowering {
     outer: Vec<(DFSchemaRef, Vec<Id>)>,
     /// The enclosing recursive queries' names and column types.
     work_tables: Vec<(String, Vec<DataType>)>,
+    /// The CTEs that run once, by the address of their bound plan.
+    shared_ctes: HashMap<usize, (Node, Vec<Id>)>,
     /// The time of the statement, in microseconds since 1970.
     now: i64,
 }
@@ -70,13 +77,14 @@ impl Lowering {
             subplans: Vec::new(),
             outer: Vec::new(),
             work_tables: Vec::new(),
+            shared_ctes: HashMap::new(),
             now: UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64),
         }
     }
 
     /// A query whose columns are cast to `types`, if there are any.
     pub fn query(mut self, plan: &LogicalPlan, types: &[DataType]) -> Result<Query> {
-        let mut bound = self.plan(plan)?;
+        let mut bound = self.ordered_plan(plan)?;
         if !types.is_empty() {
             self.cast_columns(&mut bound, types)?;
         }
@@ -118,7 +126,38 @@ impl Lowering {
         }
     }
 
+    /// For a reader to which the order of the rows means nothing.
     fn plan(&mut self, plan: &LogicalPlan) -> Result<Bound> {
+        let mut bound = self.ordered_plan(plan)?;
+        order::unsort(&mut bound.node);
+        Ok(bound)
+    }
+
+    /// A table under an alias. A CTE is lowered for each use, so that each has its own filters pushed in,
+    /// unless it has to give every use the same rows, or is so large that it is likely made of such copies.
+    fn aliased(&mut self, plan: &Arc<LogicalPlan>) -> Result<(Node, Vec<Id>)> {
+        if let Some((first, ids)) = self.shared_ctes.get(&Arc::as_ptr(plan).addr()).cloned() {
+            let node = self.copy(&first);
+            let copy_of =
+                |id: &Id| first.output.iter().position(|own| own == id).map(|place| node.output[place]);
+            let ids = ids.iter().filter_map(copy_of).collect();
+            return Ok((node, ids));
+        }
+        let Bound { mut node, ids, .. } = self.ordered_plan(plan)?;
+        if Arc::strong_count(plan) > 1 {
+            let (mut operators, mut is_volatile) = (0, false);
+            node.visit(&mut |node| {
+                operators += 1;
+                is_volatile |= node.operator.expressions().into_iter().any(Expr::is_volatile);
+            });
+            if (is_volatile || operators > MAX_COPIED_OPERATORS) && self.run_once(&mut node) {
+                self.shared_ctes.insert(Arc::as_ptr(plan).addr(), (node.clone(), ids.clone()));
+            }
+        }
+        Ok((node, ids))
+    }
+
+    fn ordered_plan(&mut self, plan: &LogicalPlan) -> Result<Bound> {
         let schema = plan.schema().clone();
         let (node, ids) = match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan)?,
@@ -127,18 +166,16 @@ impl Lowering {
                 let ids = self.fields(&schema);
                 (Node::blank(empty.produce_one_row.into(), &ids, &self.columns), ids)
             }
-            LogicalPlan::SubqueryAlias(df::SubqueryAlias { input, .. })
-            | LogicalPlan::Subquery(df::Subquery { subquery: input, .. }) => {
-                return Ok(Bound { schema, ..self.plan(input)? });
-            }
+            LogicalPlan::SubqueryAlias(alias) => self.aliased(&alias.input)?,
+            LogicalPlan::Subquery(lateral) => return Ok(Bound { schema, ..self.plan(&lateral.subquery)? }),
             LogicalPlan::Projection(projection) => {
-                let mut input = self.plan(&projection.input)?;
+                let mut input = self.ordered_plan(&projection.input)?;
                 let exprs = self.exprs(&projection.expr, &mut input)?;
                 let ids = self.compute(&mut input.node, exprs, &schema);
                 (input.node, ids)
             }
             LogicalPlan::Filter(filter) => {
-                let mut input = self.plan(&filter.input)?;
+                let mut input = self.ordered_plan(&filter.input)?;
                 self.filter(&filter.predicate, &mut input)?;
                 (input.node, input.ids)
             }
@@ -159,7 +196,7 @@ impl Lowering {
                 (input.node.then(Operator::Sort { keys, limit: sort.fetch }), input.ids)
             }
             LogicalPlan::Limit(limit) => {
-                let mut input = self.plan(&limit.input)?;
+                let mut input = self.ordered_plan(&limit.input)?;
                 let skip = self.row_count(limit.skip.as_deref(), "OFFSET", &mut input)?.unwrap_or(0);
                 let fetch = self.row_count(limit.fetch.as_deref(), "LIMIT", &mut input)?;
                 (input.node.then(Operator::Limit { skip, fetch }), input.ids)

@@ -28,7 +28,23 @@ pub(super) fn typed_as(ty: &DataType, expr: Expr) -> Expr {
     if is_untyped(&expr) { expr.cast(ty) } else { expr }
 }
 
+/// The date of a timestamp that is known to be at midnight.
+fn as_date(time: &Expr) -> Option<Expr> {
+    match (&time.op, &time.ty) {
+        (_, DataType::Date32) => Some(time.clone()),
+        (Op::Cast, &TIMESTAMP) if time.args[0].ty == DataType::Date32 => Some(time.args[0].clone()),
+        (Op::Literal(_), &TIMESTAMP) => {
+            Some(time.clone().cast(&DataType::Date32)).filter(|date| date.clone().cast(&TIMESTAMP) == *time)
+        }
+        _ => None,
+    }
+}
+
 pub(super) fn compare(a: Expr, comparison: Comparison, b: Expr) -> Result<Expr> {
+    // A date plus some days is a timestamp, but as a date it can be tested on a column's own codes.
+    if let Some((a, b)) = as_date(&a).zip(as_date(&b)) {
+        return Ok(a.compare(comparison, b));
+    }
     let sides = [a, b];
     if sides.iter().any(|side| is_interval(&side.ty))
         && sides.iter().all(|side| is_interval(&side.ty) || is_untyped(side))
@@ -76,8 +92,16 @@ pub(super) fn binary(left: Expr, op: Operator, right: Expr) -> Result<Expr> {
             let (left_type, right_type) = (partner(&right.ty, op), partner(&left.ty, op));
             arithmetic(typed_as(&left_type, left), op, typed_as(&right_type, right))
         }
+        (RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch, _) => {
+            left.binary(op, spanning_lines(right)?)
+        }
         _ => left.binary(op, right),
     }
+}
+
+/// A regular expression in which a dot also matches a line break.
+pub(super) fn spanning_lines(regex: Expr) -> Result<Expr> {
+    if regex.ty.is_string() { concatenate(text("(?s)"), regex) } else { Ok(regex) }
 }
 
 /// The type of an untyped operand beside one of `ty`.

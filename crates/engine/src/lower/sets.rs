@@ -32,7 +32,13 @@ impl Lowering {
     }
 
     pub(super) fn union(&mut self, union: &df::Union) -> Result<(Node, Vec<Id>)> {
-        let mut inputs = union.inputs.iter().map(|input| self.plan(input)).collect::<Result<Vec<_>>>()?;
+        let (mut inputs, mut pending) = (Vec::new(), union.inputs.iter().rev().collect::<Vec<_>>());
+        while let Some(branch) = pending.pop() {
+            match &**branch {
+                LogicalPlan::Union(inner) => pending.extend(inner.inputs.iter().rev()),
+                branch => inputs.push(self.plan(branch)?),
+            }
+        }
         self.align(&mut inputs)?;
         let (nodes, sources): (Vec<Node>, Vec<Vec<Id>>) =
             inputs.into_iter().map(|input| (input.node, input.ids)).unzip();

@@ -132,7 +132,7 @@ pub(super) fn bin(stride: &Expr, time: &Expr, origin: Option<&Expr>) -> Result<E
     }
 }
 
-/// `time + interval`. A date stays one if it is plain that whole days are added.
+/// `time + interval`.
 pub(super) fn shifted(time: &Expr, Parts { months, mut days, micros: rest }: Parts) -> Expr {
     if let DataType::Time64(_) = time.ty {
         // The calendar's parts count only in that they may be NULL.
@@ -148,7 +148,7 @@ pub(super) fn shifted(time: &Expr, Parts { months, mut days, micros: rest }: Par
         days = same_day.if_below(last_day.clone(), last_day).minus(day).plus(days);
     }
     match &time.ty {
-        DataType::Date32 if rest.is_zero() => Number::of(time).plus(days).typed(&time.ty),
+        DataType::Date32 if rest.is_zero() => Number::of(time).plus(days).typed(&time.ty).cast(&TIMESTAMP),
         DataType::Date32 => micros(time).plus(days.times(DAY).plus(rest)).typed(&TIMESTAMP),
         ty => Number::of(time).plus(days.times(DAY).plus(rest).times(1000 / tick(ty))).typed(ty),
     }

@@ -38,7 +38,8 @@ fn add_window(node: &mut Node, partition: Vec<Expr>, order: Vec<SortKey>, new: V
 
 impl Lowering {
     pub(super) fn window(&mut self, window: &df::Window) -> Result<(Node, Vec<Id>)> {
-        let mut input = self.plan(&window.input)?;
+        let mut input = self.ordered_plan(&window.input)?;
+        let input_order = super::order::unsort(&mut input.node);
         let mut outputs: Vec<Expr> = input.ids.iter().map(|&id| self.columns.expr(id)).collect();
         for expr in &window.window_expr {
             let df::Expr::WindowFunction(call) = unaliased(expr) else {
@@ -47,7 +48,10 @@ impl Lowering {
             let mut calls = Calls::default();
             outputs.push(self.window_call(call, &mut input, &mut calls)?);
             let partition = self.exprs(&call.params.partition_by, &mut input)?;
-            let order = self.sort_keys(&call.params.order_by, &mut input)?;
+            let order = match (call.fun.name(), self.sort_keys(&call.params.order_by, &mut input)?) {
+                ("row_number" | "ntile" | "lag" | "lead", order) if order.is_empty() => input_order.clone(),
+                (_, order) => order,
+            };
             let calls = calls
                 .0
                 .into_iter()
@@ -71,10 +75,15 @@ impl Lowering {
             WindowFunctionDefinition::AggregateUDF(udf) => {
                 let params =
                     AggregateFunctionParams { args, distinct, filter, order_by: Vec::new(), null_treatment };
-                self.aggregate_call(udf, &params, input, calls)
+                self.aggregate_call(udf, &params, (input, &[]), calls)
             }
             WindowFunctionDefinition::WindowUDF(udf) => {
                 let mut args = coerced(self.exprs(&args, input)?, &**udf)?;
+                if let ("nth_value", [_, place]) = (udf.name(), &args[..])
+                    && place.as_literal().and_then(crate::cpu::exact_value).is_some_and(|place| place < 1)
+                {
+                    return Err(Error::new("the place of nth_value must be above zero"));
+                }
                 if let ("lag" | "lead", [value, _, default]) = (udf.name(), &mut args[..]) {
                     let both = crate::plan::unify(vec![value.clone(), default.clone()])?;
                     (*value, *default) = (both[0].clone(), both[1].clone());
