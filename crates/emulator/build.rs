@@ -8,7 +8,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=src");
 
     let mut build = cc::Build::new();
-    for entry in fs::read_dir(KERNELS)? {
+    for entry in fs::read_dir(KERNELS)?.chain(fs::read_dir(format!("{KERNELS}/text"))?) {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "cu") {
             build.file(path);

@@ -25,3 +25,15 @@ pub(crate) struct Entry {
 }
 
 include!(concat!(env!("OUT_DIR"), "/abi.rs"));
+
+/// The structs that the host keeps arrays of. Each has only integers of the given size in all.
+macro_rules! plain_data {
+    ($($name:ident: $bytes:literal),*) => {$(
+        const _: () = assert!(size_of::<$name>() == $bytes);
+        // SAFETY: it is `repr(C)`, any bits are valid, and its size shows that it has no padding.
+        unsafe impl bytemuck::Zeroable for $name {}
+        unsafe impl bytemuck::Pod for $name {}
+    )*};
+}
+
+plain_data!(TextState: 12, TextKeyword: 8, TextStep: 8, TextPair: 8, TextCounts: 24);

@@ -44,7 +44,7 @@ pub struct Usage {
 }
 
 pub struct Lease {
-    device: Arc<Device>,
+    pub(crate) device: Arc<Device>,
     stream: Arc<dyn Stream>,
     account: Arc<Account>,
     pinned: RefCell<Vec<Buffer>>,

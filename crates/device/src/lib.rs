@@ -6,6 +6,7 @@
 
 pub mod abi;
 mod backend;
+mod claim;
 mod cuda;
 #[cfg(feature = "emulator")]
 mod emulated;
@@ -17,6 +18,7 @@ mod scheduler;
 mod setup;
 
 pub use backend::DeviceInfo;
+pub use claim::CacheClaim;
 pub use error::{DeviceError, Result};
 pub use lease::{Counter, Lease, Usage};
 pub use memory::Buffer;

@@ -88,6 +88,10 @@ impl Budget {
         Some(buffer.clone())
     }
 
+    pub fn forget(&self, key: u64) {
+        self.cache.lock().columns.remove(&key);
+    }
+
     pub fn keep(&self, key: u64, buffer: Buffer) {
         let cache = &mut *self.cache.lock();
         cache.clock += 1;

@@ -169,11 +169,12 @@ fn read_cached(path: &Path) -> Option<Vec<u8>> {
 }
 
 fn write_cached(folder: &Path, name: &str, cubin: &[u8]) -> std::io::Result<()> {
-    fs::create_dir_all(folder)?;
+    let path = folder.join(name);
+    fs::create_dir_all(path.parent().unwrap_or(folder))?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(&Sha256::digest(cubin))?;
     file.write_all(cubin)?;
-    file.persist(folder.join(name))?;
+    file.persist(path)?;
     Ok(())
 }
 
@@ -197,8 +198,8 @@ mod tests {
     #[test]
     fn a_damaged_cache_file_is_ignored() {
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("module");
-        write_cached(folder.path(), "module", b"machine code").unwrap();
+        let path = folder.path().join("text/module");
+        write_cached(folder.path(), "text/module", b"machine code").unwrap();
         assert_eq!(read_cached(&path).unwrap(), b"machine code");
         fs::write(&path, &fs::read(&path).unwrap()[..40]).unwrap();
         assert_eq!(read_cached(&path), None);
