@@ -10,6 +10,7 @@ mod console;
 mod doctor;
 mod error;
 mod load;
+mod matching;
 mod output;
 mod panics;
 mod script;
@@ -44,6 +45,7 @@ fn run(args: Args) -> Result<()> {
     match &args.command {
         None => shell::run(&args.shell, &args.inputs, &args.devices),
         Some(Command::Load(load)) => load::run(load),
+        Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
         Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),
     }

@@ -13,7 +13,7 @@ use basalt_device::{Emulation, Scheduler};
 use basalt_store::Store;
 use parking_lot::Mutex;
 
-use crate::{Error, Options, Result, Session};
+use crate::{DeviceMode, Error, Options, Result, Session};
 
 /// Tables, in a folder or in memory. Its clones share them, and any thread may use one.
 #[derive(Clone)]
@@ -54,7 +54,11 @@ impl Database {
     }
 
     pub fn session(&self) -> Session {
-        Session::new(self.clone(), self.0.options.lock().device)
+        Session::new(self.clone(), self.device())
+    }
+
+    pub(crate) fn device(&self) -> DeviceMode {
+        self.0.options.lock().device
     }
 
     /// The tables' names and columns.
@@ -94,7 +98,8 @@ impl Database {
     }
 
     /// Why there is no GPU, the first time that this is asked after one was wanted.
-    pub(crate) fn notice(&self) -> Option<String> {
+    #[doc(hidden)]
+    pub fn notice(&self) -> Option<String> {
         let error = self.0.scheduler.get()?.as_ref().err()?;
         (!self.0.told_of_no_gpu.swap(true, Relaxed)).then(|| format!("running on the CPU: {error}"))
     }

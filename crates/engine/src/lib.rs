@@ -27,6 +27,7 @@ mod plan;
 mod rewrite;
 mod session;
 mod split;
+mod text;
 mod type_names;
 mod write;
 
@@ -37,6 +38,7 @@ pub use options::{DeviceMode, Options, parse_size};
 pub use outcome::{Outcome, Placement, Rows};
 pub use session::Session;
 pub use split::split_statements;
+pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
 pub use type_names::sql_type_name;
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.

@@ -3,6 +3,7 @@
 mod answers;
 mod operators;
 mod report;
+mod text;
 mod tpcds;
 mod workload;
 
@@ -14,6 +15,8 @@ use crate::error::Result;
 pub enum Benchmark {
     /// Run queries over the TPC-DS schema, time them and check their answers
     Tpcds(tpcds::TpcdsArgs),
+    /// Time text search: standing rules over a stream, with each pruning
+    Text(text::TextArgs),
     /// Time the GPU's sort
     Sort(operators::Args),
     /// Time the GPU's group-by
@@ -26,6 +29,7 @@ pub fn run(benchmark: &Benchmark, devices: &Devices) -> Result<()> {
     doctor::offer_nvrtc(devices.device);
     let (kind, args) = match benchmark {
         Benchmark::Tpcds(args) => return tpcds::run(args, devices),
+        Benchmark::Text(args) => return text::run(args, devices),
         Benchmark::Sort(args) => (operators::Kind::Sort, args),
         Benchmark::Aggregate(args) => (operators::Kind::Aggregate, args),
         Benchmark::Join(args) => (operators::Kind::Join, args),
