@@ -7,16 +7,16 @@
 use std::{collections::VecDeque, ops::Range};
 
 use basalt_device::{
-    Lease, Result,
+    Result,
     abi::{CHECK_LEFT, CHECK_RIGHT, HAS_OUTPUT, NO_KEYWORD, TextAutomaton, TextKeyword, TextState},
 };
 use rayon::prelude::*;
 
 use crate::{
     Boundary,
-    characters::{WORD_CHARACTERS, is_unspaced},
+    characters::is_unspaced,
     interner::Interner,
-    resident::{Resident, TEXT_KEY, copier},
+    resident::{Resident, Tables},
     syntax::Term,
 };
 
@@ -192,19 +192,17 @@ impl Automaton {
         }
     }
 
-    pub fn on(&self, lease: &Lease) -> Result<TextAutomaton> {
+    pub fn on(&self, tables: &Tables) -> Result<TextAutomaton> {
         let word_characters = match self.boundary {
-            Boundary::Word => lease
-                .cached(TEXT_KEY, size_of_val(&WORD_CHARACTERS[..]), &copier(&WORD_CHARACTERS))?
-                .address(),
+            Boundary::Word => tables.word_characters()?,
             Boundary::Whitespace => 0,
         };
         Ok(TextAutomaton {
-            classes: self.classes.on(lease)?,
-            dense: self.dense.on(lease)?,
-            states: self.states.on(lease)?,
-            labels: self.labels.on(lease)?,
-            keywords: self.keywords.on(lease)?,
+            classes: tables.get(&self.classes)?,
+            dense: tables.get(&self.dense)?,
+            states: tables.get(&self.states)?,
+            labels: tables.get(&self.labels)?,
+            keywords: tables.get(&self.keywords)?,
             word_characters,
             class_count: self.class_count as u32,
             dense_states: (self.dense.len() / self.class_count) as u32,

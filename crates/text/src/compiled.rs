@@ -1,14 +1,15 @@
 //! A list of expressions, as programs over one automaton.
 
-use basalt_device::{
-    Lease,
-    abi::{TextPrograms, TextStep},
-};
+use basalt_device::abi::{TextPrograms, TextStep};
 use rayon::prelude::*;
 
 use crate::{
-    BadExpression, Boundary, SyntaxError, automaton::Automaton, interner::Interner, program,
-    resident::Resident, syntax::Parsed,
+    BadExpression, Boundary, SyntaxError,
+    automaton::Automaton,
+    interner::Interner,
+    program,
+    resident::{Resident, Tables},
+    syntax::Parsed,
 };
 
 /// One thread parses this many expressions at a time.
@@ -85,8 +86,8 @@ impl Compiled {
         self.starts[expression as usize] as usize
     }
 
-    pub fn programs_on(&self, lease: &Lease) -> basalt_device::Result<TextPrograms> {
-        Ok(TextPrograms { steps: self.steps.on(lease)?, starts: self.starts.on(lease)? })
+    pub fn programs_on(&self, tables: &Tables) -> basalt_device::Result<TextPrograms> {
+        Ok(TextPrograms { steps: tables.get(&self.steps)?, starts: tables.get(&self.starts)? })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     layer::Layer,
     matches::Found,
     program,
-    pruning::{Index, Method},
+    pruning::{Index, Method, Screen},
 };
 
 /// A bit for each keyword.
@@ -105,13 +105,12 @@ impl<'a> Occurrences<'a> {
     }
 
     fn look_up(&mut self, index: &Index, found: &mut Found) {
-        let mut candidates = Vec::new();
+        let (mut candidates, mut screen) = (Vec::new(), Screen::default());
         for document in 0..self.documents() {
             candidates.clear();
             candidates.extend_from_slice(&index.unfiled);
-            for &keyword in self.keywords(document..document + 1) {
-                candidates.extend_from_slice(index.filed_under(keyword));
-            }
+            let keywords = self.keywords(document..document + 1);
+            found.evaluations += index.candidates(keywords, &mut screen, &mut candidates);
             self.narrow(document..document + 1, &[1], &candidates, found);
         }
     }

@@ -59,23 +59,19 @@ pub(crate) fn run(steps: &[TextStep], hopeful: bool, contains: impl Fn(u32) -> b
 
 /// Appends the cheapest keywords of which a matching document must have one, and returns their cost. If
 /// there are no such keywords, the cost is infinite and what was appended is of no use.
-pub(crate) fn required(steps: &[TextStep], costs: &[f32], keywords: &mut Vec<u32>) -> f32 {
+pub(crate) fn required(steps: &[TextStep], cost_of: &impl Fn(u32) -> f32, keywords: &mut Vec<u32>) -> f32 {
     let Some(operator) = steps[..steps.len() - 1].iter().min_by_key(|step| depth(step)) else {
         keywords.push(steps[0].keyword);
-        return if steps[0].control & STEP_NEGATED == 0 {
-            costs[steps[0].keyword as usize]
-        } else {
-            f32::INFINITY
-        };
+        return if steps[0].control & STEP_NEGATED == 0 { cost_of(steps[0].keyword) } else { f32::INFINITY };
     };
     let operands = steps.split_inclusive(|step| depth(step) == depth(operator));
     if operator.control & STEP_IF_TRUE != 0 {
-        return operands.map(|operand| required(operand, costs, keywords)).sum();
+        return operands.map(|operand| required(operand, cost_of, keywords)).sum();
     }
     let (start, mut least) = (keywords.len(), f32::INFINITY);
     for operand in operands {
         let end = keywords.len();
-        let cost = required(operand, costs, keywords);
+        let cost = required(operand, cost_of, keywords);
         keywords.drain(if cost < least { start..end } else { end..keywords.len() });
         least = least.min(cost);
     }

@@ -1,16 +1,19 @@
 //! Tables that both devices read.
 
 use std::{
+    cell::RefCell,
     ops::Deref,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use basalt_device::{CacheClaim, Lease, Result, abi::Address};
+use basalt_device::{Buffer, CacheClaim, Lease, Result, abi::Address};
 use bytemuck::Pod;
 use parking_lot::Mutex;
 
+use crate::characters::WORD_CHARACTERS;
+
 /// This crate's keys in a device's cache have this bit, which no column's has.
-pub(crate) const TEXT_KEY: u64 = 1 << 56;
+const TEXT_KEY: u64 = 1 << 56;
 
 /// An immutable array on the host. A GPU gets a copy in its cache on first use, which goes when this does.
 pub(crate) struct Resident<T> {
@@ -35,18 +38,34 @@ impl<T> Deref for Resident<T> {
     }
 }
 
-impl<T: Pod> Resident<T> {
-    /// The copy on the lease's device, which stays there until the lease ends.
-    pub fn on(&self, lease: &Lease) -> Result<Address> {
-        // The lock keeps a stream's workers from each sending a copy.
-        let mut claims = self.claims.lock();
-        if let Some(buffer) = lease.pin(self.key) {
-            return Ok(buffer.address());
+/// Finds arrays on a lease's device. Their addresses are good for as long as this lives.
+pub(crate) struct Tables<'a> {
+    lease: &'a Lease,
+    held: RefCell<Vec<Buffer>>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(lease: &'a Lease) -> Self {
+        Self { lease, held: RefCell::default() }
+    }
+
+    pub fn get<T: Pod>(&self, array: &Resident<T>) -> Result<Address> {
+        // The lock also keeps a stream's workers from each sending a copy.
+        let mut claims = array.claims.lock();
+        if !claims.iter().any(|claim| claim.is_on(self.lease)) {
+            claims.push(self.lease.claim(array.key));
         }
-        if !claims.iter().any(|claim| claim.is_on(lease)) {
-            claims.push(lease.claim(self.key));
-        }
-        Ok(lease.cached(self.key, size_of_val(&self[..]), &copier(self))?.address())
+        self.cached(array.key, array)
+    }
+
+    pub fn word_characters(&self) -> Result<Address> {
+        self.cached(TEXT_KEY, &WORD_CHARACTERS)
+    }
+
+    fn cached<T: Pod>(&self, key: u64, values: &[T]) -> Result<Address> {
+        let buffer = self.lease.cached(key, size_of_val(values), &copier(values))?;
+        self.held.borrow_mut().push(buffer.clone());
+        Ok(buffer.address())
     }
 }
 

@@ -6,7 +6,11 @@ use basalt_device::{
 };
 use rayon::prelude::*;
 
-use crate::{Boundary, Documents, automaton::Automaton, resident::copier};
+use crate::{
+    Boundary, Documents,
+    automaton::Automaton,
+    resident::{Tables, copier},
+};
 
 /// Set in the id of a stored column, these name the two buffers of its normalised copy in a device's cache.
 const TEXT_KEY: u64 = 1 << 57;
@@ -85,12 +89,17 @@ impl DeviceDocuments {
     }
 
     /// The arguments of a keyword kernel, and its blocks.
-    pub(crate) fn scan(&self, lease: &Lease, automaton: &Automaton) -> Result<(TextScan, usize)> {
+    pub(crate) fn scan(
+        &self,
+        lease: &Lease,
+        tables: &Tables,
+        automaton: &Automaton,
+    ) -> Result<(TextScan, usize)> {
         let (bytes, threads) = (self.text.bytes(), lease.info().processors as usize * THREADS_PER_PROCESSOR);
         let chunk = (bytes / threads).next_power_of_two().clamp(*CHUNK_BYTES.start(), *CHUNK_BYTES.end());
         let scan = TextScan {
             documents: self.view(),
-            automaton: automaton.on(lease)?,
+            automaton: automaton.on(tables)?,
             chunk_bytes: chunk as u32,
             overlap_bytes: automaton.longest.saturating_sub(1).next_multiple_of(16) as u32,
         };

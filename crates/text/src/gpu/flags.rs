@@ -10,7 +10,7 @@ use basalt_device::{
 };
 
 use super::DeviceDocuments;
-use crate::Search;
+use crate::{Search, resident::Tables};
 
 /// Which of a search's keywords each of some documents has. They are for the lease that made them.
 pub struct Flags {
@@ -30,7 +30,8 @@ impl Flags {
     }
 
     pub fn scan(lease: &Lease, search: &Arc<Search>, documents: &DeviceDocuments) -> Result<Self> {
-        let (scan, blocks) = documents.scan(lease, &search.0.automaton)?;
+        let tables = &Tables::new(lease);
+        let (scan, blocks) = documents.scan(lease, tables, &search.0.automaton)?;
         let flags = Self::empty(lease, search, scan.documents.count as usize)?;
         // SAFETY: the documents are normalised and ended, and each has a bit for each of the automaton's keywords.
         unsafe {
@@ -65,14 +66,14 @@ impl Flags {
 
     /// `nulls` zeros, and then a byte for each document: 1 if the expression is false of it, 2 if true.
     pub fn evaluate(&self, lease: &Lease, expression: usize, nulls: usize) -> Result<Buffer> {
-        let compiled = &self.search.0;
+        let (compiled, tables) = (&self.search.0, &Tables::new(lease));
         assert!(expression < compiled.len(), "the search has the expression");
         let output = lease.allocate(nulls + self.count)?;
         lease.fill(&output, 0, nulls, 0)?;
         let offset = compiled.first_step(expression as u32) * size_of::<TextStep>();
         let args = EvaluateFlagsArgs {
             flags: self.view(),
-            program: compiled.programs_on(lease)?.steps + offset as u64,
+            program: compiled.programs_on(tables)?.steps + offset as u64,
             output: output.range(nulls, self.count),
             count: self.count as u32,
         };

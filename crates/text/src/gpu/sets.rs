@@ -18,6 +18,7 @@ use crate::{
     layer::Layer,
     matches::Found,
     pruning::{Index, Method},
+    resident::Tables,
 };
 
 /// A first stage runs in slices of about this many evaluations, which bounds the lists of survivors.
@@ -35,8 +36,9 @@ pub(crate) fn find<'a>(
     let lease = &gpus.lease(0, &[])?;
     let documents = &DeviceDocuments::upload(lease, documents)?;
     let find = |(layer, method): (&Layer, &Method)| {
-        let programs = layer.compiled.programs_on(lease)?;
-        let mut run = Run { lease, layer, programs, documents, found: Found::default() };
+        let tables = Tables::new(lease);
+        let programs = layer.compiled.programs_on(&tables)?;
+        let mut run = Run { lease, tables, layer, programs, documents, found: Found::default() };
         match method {
             Method::Stages(sizes) => run.stages(sizes),
             Method::Index(index) => run.look_up(index),
@@ -58,6 +60,7 @@ struct List {
 
 struct Run<'a> {
     lease: &'a Lease,
+    tables: Tables<'a>,
     layer: &'a Layer,
     programs: TextPrograms,
     documents: &'a DeviceDocuments,
@@ -81,7 +84,7 @@ impl Run<'_> {
 
     /// The keywords of each group of `size` documents, and a list of those that `index` files anything under.
     fn collect_keywords(&self, size: u32, index: TextIndex) -> Result<(Sets, List)> {
-        let (scan, blocks) = self.documents.scan(self.lease, &self.layer.compiled.automaton)?;
+        let (scan, blocks) = self.documents.scan(self.lease, &self.tables, &self.layer.compiled.automaton)?;
         let mut density = 1;
         loop {
             let count =
@@ -154,7 +157,7 @@ impl Run<'_> {
                 first_group: first as u32,
                 group_count: group_count as u32,
             };
-            // SAFETY: the groups are the first stage's, and the lease has pinned the expressions.
+            // SAFETY: the groups are the first stage's, and the tables hold the expressions.
             let mut list =
                 unsafe { self.evaluate(abi::TEXT_EVALUATE_ALL, group_count * count, &stages[0], all) }?;
             for (before, sets) in stages.iter().zip(&stages[1..]) {
@@ -173,11 +176,11 @@ impl Run<'_> {
     fn stages(&mut self, sizes: &[u32]) -> Result<()> {
         let sets = |&size: &u32| Ok(self.collect_keywords(size, TextIndex::default())?.0);
         let stages = sizes.iter().map(sets).collect::<Result<Vec<_>>>()?;
-        self.narrow(&stages, self.layer.by_size.on(self.lease)?, self.layer.by_size.len())
+        self.narrow(&stages, self.tables.get(&self.layer.by_size)?, self.layer.by_size.len())
     }
 
     fn look_up(&mut self, filed: &Index) -> Result<()> {
-        let index = filed.on(self.lease)?;
+        let index = filed.on(&self.tables)?;
         let (sets, keywords) = self.collect_keywords(1, index)?;
         let (found, count) = (keywords.pairs.address(), keywords.counts.pairs);
         let args = |evaluation| EvaluateFiledArgs { evaluation, index, found, count };
@@ -187,6 +190,6 @@ impl Run<'_> {
         if filed.unfiled.is_empty() {
             return Ok(());
         }
-        self.narrow(&[sets], filed.unfiled.on(self.lease)?, filed.unfiled.len())
+        self.narrow(&[sets], self.tables.get(&filed.unfiled)?, filed.unfiled.len())
     }
 }

@@ -7,7 +7,10 @@ mod sample;
 use std::{fmt, str::FromStr};
 
 use self::{batch::Survival, index::Filing};
-pub(crate) use self::{index::Index, sample::Sample};
+pub(crate) use self::{
+    index::{Index, Screen},
+    sample::Sample,
+};
 use crate::{Documents, cpu::Occurrences, layer::Layer};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
