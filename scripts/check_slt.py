@@ -24,6 +24,9 @@ RESULTS_MARK = "----"
 # Sums of floats differ in their last bits with the order of addition.
 DOUBLE_DIGITS = 12
 REAL_DIGITS = 6
+# DuckDB has no MATCHES. This stands in for it where an expression is only plain words and OR.
+NAIVE_MATCHES = r"""CREATE MACRO matches(body, words) AS
+    regexp_matches(lower(body), '\b(' || replace(words, ' OR ', '|') || ')\b')"""
 
 
 class RecordError(Exception):
@@ -110,6 +113,7 @@ def with_answers(path: Path, text: str) -> tuple[str, list[str]]:
     """The file as DuckDB would have it, and the records that it could not run as they say."""
     connection = duckdb.connect(config={"threads": 1})
     connection.execute("SET default_null_order = 'postgres'; SET integer_division = true")
+    connection.execute(NAIVE_MATCHES)
     written, problems = [], []
     for first_line, lines in paragraphs(text):
         start = next((i for i, line in enumerate(lines) if line.startswith(("statement", "query"))), None)

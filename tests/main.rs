@@ -6,4 +6,5 @@ mod command;
 mod reference;
 mod sql_logic;
 mod support;
+mod text;
 mod tpcds;

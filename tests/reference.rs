@@ -11,7 +11,7 @@ use crate::support::{Sandbox, files_in, repository};
 /// `BASALT_TEST_TPCDS=all` runs all 99 instead.
 const SUBSET: &str = "q01,q03,q07,q12,q16,q18,q19,q32,q36,q38,q41,q44,q45,q65,q71,q73,q90,q93,q96";
 
-fn shared(name: &str) -> Option<PathBuf> {
+pub fn shared(name: &str) -> Option<PathBuf> {
     let path = repository().join("../shared").join(name);
     if !path.exists() {
         // The harness would swallow `eprintln!` from a test that passes.

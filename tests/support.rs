@@ -74,11 +74,15 @@ impl Sandbox {
     }
 
     pub fn run_with_gpu(&self, args: &[&str]) -> Run {
+        Run::of(self.command_with_gpu(args), "")
+    }
+
+    pub fn command_with_gpu(&self, args: &[&str]) -> Command {
         let mut command = self.command_with_real_gpus(args);
         if let count @ 1.. = emulated_gpus() {
             command.env("BASALT_EMULATED_GPUS", count.to_string());
         }
-        Run::of(command, "")
+        command
     }
 
     /// The result of SQL in the database `db`, as CSV.

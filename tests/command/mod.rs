@@ -6,4 +6,5 @@ mod devices;
 mod errors;
 mod formats;
 mod load;
+mod matching;
 mod scripts;

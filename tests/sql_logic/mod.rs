@@ -28,7 +28,7 @@ macro_rules! folders {
     };
 }
 
-folders!(aggregate expression join select set sort statement string subquery types window);
+folders!(aggregate expression join select set sort statement string subquery text types window);
 
 fn root() -> PathBuf {
     repository().join("tests/sql")

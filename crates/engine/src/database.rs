@@ -13,7 +13,7 @@ use basalt_device::{Emulation, Scheduler};
 use basalt_store::Store;
 use parking_lot::Mutex;
 
-use crate::{DeviceMode, Error, Options, Result, Session};
+use crate::{DeviceMode, Error, Options, Result, Session, text::RuleIndexes};
 
 /// Tables, in a folder or in memory. Its clones share them, and any thread may use one.
 #[derive(Clone)]
@@ -25,6 +25,7 @@ struct Shared {
     /// Started when a query first wants a GPU, since that takes most of a second.
     scheduler: OnceLock<Result<Scheduler>>,
     told_of_no_gpu: AtomicBool,
+    rule_indexes: RuleIndexes,
 }
 
 impl Database {
@@ -50,11 +51,16 @@ impl Database {
             options: Mutex::new(options),
             scheduler: OnceLock::new(),
             told_of_no_gpu: false.into(),
+            rule_indexes: RuleIndexes::default(),
         })))
     }
 
     pub fn session(&self) -> Session {
         Session::new(self.clone(), self.device())
+    }
+
+    pub(crate) fn rule_indexes(&self) -> &RuleIndexes {
+        &self.0.rule_indexes
     }
 
     pub(crate) fn device(&self) -> DeviceMode {

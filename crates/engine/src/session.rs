@@ -13,7 +13,7 @@ use arrow::{
 use datafusion::sql::sqlparser::ast::{self, Set, Statement};
 
 use crate::{
-    Canceller, Database, DeviceMode, Error, Outcome, Placement, Result, Rows,
+    Boundary, Canceller, Database, DeviceMode, Error, Outcome, Placement, Result, Rows,
     bind::{self, Binder},
     execute::Context,
     parse_size,
@@ -25,6 +25,7 @@ pub struct Session {
     pub(crate) database: Database,
     device: DeviceMode,
     aggregate_locks: bool,
+    boundary: Boundary,
     pub(crate) canceller: Canceller,
     started: Instant,
 }
@@ -35,6 +36,7 @@ impl Session {
             database,
             device,
             aggregate_locks: false,
+            boundary: Boundary::default(),
             canceller: Canceller::new(),
             started: Instant::now(),
         }
@@ -82,7 +84,7 @@ impl Session {
     }
 
     pub(crate) fn binder(&self) -> Result<Binder> {
-        Ok(Binder::new(self.database.store().try_snapshot()?))
+        Ok(Binder::new(self.database.store().try_snapshot()?, self.boundary))
     }
 
     fn context(&self) -> Context<'_> {
@@ -154,6 +156,8 @@ impl Session {
         match (name.to_ascii_lowercase().as_str(), value.as_str()) {
             ("basalt.device", "default") => self.device = self.database.session().device,
             ("basalt.device", device) => self.device = device.parse()?,
+            ("basalt.boundary", "default") => self.boundary = Boundary::default(),
+            ("basalt.boundary", boundary) => self.boundary = boundary.parse().map_err(Error::new)?,
             ("basalt.gpu_memory", "default") => self.database.limit_gpu_memory(None),
             ("basalt.gpu_memory", size) => self.database.limit_gpu_memory(Some(parse_size(size)?)),
             ("basalt.aggregate_locks", "true" | "on") => self.aggregate_locks = true,
@@ -162,7 +166,7 @@ impl Session {
                 return Err(Error::new(format!("{name} is true or false, not '{value}'")));
             }
             _ => {
-                let known = "basalt.device, basalt.gpu_memory and basalt.aggregate_locks";
+                let known = "basalt.device, basalt.gpu_memory, basalt.boundary and basalt.aggregate_locks";
                 return Err(Error::new(format!("there is no setting {name}; the settings are {known}")));
             }
         }

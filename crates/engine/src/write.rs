@@ -104,6 +104,7 @@ impl Session {
             let table = bind::table_name(name)?;
             if !if_exists || write.has_table(&table) {
                 write.drop_table(&table).map_err(|error| bind::located(error.into(), name))?;
+                self.database.rule_indexes().forget(&table);
             }
         }
         write.commit()?;

@@ -24,6 +24,7 @@ pub struct Gpu {
     custom_faults: RefCell<Vec<String>>,
     /// The dictionaries of the stored columns in use, with those columns' ids.
     pub(crate) stored_dictionaries: RefCell<Vec<(ArrayRef, u64)>>,
+    pub(crate) scanned: RefCell<Vec<crate::search::Scanned>>,
     /// Makes every aggregate take its entry's lock, for tests and benchmarks.
     pub force_locks: bool,
 }
@@ -35,6 +36,7 @@ impl Gpu {
             lease,
             custom_faults: RefCell::default(),
             stored_dictionaries: RefCell::default(),
+            scanned: RefCell::default(),
             force_locks: false,
         })
     }

@@ -16,6 +16,7 @@ mod join;
 mod key;
 mod mask;
 mod rows;
+mod search;
 mod select;
 mod sort;
 mod strings;

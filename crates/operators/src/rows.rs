@@ -76,6 +76,13 @@ impl Gpu {
         Ok(ids)
     }
 
+    /// Ids that the host has worked out, each below `source_rows` or `NO_ROW`.
+    pub fn upload_ids(&self, ids: &[u32], source_rows: usize) -> Result<RowIds> {
+        assert!(ids.iter().all(|&id| id == abi::NO_ROW || (id as usize) < source_rows), "the ids are rows");
+        let (len, has_missing) = (checked_rows(ids.len() as u64)?, ids.contains(&abi::NO_ROW));
+        Ok(RowIds { buffer: self.lease.upload(ids)?, len, source_rows, has_missing, distinct: false })
+    }
+
     /// The rows `first..first + len`.
     pub fn row_range(&self, first: usize, len: usize) -> Result<RowIds> {
         self.counting(first, 0, len, first + len)

@@ -145,6 +145,8 @@ fn follow(path: &Path, mut version: Version, current: &Current, database: &Datab
             Ok(rules)
         });
         match loaded {
+            // It was written again meanwhile, so what was read may be a part of it.
+            _ if Version::of(path) != version => {}
             Ok(rules) => {
                 let count = counted(rules.set.len() as u64, "rule");
                 current.set(rules);

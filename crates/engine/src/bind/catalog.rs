@@ -18,7 +18,7 @@ use datafusion::{
     sql::sqlparser::ast::{self, TimezoneInfo},
 };
 
-use crate::{Error, cpu::STATE};
+use crate::{Boundary, Error, cpu::STATE, text::Matches};
 
 pub(super) const SCHEMA: &str = "public";
 
@@ -57,11 +57,12 @@ pub(super) fn folded_columns(schema: &Schema) -> impl Iterator<Item = &String> {
 
 pub(super) struct Catalog {
     snapshot: Arc<Snapshot>,
+    boundary: Boundary,
 }
 
 impl Catalog {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { snapshot }
+    pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary) -> Self {
+        Self { snapshot, boundary }
     }
 
     pub fn snapshot(&self) -> &Snapshot {
@@ -132,6 +133,9 @@ impl ContextProvider for Catalog {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        if let Some(function) = Matches::named(name, self.boundary) {
+            return Some(function);
+        }
         STATE.scalar_functions().get(if name == "sign" { "signum" } else { name }).cloned()
     }
 

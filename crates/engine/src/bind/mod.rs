@@ -1,6 +1,7 @@
 //! From text to a plan: parsing, and having DataFusion bind the names to a snapshot's tables.
 
 mod catalog;
+mod matches;
 mod syntax;
 mod using;
 
@@ -96,8 +97,11 @@ pub(crate) struct Binder {
 }
 
 impl Binder {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { catalog: Catalog::new(snapshot), phases: RefCell::new(vec![("parse", Instant::now())]) }
+    pub fn new(snapshot: Arc<Snapshot>, boundary: crate::Boundary) -> Self {
+        Self {
+            catalog: Catalog::new(snapshot, boundary),
+            phases: RefCell::new(vec![("parse", Instant::now())]),
+        }
     }
 
     fn end_phase(&self, name: &'static str) {
@@ -128,6 +132,7 @@ impl Binder {
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
         let names = Names::prepare(&mut query, self.catalog.snapshot())?;
+        matches::name_text_columns(&mut query, &self.catalog)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),

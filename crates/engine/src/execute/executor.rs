@@ -21,6 +21,7 @@ use crate::{
     gpu::{KeyFilter, Relation},
     lower::TOO_MANY_ROWS,
     plan::{Expr, Id, Node, Op, Operator, Query},
+    text::RulesJoin,
 };
 
 /// From this many rows on its hashed side, a join on the CPU is worth partitioning.
@@ -43,7 +44,7 @@ struct Subplan {
 }
 
 pub(super) struct Executor<'a> {
-    context: &'a Context<'a>,
+    pub context: &'a Context<'a>,
     pub query: &'a Query,
     places: RefCell<Places>,
     gpu: Option<&'a Gpu>,
@@ -270,6 +271,7 @@ impl<'a> Executor<'a> {
                     .ok_or_else(|| Error::internal("a work table is outside its recursion"))?;
                 cpu::of_batches(rows, ids, columns)
             }
+            _ if let Some(join) = RulesJoin::of(node, operator) => self.rules_join_on_cpu(node, &join),
             Operator::Recursive { name, columns: united, distinct } => {
                 self.recurse(node, name, united, *distinct)
             }
@@ -313,6 +315,9 @@ impl<'a> Executor<'a> {
                     self.subplan_relation(*subplan, &filters.iter().filter_map(inner).collect::<Vec<_>>())?;
                 let columns = columns.iter().map(|&(id, inner)| Ok((id, shared.column(inner)?.clone())));
                 Relation { rows: shared.rows, columns: columns.collect::<Result<_>>()? }
+            }
+            _ if let Some(join) = RulesJoin::of(node, operator) => {
+                return self.rules_join_on_gpu(node, &join, filters).map(Output::Device);
             }
             Operator::Join { kind, conditions } => {
                 return self.join(node, *kind, conditions, filters).map(Output::Device);

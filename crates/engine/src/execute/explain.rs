@@ -3,7 +3,10 @@
 use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use super::{NodeKey, placement::Places, trace::Trace};
-use crate::plan::{Node, Query};
+use crate::{
+    plan::{Node, Query},
+    text::RulesJoin,
+};
 
 fn size(bytes: u64) -> String {
     let unit = (bytes.max(1).ilog10() / 3).min(4);
@@ -49,6 +52,7 @@ impl Printer<'_> {
                 }
             }
         }
+        facts.extend(RulesJoin::of(node, &node.operator).map(|_| "all rules in one automaton".into()));
         let device = if place.on_gpu { "GPU" } else { "CPU" };
         let reason = if place.reason == reason_above { String::new() } else { format!(": {}", place.reason) };
         let operator = self.query.columns.show_operator(&node.operator);

@@ -5,6 +5,7 @@ mod explain;
 mod joins;
 mod placement;
 mod recursion;
+mod rules_join;
 mod trace;
 
 use arrow::array::RecordBatch;

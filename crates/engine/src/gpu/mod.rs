@@ -3,6 +3,7 @@
 mod aggregate;
 mod condition;
 mod leading;
+mod search;
 mod statistics;
 mod strings;
 mod tabulate;

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use basalt_operators::{DeviceColumn, LikePattern, RowIds};
 use datafusion::common::ScalarValue;
 
-use super::Scope;
+use super::{Scope, search::SearchCall};
 use crate::{
     Result,
     cpu::exact_value,
@@ -47,10 +47,13 @@ impl Scope<'_> {
     pub(super) fn has_string_kernel(&self, expr: &Expr) -> bool {
         let is_known = matches!(&expr.op, Op::Function(udf) if udf.name() == "character_length" && expr.ty == DataType::Int32)
             || pattern(expr).is_some();
-        is_known && self.large_text(&expr.args[0]).is_some()
+        is_known && self.large_text(&expr.args[0]).is_some() || SearchCall::of(expr).is_some()
     }
 
     pub(super) fn string_function(&self, expr: &Expr) -> Result<DeviceColumn> {
+        if let Some(call) = SearchCall::of(expr) {
+            return call.run(self);
+        }
         let text = self.column(&expr.args[0])?;
         Ok(pattern(expr).map_or_else(|| self.gpu.length(&text), |pattern| self.gpu.like(&text, &pattern))?)
     }

@@ -124,6 +124,7 @@ fn whole_number(number: Expr, up: bool) -> Result<Expr> {
 
 pub(super) fn function(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
     match (udf.name(), &args[..]) {
+        _ if let Some(matches) = crate::text::Matches::of_udf(udf) => matches.call(args),
         ("coalesce" | "nvl", [_, ..]) => {
             let args = unify(args)?;
             let ty = args[0].ty.clone();

@@ -32,6 +32,7 @@ pub(crate) fn optimise(query: &mut Query) -> Result<()> {
     each_plan(query, |node, query| join_order::order_joins(node, &Estimator::new(query)))?;
     each_plan(query, |node, query| split_aggregates(top_ranks::limit_ranks(node), query))?;
     prune::prune(query);
+    crate::text::share_automata(query);
     Ok(())
 }
 

@@ -90,6 +90,12 @@ impl Vocabulary {
         }
     }
 
+    /// Any of twelve words, which are found far more often than a rule's phrases and compounds are.
+    pub fn twelve_words(&self, seed: u64) -> String {
+        let mut rng = Rng::with_seed(seed);
+        [(); 12].map(|()| format!("\"{}\"", self.words.draw(&mut rng))).join(" OR ")
+    }
+
     pub fn rules(&self, count: usize, seed: u64) -> Vec<String> {
         let group = |rng: &mut Rng, size: usize| {
             let term = |keyword: String| match keyword.contains([' ', '_'])

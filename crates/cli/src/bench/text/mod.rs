@@ -2,6 +2,7 @@
 //! host memory.
 
 mod generate;
+mod scan;
 mod stream;
 
 use std::fs;
@@ -51,6 +52,11 @@ pub struct TextArgs {
     /// The documents a second at which latency is measured; 0 leaves that out
     #[arg(long, value_name = "N", default_value_t = 50_000)]
     rate: u32,
+    /// Instead of a stream, time one MATCHES in SQL over this much distinct text, such as 4GB
+    #[arg(long, value_name = "SIZE", value_parser = basalt_engine::parse_size)]
+    #[arg(conflicts_with_all = ["rules", "pruning", "groups", "seconds", "rate", "save_rules", "report"])]
+    scan: Option<u64>,
+    /// What the rules and the generated text are drawn from
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
     /// Write the last list of rules to a file
@@ -112,6 +118,15 @@ pub fn run(args: &TextArgs, devices: &Devices) -> Result<()> {
     }));
     let lines = corpus.lines();
     let vocabulary = Vocabulary::of(&lines)?;
+    if let Some(bytes) = args.scan {
+        return scan::run(
+            &database,
+            (device, &device_name),
+            &lines,
+            &vocabulary.twelve_words(args.seed),
+            bytes,
+        );
+    }
     say!(
         "On {device_name}. {} of {} bytes on average, normalised anew in each round; results checked.",
         counted(lines.len() as u64, "document"),
