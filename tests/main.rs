@@ -4,6 +4,8 @@
 
 mod command;
 mod reference;
+mod scheduler;
 mod sql_logic;
 mod support;
+mod text;
 mod tpcds;

@@ -1,36 +1,22 @@
 //! Device memory, and who pays for it.
 //!
 //! **Invariant:** every live [`Buffer`] is charged to an [`Account`], and a device's accounts never
-//! reserve more than its [`Budget`] allows. Cached columns are evicted to make room, least recently
-//! used first, unless a lease has them pinned. Dropping is the only way to give anything back.
+//! reserve more than its [`Budget`] allows. Cached columns are evicted to make room, unless a
+//! lease has them pinned. Dropping is the only way to give anything back.
 
 use std::sync::{
     Arc,
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
-use hashbrown::HashMap;
 use parking_lot::Mutex;
 
-use crate::{DeviceError, Result, abi::Address, backend::Stream};
+use crate::{DeviceError, Result, abi::Address, backend::Stream, cache::Cache};
 
 pub(crate) struct Budget {
     limit: AtomicUsize,
     reserved: Arc<AtomicUsize>,
-    cache: Mutex<Cache>,
-}
-
-#[derive(Default)]
-struct Cache {
-    /// Each column, and the clock when it was last used.
-    columns: HashMap<u64, (Buffer, u64)>,
-    clock: u64,
-}
-
-impl Cache {
-    fn unpinned(&self) -> impl Iterator<Item = (&u64, &(Buffer, u64))> {
-        self.columns.iter().filter(|(_, (buffer, _))| Arc::strong_count(&buffer.0) == 1)
-    }
+    pub cache: Mutex<Cache>,
 }
 
 impl Budget {
@@ -41,6 +27,15 @@ impl Budget {
     pub fn set_limit(&self, limit: usize) {
         self.limit.store(limit, Relaxed);
         while self.reserved() > limit && self.evict_one() {}
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.load(Relaxed)
+    }
+
+    /// The bytes that could be reserved now, by evicting all that can be.
+    pub fn available(&self) -> usize {
+        self.limit().saturating_sub(self.unevictable())
     }
 
     pub fn reserved(&self) -> usize {
@@ -67,31 +62,11 @@ impl Budget {
 
     fn unevictable(&self) -> usize {
         let cache = self.cache.lock();
-        self.reserved().saturating_sub(cache.unpinned().map(|(_, (buffer, _))| buffer.bytes()).sum())
+        self.reserved().saturating_sub(cache.evictable())
     }
 
     fn evict_one(&self) -> bool {
-        let mut cache = self.cache.lock();
-        let oldest = cache.unpinned().min_by_key(|(_, (_, used))| *used).map(|(&key, _)| key);
-        oldest.is_some_and(|key| cache.columns.remove(&key).is_some())
-    }
-
-    pub fn holds(&self, key: u64) -> bool {
-        self.cache.lock().columns.contains_key(&key)
-    }
-
-    pub fn cached(&self, key: u64) -> Option<Buffer> {
-        let cache = &mut *self.cache.lock();
-        cache.clock += 1;
-        let (buffer, used) = cache.columns.get_mut(&key)?;
-        *used = cache.clock;
-        Some(buffer.clone())
-    }
-
-    pub fn keep(&self, key: u64, buffer: Buffer) {
-        let cache = &mut *self.cache.lock();
-        cache.clock += 1;
-        cache.columns.insert(key, (buffer, cache.clock));
+        self.cache.lock().evict_one()
     }
 
     /// Allocates on `stream`, first growing the account if it is too small.
@@ -110,7 +85,9 @@ impl Budget {
         };
         balance.used += bytes;
         balance.peak = balance.peak.max(balance.used);
-        Ok(Buffer(Arc::new(Allocation { address, bytes, stream: stream.clone(), account: account.clone() })))
+        let allocation =
+            Arc::new(Allocation { address, bytes, stream: stream.clone(), account: account.clone() });
+        Ok(Buffer { allocation, offset: 0, bytes, _pin: None })
     }
 
     pub fn open_account(&self, bytes: usize) -> Result<Arc<Account>> {
@@ -140,6 +117,20 @@ impl Account {
         self.balance.lock().peak
     }
 
+    /// What is reserved but not in use.
+    pub fn spare(&self) -> usize {
+        let balance = self.balance.lock();
+        balance.reserved - balance.used
+    }
+
+    /// Gives up the claim to `bytes`, as far as they are not in use.
+    pub fn lower_floor(&self, bytes: usize) {
+        let mut balance = self.balance.lock();
+        balance.floor = balance.floor.saturating_sub(bytes);
+        drop(balance);
+        self.refund(0);
+    }
+
     fn refund(&self, bytes: usize) {
         let balance = &mut *self.balance.lock();
         balance.used -= bytes;
@@ -158,7 +149,13 @@ impl Drop for Account {
 /// Device memory, shared by its clones. It is freed in stream order, so a buffer may be dropped as
 /// soon as the last kernel that uses it has been queued.
 #[derive(Clone)]
-pub struct Buffer(Arc<Allocation>);
+pub struct Buffer {
+    allocation: Arc<Allocation>,
+    offset: usize,
+    bytes: usize,
+    /// Of a cached column: tells the lease that handed it out whether it is still in use.
+    _pin: Option<Arc<()>>,
+}
 
 struct Allocation {
     address: Address,
@@ -169,11 +166,29 @@ struct Allocation {
 
 impl Buffer {
     pub fn address(&self) -> Address {
-        self.0.address
+        self.allocation.address + self.offset as u64
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.bytes
+        self.bytes
+    }
+
+    /// A part of the buffer, which keeps all of it alive. Kernels need `offset` to be a multiple of 16.
+    pub fn slice(&self, offset: usize, bytes: usize) -> Buffer {
+        assert!(offset.is_multiple_of(16), "vector loads are aligned");
+        Buffer {
+            offset: (self.range(offset, bytes) - self.allocation.address) as usize,
+            bytes,
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.allocation) > 1
+    }
+
+    pub(crate) fn with_pin(&self, pin: &Arc<()>) -> Buffer {
+        Buffer { _pin: Some(pin.clone()), ..self.clone() }
     }
 
     /// The address of a range.

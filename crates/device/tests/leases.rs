@@ -2,7 +2,7 @@
 #![cfg(feature = "emulator")]
 
 use basalt_device::{
-    DeviceError, Emulation, Lease, Scheduler,
+    DeviceError, Emulation, Lease, Need, Scheduler,
     abi::{self, ComposeArgs},
 };
 
@@ -65,18 +65,69 @@ fn reservations_return_to_zero() {
 }
 
 #[test]
-fn the_least_recently_used_column_is_evicted() {
+fn the_least_used_column_is_evicted() {
     let scheduler = scheduler(1, 300);
-    let uploaded = [1, 2, 3, 1, 4, 1, 3, 2].map(|key| query_uploads(&scheduler, key));
-    assert_eq!(uploaded, [true, true, true, false, true, false, false, true]);
+    let uploaded = [1, 1, 2, 3, 3, 4, 1, 3, 2].map(|key| query_uploads(&scheduler, key));
+    assert_eq!(uploaded, [true, false, true, true, false, true, false, false, true]);
+}
+
+#[test]
+fn a_scan_larger_than_the_cache_does_not_empty_it() {
+    let scheduler = scheduler(1, 400);
+    assert!(query_uploads(&scheduler, 100));
+    let scan = || {
+        let lease = scheduler.lease(0, &[]).unwrap();
+        (1..=10).filter(|&chunk| (uploads(&lease, chunk), lease.unpin_unused().unwrap()).0).count()
+    };
+    assert_eq!(scan(), 10);
+    assert!(!query_uploads(&scheduler, 100));
+    assert_eq!(scan(), 8, "the start of the scan has stayed too");
+}
+
+#[test]
+fn a_column_in_use_stays_pinned() {
+    let scheduler = scheduler(1, 100);
+    let lease = scheduler.lease(0, &[]).unwrap();
+    let part = lease.cached(1, 100, &|_, out| out.fill(1)).unwrap().slice(16, 4);
+    lease.unpin_unused().unwrap();
+    assert!(lease.allocate(1).is_err());
+    drop(part);
+    assert!(lease.allocate(100).is_ok());
+}
+
+#[test]
+fn large_queries_wait_their_turn_and_small_ones_pass() {
+    let scheduler = scheduler(1, 6400);
+    let wait = |bytes| scheduler.wait_for_lease(Need { bytes, ..Need::default() }, || true).unwrap().unwrap();
+    let (first, order) = (wait(5000), std::sync::Mutex::new(Vec::new()));
+    std::thread::scope(|scope| {
+        // The last would fit beside the first, and the other fits no device at all.
+        for (waiting, bytes) in [(2, 9000), (3, 1000)] {
+            let (wait, order) = (&wait, &order);
+            scope.spawn(move || drop((wait(bytes), order.lock().unwrap().push(bytes))));
+            while scheduler.crowd() < waiting {
+                std::thread::yield_now();
+            }
+        }
+        drop(wait(100));
+        assert!(
+            scheduler.wait_for_lease(Need { bytes: 2000, ..Need::default() }, || false).unwrap().is_none()
+        );
+        assert!(order.lock().unwrap().is_empty());
+        drop(first);
+    });
+    assert_eq!(
+        (order.into_inner().unwrap(), scheduler.reserved(), scheduler.crowd()),
+        (vec![9000, 1000], 0, 0)
+    );
 }
 
 #[test]
 fn pinned_columns_are_not_evicted() {
     let scheduler = scheduler(1, 300);
     assert!([1, 2, 3].iter().all(|&key| query_uploads(&scheduler, key)));
-    let lease = scheduler.lease(0, &[1]).unwrap();
-    assert!(!uploads(&lease, 2));
+    let lease = scheduler.lease(0, &[]).unwrap();
+    assert!(!uploads(&lease, 1) && !uploads(&lease, 2));
     assert!(query_uploads(&scheduler, 4) && query_uploads(&scheduler, 5));
     assert!(scheduler.lease(101, &[]).is_err());
     assert!(!uploads(&lease, 1) && !uploads(&lease, 2));
@@ -94,20 +145,18 @@ fn a_request_that_cannot_be_met_evicts_nothing() {
 }
 
 #[test]
-fn a_query_goes_to_its_columns_then_to_the_least_busy_device_with_room() {
+fn a_query_goes_to_the_least_busy_device_with_room_then_to_its_columns() {
     let scheduler = scheduler(3, 1000);
     let leases = [0; 3].map(|_| scheduler.lease(0, &[]).unwrap());
-    let names = leases.each_ref().map(|lease| lease.info().name.clone());
-    assert_eq!(names.to_vec(), Vec::from_iter(scheduler.devices().map(|device| device.name.clone())));
-    let [_busy, holder, idle] = leases;
+    assert_eq!(leases.each_ref().map(Lease::ordinal), [0, 1, 2]);
+    let [_busy, first, holder] = leases;
     assert!(uploads(&holder, 7));
-    drop(idle);
+    drop((first, holder));
 
-    let chosen =
-        |bytes, columns: &[u64]| scheduler.lease(bytes, columns).map(|lease| lease.info().name.clone());
-    assert_eq!(chosen(0, &[]).unwrap(), names[2]);
-    assert_eq!(chosen(900, &[7]).unwrap(), names[1]);
-    assert_eq!(chosen(901, &[7]).unwrap(), names[2]);
+    let chosen = |bytes, columns: &[u64]| scheduler.lease(bytes, columns).map(|lease| lease.ordinal());
+    assert_eq!([chosen(0, &[7]), chosen(0, &[7]), chosen(0, &[])].map(Result::unwrap), [2, 2, 1]);
+    let _holder = scheduler.lease(0, &[7]).unwrap();
+    assert_eq!(chosen(0, &[7]).unwrap(), 1);
     assert!(chosen(1001, &[7]).is_err());
 }
 

@@ -9,11 +9,18 @@ use std::{
 };
 
 use arrow::datatypes::SchemaRef;
-use basalt_device::{Emulation, Scheduler};
+use basalt_device::{DeviceStatus, Emulation, Scheduler};
 use basalt_store::Store;
 use parking_lot::Mutex;
 
-use crate::{Error, Options, Result, Session};
+use crate::{
+    DeviceMode, Error, Options, Result, Session, activity::Activity, cpu::Memory, execute::Rates,
+    text::RuleIndexes,
+};
+
+/// The shares of a limit on host memory. The rest is for results, and for what operators do not account for.
+const COLUMN_EIGHTHS: usize = 3;
+const OPERATOR_EIGHTHS: usize = 3;
 
 /// Tables, in a folder or in memory. Its clones share them, and any thread may use one.
 #[derive(Clone)]
@@ -23,8 +30,12 @@ struct Shared {
     store: Store,
     options: Mutex<Options>,
     /// Started when a query first wants a GPU, since that takes most of a second.
-    scheduler: OnceLock<Result<Scheduler>>,
+    scheduler: Arc<OnceLock<Result<Scheduler>>>,
+    rates: OnceLock<Rates>,
+    activity: Activity,
+    memory: Memory,
     told_of_no_gpu: AtomicBool,
+    rule_indexes: RuleIndexes,
 }
 
 impl Database {
@@ -45,16 +56,30 @@ impl Database {
             let invalid = |_| Error::new(format!("BASALT_EMULATED_GPUS must be a number, not '{count}'"));
             options.emulated_gpus = Some(count.parse::<u8>().map_err(invalid)?.into());
         }
+        let limit = options.memory.map(|bytes| bytes as usize);
+        limit.inspect(|bytes| store.set_memory_budget(bytes / 8 * COLUMN_EIGHTHS));
         Ok(Self(Arc::new(Shared {
+            memory: Memory::new(limit.map(|bytes| bytes / 8 * OPERATOR_EIGHTHS))?,
             store,
             options: Mutex::new(options),
-            scheduler: OnceLock::new(),
+            scheduler: Arc::default(),
+            rates: OnceLock::new(),
+            activity: Activity::default(),
             told_of_no_gpu: false.into(),
+            rule_indexes: RuleIndexes::default(),
         })))
     }
 
     pub fn session(&self) -> Session {
-        Session::new(self.clone(), self.0.options.lock().device)
+        Session::new(self.clone(), self.device())
+    }
+
+    pub(crate) fn rule_indexes(&self) -> &RuleIndexes {
+        &self.0.rule_indexes
+    }
+
+    pub(crate) fn device(&self) -> DeviceMode {
+        self.0.options.lock().device
     }
 
     /// The tables' names and columns.
@@ -71,7 +96,9 @@ impl Database {
     /// Starts the GPUs and names them. The error says why there are none, and how to mend that.
     pub fn gpus(&self) -> Result<Vec<String>> {
         self.0.told_of_no_gpu.store(true, Relaxed);
-        Ok(self.scheduler()?.devices().map(|device| device.name.clone()).collect())
+        let names = self.scheduler()?.devices().map(|device| device.name.clone()).collect();
+        self.rates();
+        Ok(names)
     }
 
     /// For Basalt's own command line; no part of the stable interface.
@@ -80,7 +107,52 @@ impl Database {
         &self.0.store
     }
 
-    pub(crate) fn scheduler(&self) -> Result<&Scheduler> {
+    /// What the GPUs are doing, if they have been started. No part of the stable interface.
+    #[doc(hidden)]
+    pub fn device_status(&self) -> Vec<DeviceStatus> {
+        self.started().map(Scheduler::status).unwrap_or_default()
+    }
+
+    fn started(&self) -> Option<&Scheduler> {
+        self.0.scheduler.get()?.as_ref().ok()
+    }
+
+    /// Whether a GPU has been started whose speed means something.
+    pub(crate) fn has_real_gpu(&self) -> bool {
+        self.started().is_some_and(|scheduler| scheduler.devices().all(|device| !device.emulated))
+    }
+
+    pub(crate) fn rates(&self) -> &Rates {
+        self.0.rates.get_or_init(|| {
+            self.scheduler().map_or(Rates::NOMINAL, |scheduler| Rates::of_machine(self, scheduler))
+        })
+    }
+
+    pub(crate) fn memory(&self) -> &Memory {
+        &self.0.memory
+    }
+
+    pub(crate) fn activity(&self) -> &Activity {
+        &self.0.activity
+    }
+
+    /// An empty database in memory, on the same GPUs.
+    pub(crate) fn scratch(&self) -> Self {
+        Self(Arc::new(Shared {
+            store: Store::in_memory(),
+            options: Mutex::new(self.0.options.lock().clone()),
+            scheduler: self.0.scheduler.clone(),
+            rates: Rates::NOMINAL.into(),
+            activity: Activity::default(),
+            told_of_no_gpu: true.into(),
+            rule_indexes: RuleIndexes::default(),
+            memory: self.0.memory.clone(),
+        }))
+    }
+
+    /// For tests of faults; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn scheduler(&self) -> Result<&Scheduler> {
         let start = || {
             let Options { emulated_gpus, gpu_memory, .. } = *self.0.options.lock();
             let scheduler = match emulated_gpus {
@@ -94,7 +166,8 @@ impl Database {
     }
 
     /// Why there is no GPU, the first time that this is asked after one was wanted.
-    pub(crate) fn notice(&self) -> Option<String> {
+    #[doc(hidden)]
+    pub fn notice(&self) -> Option<String> {
         let error = self.0.scheduler.get()?.as_ref().err()?;
         (!self.0.told_of_no_gpu.swap(true, Relaxed)).then(|| format!("running on the CPU: {error}"))
     }

@@ -2,13 +2,13 @@
 
 use std::fmt::{self, Display};
 
-use arrow::error::ArrowError;
+use arrow::{datatypes::DataType, error::ArrowError};
 use datafusion::{
     common::{DataFusionError, Span},
     sql::sqlparser::parser::ParserError,
 };
 
-use crate::execute::NodeKey;
+use crate::{execute::NodeKey, sql_type_name, wording};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -26,7 +26,9 @@ pub(crate) enum Kind {
     Cancelled,
     /// The GPU has no way to run this operator, but the CPU may.
     BeyondGpu(Option<NodeKey>),
-    /// The GPU is full, or has failed.
+    /// The GPU's memory did not suffice for this operator.
+    GpuFull(Option<NodeKey>),
+    /// The GPU has failed, or cannot number so many rows.
     Device,
 }
 
@@ -48,6 +50,18 @@ impl Error {
         Self::new(format!("{what} is not supported"))
     }
 
+    pub(crate) fn no_function<'a>(name: &str, types: impl IntoIterator<Item = &'a DataType>) -> Self {
+        Self::new(wording::no_function(name, types))
+    }
+
+    pub(crate) fn no_operator(left: &DataType, operator: impl Display, right: &DataType) -> Self {
+        Self::new(wording::no_operator(&format!(
+            "{} {operator} {}",
+            sql_type_name(left),
+            sql_type_name(right)
+        )))
+    }
+
     pub(crate) fn internal(cause: &str) -> Self {
         Self::new(format!("internal error, which is a bug in Basalt: {cause}"))
     }
@@ -56,8 +70,19 @@ impl Error {
         Self { kind: Kind::Cancelled, ..Self::new("the statement was cancelled") }
     }
 
+    pub(crate) fn timed_out() -> Self {
+        Self {
+            kind: Kind::Cancelled,
+            ..Self::new("the statement was cancelled, as it ran past statement_timeout")
+        }
+    }
+
     pub(crate) fn beyond_gpu(reason: String) -> Self {
         Self { kind: Kind::BeyondGpu(None), ..Self::new(reason) }
+    }
+
+    pub(crate) fn is_gpu_full(&self) -> bool {
+        matches!(self.kind, Kind::GpuFull(_))
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -66,7 +91,7 @@ impl Error {
 
     /// Names the operator that the GPU could not run, unless one is named already.
     pub(crate) fn or_in(mut self, node: NodeKey) -> Self {
-        if let Kind::BeyondGpu(unknown @ None) = &mut self.kind {
+        if let Kind::BeyondGpu(unknown @ None) | Kind::GpuFull(unknown @ None) = &mut self.kind {
             *unknown = Some(node);
         }
         self
@@ -92,9 +117,19 @@ impl Display for Error {
 
 impl std::error::Error for Error {}
 
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(error.into())
+    }
+}
+
 impl From<basalt_device::DeviceError> for Error {
     fn from(error: basalt_device::DeviceError) -> Self {
-        Self { kind: Kind::Device, ..Self::new(error.to_string()) }
+        let is_full = matches!(error, basalt_device::DeviceError::OutOfMemory { .. });
+        Self {
+            kind: if is_full { Kind::GpuFull(None) } else { Kind::Device },
+            ..Self::new(error.to_string())
+        }
     }
 }
 
@@ -128,6 +163,7 @@ impl From<&ArrowError> for Error {
             ArrowError::DivideByZero => basalt_operators::Error::DivisionByZero.into(),
             ArrowError::CastError(message)
             | ArrowError::ParseError(message)
+            | ArrowError::InvalidArgumentError(message)
             | ArrowError::ComputeError(message) => Self::new(message),
             other => Self::new(other.to_string()),
         }
@@ -165,8 +201,11 @@ impl From<DataFusionError> for Error {
                 let notes = diagnostic.notes.iter().map(|note| format!("; {}", note.message));
                 Self::new(notes.fold(diagnostic.message.clone(), |message, note| message + &note))
             }
-            (DataFusionError::NotImplemented(what), _) => Self::new(format!("not supported: {what}")),
-            (root, _) => Self::new(root.message()),
+            (DataFusionError::NotImplemented(what), _) => {
+                Self::new(format!("not supported: {}", wording::reworded(what)))
+            }
+            (DataFusionError::Internal(cause), _) => Self::internal(cause),
+            (root, _) => Self::new(wording::reworded(&root.message())),
         };
         converted.or_at(|| first.diagnostic()?.span)
     }

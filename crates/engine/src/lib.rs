@@ -13,10 +13,12 @@
 
 #![forbid(unsafe_code)]
 
+mod activity;
 mod bind;
 mod cancel;
 mod cpu;
 mod database;
+mod describe;
 mod error;
 mod execute;
 mod gpu;
@@ -27,9 +29,13 @@ mod plan;
 mod rewrite;
 mod session;
 mod split;
-mod type_names;
+mod system;
+mod temporal;
+mod text;
+mod wording;
 mod write;
 
+pub use basalt_column::{column_type_name, sql_type_name};
 pub use cancel::Canceller;
 pub use database::Database;
 pub use error::{Error, Result};
@@ -37,7 +43,8 @@ pub use options::{DeviceMode, Options, parse_size};
 pub use outcome::{Outcome, Placement, Rows};
 pub use session::Session;
 pub use split::split_statements;
-pub use type_names::sql_type_name;
+pub use temporal::temporal_text;
+pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
 const STACK_BYTES: usize = 256 << 20;

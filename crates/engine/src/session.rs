@@ -3,7 +3,7 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use arrow::{
@@ -13,9 +13,12 @@ use arrow::{
 use datafusion::sql::sqlparser::ast::{self, Set, Statement};
 
 use crate::{
-    Canceller, Database, DeviceMode, Error, Outcome, Placement, Result, Rows,
+    Boundary, Canceller, Database, DeviceMode, Error, Outcome, Placement, Result, Rows,
+    activity::Entry,
     bind::{self, Binder},
+    cancel::Alarm,
     execute::Context,
+    options::parse_timeout,
     parse_size,
     plan::{Operator, Query},
 };
@@ -25,8 +28,12 @@ pub struct Session {
     pub(crate) database: Database,
     device: DeviceMode,
     aggregate_locks: bool,
+    boundary: Boundary,
     pub(crate) canceller: Canceller,
     started: Instant,
+    timeout: Option<Duration>,
+    /// Lists the running statement among the database's.
+    entry: Option<Entry>,
 }
 
 impl Session {
@@ -35,8 +42,11 @@ impl Session {
             database,
             device,
             aggregate_locks: false,
+            boundary: Boundary::default(),
             canceller: Canceller::new(),
             started: Instant::now(),
+            timeout: None,
+            entry: None,
         }
     }
 
@@ -48,15 +58,21 @@ impl Session {
     pub fn execute(&mut self, sql: &str) -> Result<Outcome> {
         self.started = Instant::now();
         self.canceller.reset();
+        let alarm = self.timeout.map(|timeout| self.canceller.alarm(timeout)).transpose()?;
+        self.entry = Some(self.database.activity().begin(sql));
         let run = || stacker::grow(crate::STACK_BYTES, || self.statement(bind::parse(sql)?));
         // A statement shares nothing that a panic could leave half changed: a write is undone when dropped.
-        let mut outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+        let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
             let message = panic
                 .downcast_ref::<String>()
                 .map(String::as_str)
                 .or_else(|| panic.downcast_ref::<&str>().copied());
             Err(Error::internal(message.unwrap_or("a panic")))
-        })?;
+        });
+        self.entry = None;
+        let rang = alarm.is_some_and(Alarm::stop);
+        let mut outcome =
+            outcome.map_err(|error| if rang && error.is_cancelled() { Error::timed_out() } else { error })?;
         outcome.notices.extend(self.database.notice());
         Ok(outcome)
     }
@@ -64,11 +80,17 @@ impl Session {
     fn statement(&mut self, statement: Statement) -> Result<Outcome> {
         match statement {
             Statement::Query(query) => self.query(&self.binder()?.query(*query, &[])?),
-            Statement::Explain { analyze, statement, format: None, options: None, .. } => match *statement {
-                Statement::Query(query) => self.explain(*query, analyze),
-                other => Err(Error::unsupported(format!("EXPLAIN of {}", bind::keywords(&other)))),
-            },
-            Statement::Explain { .. } => Err(Error::unsupported("an option of EXPLAIN other than ANALYZE")),
+            Statement::Explain { analyze, statement, format: None, options, .. } => {
+                let analyze =
+                    options.iter().flatten().try_fold(analyze, |_, option| asks_to_analyze(option))?;
+                match *statement {
+                    Statement::Query(query) => self.explain(*query, analyze),
+                    other => Err(Error::unsupported(format!("EXPLAIN of {}", bind::keywords(&other)))),
+                }
+            }
+            Statement::Explain { .. } => Err(Error::unsupported("a FORMAT for EXPLAIN")),
+            Statement::ExplainTable { table_name, .. } => self.describe(&table_name),
+            Statement::ShowTables { .. } if statement.to_string() == "SHOW TABLES" => self.show_tables(),
             Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
                 self.set(&variable.to_string(), &values)
             }
@@ -82,7 +104,7 @@ impl Session {
     }
 
     pub(crate) fn binder(&self) -> Result<Binder> {
-        Ok(Binder::new(self.database.store().try_snapshot()?))
+        Ok(Binder::new(self.database.store().try_snapshot()?, self.boundary, self.database.clone()))
     }
 
     fn context(&self) -> Context<'_> {
@@ -91,6 +113,7 @@ impl Session {
             aggregate_locks: self.aggregate_locks,
             canceller: &self.canceller,
             database: &self.database,
+            entry: self.entry.as_ref(),
         }
     }
 
@@ -154,19 +177,30 @@ impl Session {
         match (name.to_ascii_lowercase().as_str(), value.as_str()) {
             ("basalt.device", "default") => self.device = self.database.session().device,
             ("basalt.device", device) => self.device = device.parse()?,
+            ("basalt.boundary", "default") => self.boundary = Boundary::default(),
+            ("basalt.boundary", boundary) => self.boundary = boundary.parse().map_err(Error::new)?,
             ("basalt.gpu_memory", "default") => self.database.limit_gpu_memory(None),
             ("basalt.gpu_memory", size) => self.database.limit_gpu_memory(Some(parse_size(size)?)),
+            ("statement_timeout", time) => self.timeout = parse_timeout(time)?,
             ("basalt.aggregate_locks", "true" | "on") => self.aggregate_locks = true,
             ("basalt.aggregate_locks", "false" | "off" | "default") => self.aggregate_locks = false,
             ("basalt.aggregate_locks", _) => {
                 return Err(Error::new(format!("{name} is true or false, not '{value}'")));
             }
             _ => {
-                let known = "basalt.device, basalt.gpu_memory and basalt.aggregate_locks";
+                let known = "statement_timeout, basalt.device, basalt.gpu_memory, basalt.boundary and basalt.aggregate_locks";
                 return Err(Error::new(format!("there is no setting {name}; the settings are {known}")));
             }
         }
         Ok(Outcome::default())
+    }
+}
+
+fn asks_to_analyze(option: &ast::UtilityOption) -> Result<bool> {
+    match option.to_string().to_ascii_lowercase().as_str() {
+        "analyze" | "analyze true" | "analyze on" => Ok(true),
+        "analyze false" | "analyze off" => Ok(false),
+        _ => Err(Error::unsupported(format!("the option {option} of EXPLAIN"))),
     }
 }
 

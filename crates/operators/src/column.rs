@@ -93,6 +93,11 @@ impl DeviceColumn {
         self.ids.as_ref().map_or(self.stored, RowIds::len)
     }
 
+    /// The memory that its rows take, or would once gathered.
+    pub fn bytes(&self) -> usize {
+        self.rows() * self.domain.width()
+    }
+
     pub fn nullable(&self) -> bool {
         self.domain.nullable || self.ids.as_ref().is_some_and(|ids| ids.has_missing)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use basalt_column::{Codes, Column, Domain, Encoding, Recoding, encode};
+use basalt_column::{Codes, Domain, Recoding, encode};
 use basalt_device::{
     Buffer,
     abi::{self, Address, Recode, RecodeArgs},
@@ -23,32 +23,13 @@ struct Transfer {
     _table: Option<Buffer>,
 }
 
+/// Leaves to the CPU a column that has no domain.
+pub fn check_nested_size(fits: bool) -> Result<()> {
+    let reason = "a column's lists or structs hold more than 2^31 elements or bytes";
+    if fits { Ok(()) } else { Err(crate::Error::Unsupported(reason.into())) }
+}
+
 impl Gpu {
-    /// A stored column, from the device's cache if it is there.
-    pub fn resident(&self, column: &Column) -> Result<DeviceColumn> {
-        if let Encoding::Dictionary(entries) = &column.domain().encoding {
-            self.stored_dictionaries.borrow_mut().push((entries.clone(), column.id()));
-        }
-        self.send(column, |bytes, produce| self.lease.cached(column.id(), bytes, produce))
-    }
-
-    /// A column that only this query wants.
-    pub fn upload(&self, column: &Column) -> Result<DeviceColumn> {
-        self.send(column, |bytes, produce| self.lease.upload_from(bytes, produce))
-    }
-
-    fn send(
-        &self,
-        column: &Column,
-        upload: impl FnOnce(usize, &dyn Fn(usize, &mut [u8])) -> basalt_device::Result<Buffer>,
-    ) -> Result<DeviceColumn> {
-        let (rows, width) = (checked_rows(column.len() as u64)?, column.domain().width());
-        let produce = |offset: usize, out: &mut [u8]| {
-            column.write_codes(offset / width..(offset + out.len()) / width, out)
-        };
-        Ok(DeviceColumn::new(column.domain().clone(), upload(rows * width, &produce)?, rows))
-    }
-
     /// A short array of a canonical type.
     pub fn upload_array(&self, array: &dyn Array) -> Result<DeviceColumn> {
         let (domain, codes) = encode(array);
@@ -120,8 +101,9 @@ impl Gpu {
         let mut outputs = Vec::new();
         for index in 0..parts.first().map_or(0, Vec::len) {
             let columns = || parts.iter().map(|part| &part[index]);
-            let (mut domain, recodings) =
-                Domain::unify(&columns().map(|column| &*column.domain).collect::<Vec<_>>());
+            let domains: Vec<&Domain> = columns().map(|column| &*column.domain).collect();
+            check_nested_size(Domain::can_unify(&domains))?;
+            let (mut domain, recodings) = Domain::unify(&domains);
             domain.nullable = columns().any(DeviceColumn::nullable);
             let (buffer, mut offset) = (self.lease.allocate(rows * domain.width())?, 0);
             for ((column, recoding), (part, transfers)) in
@@ -156,7 +138,7 @@ impl Gpu {
     }
 
     /// Replaces equally long columns by copies without row ids, in as few launches as can be.
-    pub(crate) fn gather(&self, columns: Vec<&mut DeviceColumn>) -> Result<()> {
+    pub fn gather(&self, columns: Vec<&mut DeviceColumn>) -> Result<()> {
         let rows = columns.first().map_or(0, |column| column.rows());
         let (mut transfers, mut copies) = (Vec::new(), Vec::new());
         for column in &columns {

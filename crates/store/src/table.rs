@@ -93,6 +93,14 @@ impl Table {
         Ok(column)
     }
 
+    /// The `index`th column, if that is in memory just now.
+    pub fn loaded_column(&self, index: usize) -> Option<Arc<Column>> {
+        match &self.data.columns {
+            Columns::InMemory(columns) => Some(columns[index].clone()),
+            Columns::OnDisk { slots, .. } => slots[index].column.try_lock()?.clone(),
+        }
+    }
+
     /// Its Parquet files, in row order. A table in memory has none.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.data.files().iter().map(|file| file.path.as_path())

@@ -5,10 +5,14 @@ use std::ops::Range;
 use std::path::Path;
 
 use arrow::array::AsArray;
-use basalt_engine::{Outcome, Session};
+use basalt_engine::{Outcome, Rows, Session};
 
+use super::answers::Answer;
 use crate::error::{Result, cannot};
 use crate::script::Script;
+
+/// How far past its LIMIT a query is followed, to see whether a tie was cut.
+const LONGEST_TIE: u64 = 100_000;
 
 macro_rules! embedded {
     ($($name:literal)*) => {
@@ -54,8 +58,16 @@ impl Query {
             .collect())
     }
 
+    /// How its result `rows` differs from `answer`, if it does.
+    pub fn difference(&self, rows: &Rows, answer: &Answer, session: &mut Session) -> Result<Option<String>> {
+        answer.difference(rows, || match self.with_longer_limit(LONGEST_TIE).filter(|_| rows.limited) {
+            Some(longer) => Ok(longer.execute(session)?.rows),
+            None => Ok(None),
+        })
+    }
+
     /// The same query giving up to `extra` more rows, if it ends in `LIMIT n`.
-    pub fn with_longer_limit(&self, extra: u64) -> Option<Query> {
+    fn with_longer_limit(&self, extra: u64) -> Option<Query> {
         let sql = self.script.text(self.statement.clone()).trim_end().trim_end_matches(';').trim_end();
         let (head, limit) = sql.rsplit_once(char::is_whitespace)?;
         let limit = limit.parse::<u64>().ok()?.checked_add(extra)?;

@@ -1,13 +1,22 @@
 //! From text to a plan: parsing, and having DataFusion bind the names to a snapshot's tables.
 
+mod build;
 mod catalog;
+mod chains;
+mod functions;
+mod matches;
+mod respell;
+mod rows;
+mod scopes;
 mod syntax;
+mod types;
 mod using;
+mod windows;
 
 use std::{cell::RefCell, sync::Arc, time::Instant};
 
 use arrow::datatypes::{DataType, Field, Schema};
-use basalt_column::canonical_type;
+use basalt_column::{canonical_type, with_max_length};
 use basalt_store::{Snapshot, Table};
 use datafusion::{
     common::{DFSchema, Span},
@@ -21,8 +30,12 @@ use datafusion::{
     },
 };
 
-pub(crate) use self::catalog::{StoredTable, WorkTable};
 use self::{catalog::Catalog, syntax::Names};
+pub(crate) use self::{
+    catalog::{StoredTable, WorkTable},
+    chains::CHAIN,
+    functions::{ROW_VALUE, is_stand_in, operator_named},
+};
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 
 pub(crate) const MAX_NESTING: usize = 1000;
@@ -48,6 +61,13 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
     match statements.len() {
         1 => Ok(statements.remove(0)),
         count => Err(Error::new(format!("expected one statement, but there are {count}"))),
+    }
+}
+
+pub(crate) fn parse_query(sql: &str) -> Result<ast::Query> {
+    match parse(sql)? {
+        Statement::Query(query) => Ok(*query),
+        other => Err(Error::new(format!("{} is not a query", keywords(&other)))),
     }
 }
 
@@ -96,8 +116,11 @@ pub(crate) struct Binder {
 }
 
 impl Binder {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { catalog: Catalog::new(snapshot), phases: RefCell::new(vec![("parse", Instant::now())]) }
+    pub fn new(snapshot: Arc<Snapshot>, boundary: crate::Boundary, database: crate::Database) -> Self {
+        Self {
+            catalog: Catalog::new(snapshot, boundary, database),
+            phases: RefCell::new(vec![("parse", Instant::now())]),
+        }
     }
 
     fn end_phase(&self, name: &'static str) {
@@ -109,11 +132,15 @@ impl Binder {
     }
 
     pub fn columns(&self, columns: Vec<ColumnDef>) -> Result<Schema> {
+        let lengths: Vec<_> = columns.iter().map(|column| types::max_length(&column.data_type)).collect();
         let schema = SqlToRel::new(&self.catalog).build_schema(columns)?;
-        let canonical = |field: &Arc<Field>| {
-            Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable())
+        let canonical = |(field, length): (&Arc<Field>, _)| {
+            with_max_length(
+                Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable()),
+                length,
+            )
         };
-        Ok(Schema::new(schema.fields().iter().map(canonical).collect::<Vec<_>>()))
+        Ok(Schema::new(schema.fields().iter().zip(lengths).map(canonical).collect::<Vec<_>>()))
     }
 
     /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.
@@ -128,6 +155,7 @@ impl Binder {
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
         let names = Names::prepare(&mut query, self.catalog.snapshot())?;
+        matches::name_text_columns(&mut query, &self.catalog)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),

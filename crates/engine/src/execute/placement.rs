@@ -1,15 +1,24 @@
 //! Where each operator of a query runs, and why.
 
+use std::sync::Arc;
+
+use basalt_column::Column;
+use basalt_device::Scheduler;
 use hashbrown::HashMap;
 
+use super::Rates;
 use crate::{
-    DeviceMode,
+    Result,
     gpu::obstacle,
     plan::{Node, Operator, Query},
 };
 
-/// Below this many rows, the CPU is done before the GPU would be.
-pub(super) const SMALL_ROWS: usize = 100_000;
+/// A GPU is not started for a query whose tables have fewer rows than this.
+const SMALL_ROWS: u64 = 100_000;
+/// A query that would gain less than this leaves the GPU to others.
+const MIN_GAIN_SECONDS: f64 = 0.75e-3;
+/// A column that fits the cache is expected to serve this many queries once it has been uploaded.
+const USES_PER_UPLOAD: f64 = 8.0;
 /// A query over small tables is still large if a join is expected to give this many rows.
 const LARGE_RESULT_ROWS: f64 = 1e7;
 
@@ -46,16 +55,45 @@ fn table_rows(query: &Query) -> u64 {
         .sum()
 }
 
-/// Why no GPU need even be started for the query, if that is so.
-pub(super) fn reason_to_stay_on_cpu(query: &Query, mode: DeviceMode) -> Option<String> {
+/// Whether the query is too small to start a GPU for, and why.
+pub(super) fn too_small(query: &Query) -> Option<String> {
     let (rows, largest) = (table_rows(query), query.nodes().iter().map(|node| node.rows).fold(0.0, f64::max));
-    match mode {
-        DeviceMode::Cpu => Some("the device is set to cpu".into()),
-        DeviceMode::Auto if rows < SMALL_ROWS as u64 && largest < LARGE_RESULT_ROWS => {
-            Some(format!("its tables have only {rows} rows"))
+    (rows < SMALL_ROWS && largest < LARGE_RESULT_ROWS).then(|| format!("its tables have only {rows} rows"))
+}
+
+/// The stored columns that a query reads.
+pub(super) fn stored_columns(query: &Query) -> Result<Vec<Arc<Column>>> {
+    let mut columns = Vec::new();
+    for node in query.nodes() {
+        if let Operator::Scan { table, columns: read } = &node.operator {
+            columns
+                .extend(read.iter().map(|&(_, index)| table.column(index)).collect::<Result<Vec<_>, _>>()?);
         }
-        _ => None,
     }
+    columns.sort_by_key(|column| column.id());
+    columns.dedup_by_key(|column| column.id());
+    Ok(columns)
+}
+
+/// Whether the GPU is expected to be the quicker, given what it holds and how many queries each device has.
+pub(super) fn compare_costs(
+    query: &Query,
+    rates: &Rates,
+    scheduler: &Scheduler,
+    on_cpu: usize,
+) -> Result<(bool, String)> {
+    let columns = stored_columns(query)?;
+    let missing = columns
+        .iter()
+        .filter(|column| !scheduler.holds(column.id()))
+        .map(|column| column.bytes())
+        .sum::<usize>();
+    let uses = if missing < scheduler.memory_limit() / 4 { USES_PER_UPLOAD } else { 1.0 };
+    let gpu =
+        rates.gpu.seconds(query) * (1 + scheduler.crowd()) as f64 + missing as f64 * rates.upload / uses;
+    let cpu = rates.cpu.seconds(query) * (1 + on_cpu) as f64;
+    let reason = format!("about {:.1} ms on the GPU and {:.1} ms on the CPU", gpu * 1e3, cpu * 1e3);
+    Ok((gpu + MIN_GAIN_SECONDS < cpu, reason))
 }
 
 pub(super) fn all_on_cpu(query: &Query, reason: &str) -> Places {
@@ -63,11 +101,7 @@ pub(super) fn all_on_cpu(query: &Query, reason: &str) -> Places {
 }
 
 /// Puts on the GPU all that can run there, but for the nodes that have `failed` there.
-pub(super) fn prefer_gpu(query: &Query, mode: DeviceMode, failed: &Places) -> Places {
-    let reason = match mode {
-        DeviceMode::Auto => format!("its tables have {} rows", table_rows(query)),
-        _ => format!("the device is set to {mode}"),
-    };
+pub(super) fn prefer_gpu(query: &Query, reason: &str, failed: &Places) -> Places {
     let mut places = Places::new();
     for plan in query.plans() {
         let mut pending = vec![(plan, None)];
@@ -79,7 +113,7 @@ pub(super) fn prefer_gpu(query: &Query, mode: DeviceMode, failed: &Places) -> Pl
                     .or_else(|| obstacle(&node.operator, &query.columns).map(Place::cpu))
             };
             let place: Place =
-                forced.or_else(own).unwrap_or_else(|| Place { on_gpu: true, reason: reason.clone() });
+                forced.or_else(own).unwrap_or_else(|| Place { on_gpu: true, reason: reason.into() });
             let inherited = |input: &Node| {
                 let is_source = matches!(
                     input.operator,

@@ -5,17 +5,22 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::{
     common::ScalarValue,
+    functions_aggregate::array_agg::array_agg_udaf,
+    functions_nested::string::array_to_string_udf,
     logical_expr::{self as df, AggregateUDF, Operator as Binary, expr::AggregateFunctionParams},
 };
 
 use super::{
     Bound, Lowering,
-    expr::{coerced, fields_of},
+    functions::{coerced, fields_of, no_function},
+    interval::{self, Parts},
+    number::Number,
 };
 use crate::{
     Error, Result,
-    plan::{Call, Comparison, Expr, Function, Id, Node, Op, Operator, is_exact, scale},
-    sql_type_name,
+    cpu::{Builtin, STATE},
+    plan::{Call, Comparison, Expr, Function, Id, Node, Op, Operator, SortKey, is_exact, scale},
+    temporal::{INTERVAL, is_interval},
 };
 
 /// Holds any exact sum.
@@ -40,6 +45,19 @@ fn has_exact_variance(ty: &DataType) -> bool {
         || ty.is_integer() && ty.primitive_width().is_some_and(|bytes| bytes <= 4)
 }
 
+fn left_to_datafusion(
+    udf: &Arc<AggregateUDF>,
+    args: Vec<Expr>,
+    keys: Vec<SortKey>,
+    filter: Expr,
+) -> Result<Call> {
+    let mut args = coerced(args, &**udf)?;
+    let ty = basalt_column::canonical_type(udf.return_field(&fields_of(&args))?.data_type());
+    let order = keys.iter().map(|key| (key.descending, key.nulls_first)).collect();
+    args.extend(keys.into_iter().map(|key| key.expr).chain([filter]));
+    Ok(Call::new(Function::Aggregate { udf: udf.clone(), order, nulls: None }, args, ty))
+}
+
 /// The calls of one operator, each listed once.
 #[derive(Default)]
 pub(super) struct Calls(pub Vec<(Id, Call)>);
@@ -59,12 +77,12 @@ impl Lowering {
         self.columns.expr(id)
     }
 
-    /// The aggregate's value, in terms of the `calls` that this adds.
+    /// The aggregate's value, in terms of the `calls` that this adds. The input comes with its order.
     pub(super) fn aggregate_call(
         &mut self,
         udf: &Arc<AggregateUDF>,
         params: &AggregateFunctionParams,
-        input: &mut Bound,
+        (input, input_order): (&mut Bound, &[SortKey]),
         calls: &mut Calls,
     ) -> Result<Expr> {
         let args = self.exprs(&params.args, input)?;
@@ -78,21 +96,95 @@ impl Lowering {
         {
             return Ok(value);
         }
-        let mut args = args;
-        if let ("median" | "percentile_cont", Some(values)) =
-            (udf.name(), args.first_mut().filter(|values| values.ty.is_numeric()))
-        {
-            // The value halfway between two integers or decimals is neither.
-            *values = values.clone().cast(&DataType::Float64);
+        let (mut args, mut keys) = (args, self.sort_keys(&params.order_by, input)?);
+        let sees_order = matches!(udf.name(), "string_agg" | "array_agg" | "first_value" | "last_value");
+        if sees_order && keys.is_empty() && !params.distinct {
+            keys = input_order.to_vec();
         }
-        let mut args = coerced(args, &**udf)?;
-        let ty = udf.return_field(&fields_of(&args))?.data_type().clone();
-        let keys = self.sort_keys(&params.order_by, input)?;
-        let order = keys.iter().map(|key| (key.descending, key.nulls_first)).collect();
-        args.extend(keys.into_iter().map(|key| key.expr).chain([filter]));
-        let function = Function::Aggregate { udf: udf.clone(), order, nulls: params.null_treatment };
-        let ty = basalt_column::canonical_type(&ty);
-        Ok(self.call(calls, Call { function, args, distinct: params.distinct, ty }))
+        match (udf.name(), &mut args[..]) {
+            // DataFusion's own comes out backwards beside an aggregate with the opposite order.
+            ("string_agg", [text, separator])
+                if text.ty.is_string() && separator.is_constant() && !keys.is_empty() =>
+            {
+                let filter = Expr::all(vec![filter, text.clone().null_test().negated()]);
+                let list = left_to_datafusion(&array_agg_udaf(), vec![text.clone()], keys, filter)?;
+                let list = self.call(calls, Call { distinct: params.distinct, ..list });
+                let separator = separator.clone().cast(&text.ty).coalesce(super::operators::text(""));
+                return self.function(&array_to_string_udf(), vec![list, separator]);
+            }
+            // The value halfway between two integers or decimals is neither.
+            ("median" | "percentile_cont", [values, ..]) if values.ty.is_numeric() => {
+                *values = values.clone().cast(&DataType::Float64);
+            }
+            ("mode", [_]) | ("percentile_disc", [_, _]) if !params.distinct && keys.len() == 1 => {
+                return self.pick_from_sorted(keys.remove(0), args.get(1), filter, calls);
+            }
+            ("mode" | "percentile_disc", _) => {
+                let share = if udf.name() == "mode" { "" } else { "0.5" };
+                return Err(Error::new(format!(
+                    "write {}({share}) WITHIN GROUP (ORDER BY value)",
+                    udf.name()
+                )));
+            }
+            _ => {}
+        }
+        // The binder may have been given a stand-in.
+        let udf = STATE.aggregate_functions().get(udf.name()).unwrap_or(udf);
+        let mut call = left_to_datafusion(udf, args, keys, filter)?;
+        if let Function::Aggregate { nulls, .. } = &mut call.function {
+            (*nulls, call.distinct) = (params.null_treatment, params.distinct);
+        }
+        Ok(self.call(calls, call))
+    }
+
+    /// The percentile at `share` of the values of `key`, or else the most frequent one.
+    fn pick_from_sorted(
+        &mut self,
+        key: SortKey,
+        share: Option<&Expr>,
+        filter: Expr,
+        calls: &mut Calls,
+    ) -> Result<Expr> {
+        let value = key.expr.clone();
+        let filter = Expr::all(vec![filter, value.clone().null_test().negated()]);
+        let sorted =
+            self.call(calls, left_to_datafusion(&array_agg_udaf(), vec![value.clone()], vec![key], filter)?);
+        match share {
+            None => Ok(Builtin::Mode.call(vec![sorted], value.ty)),
+            Some(share) if share.is_constant() => Ok(Builtin::PercentileDisc
+                .call(vec![sorted, share.clone().converted(&DataType::Float64)?], value.ty)),
+            Some(_) => Err(Error::unsupported("a percentile that is not constant")),
+        }
+    }
+
+    /// Intervals are summed part by part.
+    fn interval_call(
+        &mut self,
+        name: &str,
+        arg: Expr,
+        distinct: bool,
+        calls: &mut Calls,
+    ) -> Result<Option<Expr>> {
+        let mut call = |function, arg: Expr| {
+            let ty = if function == Function::Count { DataType::Int64 } else { arg.ty.clone() };
+            self.call(calls, Call::new(function, vec![arg], ty))
+        };
+        Ok(Some(match name {
+            "min" | "max" if arg.ty == INTERVAL => {
+                let function = if name == "min" { Function::Min } else { Function::Max };
+                interval::extreme(vec![arg], |mut codes| Ok(call(function, codes.remove(0))))?
+            }
+            "sum" | "avg" if distinct => {
+                return Err(Error::unsupported(format!("{name} of distinct intervals")));
+            }
+            "sum" | "avg" => {
+                let count = call(Function::Count, interval::span(&arg).0);
+                let total = |part: Number| Number(call(Function::Sum, interval::present(part.0, &arg)));
+                let sum = Parts::of(&arg).map(total).interval();
+                if name == "sum" { sum } else { interval::scaled(&sum, Binary::Divide, count) }
+            }
+            _ => return Ok(None),
+        }))
     }
 
     fn basic_call(
@@ -102,6 +194,11 @@ impl Lowering {
         distinct: bool,
         calls: &mut Calls,
     ) -> Result<Option<Expr>> {
+        if is_interval(&arg.ty)
+            && let Some(value) = self.interval_call(name, arg.clone(), distinct, calls)?
+        {
+            return Ok(Some(value));
+        }
         let mut call = |function, arg: &Expr, ty: &DataType| {
             let every_row = function == Function::Count
                 && !distinct
@@ -145,9 +242,7 @@ impl Lowering {
                     sum.binary(Binary::Divide, count)?
                 }
             }
-            ("sum" | "avg", None) if arg.ty.is_string() || arg.ty == DataType::Boolean => {
-                return Err(Error::new(format!("{name} takes numbers, not {}", sql_type_name(&arg.ty))));
-            }
+            ("sum" | "avg", None) if !arg.ty.is_numeric() => return Err(no_function(name, &[arg])),
             ("var" | "var_pop" | "stddev" | "stddev_pop", _) if has_exact_variance(&arg.ty) && !distinct => {
                 let (wide, unit) = (DataType::Decimal128(WIDEST, 0), 10f64.powi(2 * scale(&arg.ty)));
                 let x = Expr::new(Op::Unscaled, vec![arg.clone()], DataType::Decimal128(10, 0));
@@ -177,7 +272,8 @@ impl Lowering {
     }
 
     pub(super) fn aggregate(&mut self, aggregate: &df::Aggregate) -> Result<(Node, Vec<Id>)> {
-        let mut input = self.plan(&aggregate.input)?;
+        let mut input = self.ordered_plan(&aggregate.input)?;
+        let order = super::order::unsort(&mut input.node);
         let group_exprs = df::utils::grouping_set_to_exprlist(&aggregate.group_expr)?;
         let mut keys = Vec::new();
         for (expr, field) in group_exprs.iter().zip(aggregate.schema.fields()) {
@@ -201,8 +297,21 @@ impl Lowering {
                     .push((self.columns.fresh("grouping", DataType::Int32), positions(&call.params.args)?));
                 values.push(self.columns.expr(groupings[groupings.len() - 1].0));
             } else {
-                values.push(self.aggregate_call(&call.func, &call.params, &mut input, &mut calls)?);
+                values.push(self.aggregate_call(
+                    &call.func,
+                    &call.params,
+                    (&mut input, &order),
+                    &mut calls,
+                )?);
             }
+        }
+        // SQL would make such a call an aggregate of the enclosing query.
+        let is_outer = |(_, call): &(Id, Call)| {
+            let read: Vec<Id> = call.args.iter().flat_map(Expr::columns).collect();
+            !read.is_empty() && read.iter().all(|id| !input.node.output.contains(id))
+        };
+        if calls.0.iter().any(is_outer) {
+            return Err(Error::unsupported("an aggregate of nothing but an enclosing query's columns"));
         }
         let mut outputs: Vec<Expr> = keys.iter().map(|key| self.columns.expr(key.0)).collect();
         let mut node = if let [df::Expr::GroupingSet(sets)] = &aggregate.group_expr[..] {

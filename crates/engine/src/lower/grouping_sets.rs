@@ -27,12 +27,6 @@ struct Level {
     calls: Vec<Call>,
 }
 
-/// The call that merges partial results of `call`, which are in `partial`.
-pub(crate) fn merging(call: &Call, partial: Expr) -> Call {
-    let function = if call.function == Function::Count { Function::Sum } else { call.function.clone() };
-    Call::new(function, vec![partial], call.ty.clone())
-}
-
 impl Lowering {
     /// The result has the columns of `keys`, `calls` and `groupings`, the last giving GROUPING's arguments.
     pub(super) fn grouping_sets(
@@ -123,7 +117,7 @@ impl Lowering {
         let level = Level {
             subplan: self.subplans.len(),
             keys: keys.iter().map(|key| key.as_ref().map(|key| self.columns.expr(key.0))).collect(),
-            calls: calls.iter().map(|(id, call)| merging(call, self.columns.expr(*id))).collect(),
+            calls: calls.iter().map(|(id, call)| call.merging(self.columns.expr(*id))).collect(),
         };
         self.subplans
             .push(node.then(Operator::Aggregate { keys: keys.into_iter().flatten().collect(), calls }));

@@ -17,7 +17,7 @@ use basalt_store::Table;
 use datafusion::logical_expr::{AggregateUDF, TableSource, WindowFrame, WindowUDF, expr::NullTreatment};
 
 pub(crate) use self::{
-    coerce::{is_exact, is_opaque, scale, unify},
+    coerce::{check_cast, is_exact, is_opaque, scale, unify},
     expr::{Expr, Op},
     statistic::Statistic,
 };
@@ -215,6 +215,23 @@ impl Call {
         matches!(self.function, Function::Count | Function::Sum | Function::Min | Function::Max)
     }
 
+    /// If results over parts of the rows can be merged: a type that holds any of those, although the whole
+    /// may be smaller.
+    pub fn partial_type(&self) -> Option<DataType> {
+        match self.args.first().filter(|_| self.function == Function::Sum).map(|arg| &arg.ty) {
+            _ if self.distinct || !self.is_basic() => None,
+            Some(DataType::Int64 | DataType::UInt64) => Some(DataType::Decimal128(38, 0)),
+            Some(DataType::Decimal128(29.., _)) => None,
+            _ => Some(self.ty.clone()),
+        }
+    }
+
+    /// The call that merges `partial` results of this one.
+    pub fn merging(&self, partial: Expr) -> Call {
+        let function = if self.function == Function::Count { Function::Sum } else { self.function.clone() };
+        Call::new(function, vec![partial], self.ty.clone())
+    }
+
     pub fn name(&self) -> &str {
         match &self.function {
             Function::Count => "count",
@@ -339,6 +356,24 @@ impl Node {
         self.inputs.iter().for_each(|input| input.visit(visit));
     }
 
+    /// The subplans that this and its inputs read.
+    pub fn subplans(&self) -> Vec<usize> {
+        let mut used = Vec::new();
+        self.visit(&mut |node| {
+            used.extend(if let Operator::Shared { subplan, .. } = node.operator {
+                Some(subplan)
+            } else {
+                None
+            });
+            for expr in node.operator.expressions() {
+                expr.visit(&mut |expr| {
+                    used.extend(if let Op::Subquery(subplan, _) = expr.op { Some(subplan) } else { None })
+                });
+            }
+        });
+        used
+    }
+
     /// Splits a join's `conditions` into its keys and the rest.
     pub fn join_keys<'a>(&self, conditions: &'a [Expr]) -> (Vec<JoinKey<'a>>, Vec<&'a Expr>) {
         let of = |expr: &Expr, side: usize| !expr.is_constant() && self.inputs[side].provides(expr);
@@ -365,20 +400,7 @@ impl Query {
     /// The subplans in use, each after those that it uses.
     pub fn subplan_order(&self) -> Vec<usize> {
         fn add_used(query: &Query, plan: &Node, order: &mut Vec<usize>) {
-            let mut used = Vec::new();
-            plan.visit(&mut |node| {
-                used.extend(if let Operator::Shared { subplan, .. } = node.operator {
-                    Some(subplan)
-                } else {
-                    None
-                });
-                for expr in node.operator.expressions() {
-                    expr.visit(&mut |expr| {
-                        used.extend(if let Op::Subquery(subplan, _) = expr.op { Some(subplan) } else { None })
-                    });
-                }
-            });
-            for index in used {
+            for index in plan.subplans() {
                 if !order.contains(&index) {
                     add_used(query, &query.subplans[index], order);
                     order.push(index);

@@ -12,6 +12,9 @@ use crate::{
     plan::{Expr, JoinKind, Node, Operator, Query},
 };
 
+/// A join above the first stage, its input that leads there, and its operator in terms of that stage.
+type Passed<'a> = (&'a Node, usize, Operator);
+
 /// The input of a join that its rows mostly come from, if partial results may stand in for that input's rows.
 fn main_side(join: &Node) -> Option<usize> {
     match &join.operator {
@@ -36,7 +39,7 @@ fn join_cost(join: &Node, side: usize) -> f64 {
 pub(super) fn split(node: &Node, query: &mut Query) -> Result<Option<Stages>> {
     let Some(whole) = Mergeable::of(node) else { return Ok(None) };
     let (mut joins, mut source, mut cost) = (Vec::new(), whole.input, whole.cost());
-    let mut best: Option<(f64, Split, Vec<(&Node, usize, Operator)>)> = None;
+    let mut best: Option<(f64, Split, Vec<Passed>)> = None;
     while let Some(side) = main_side(source) {
         cost += join_cost(source, side);
         joins.push((source, side));

@@ -71,7 +71,7 @@ mod tests {
     fn a_count_of_no_rows_is_zero() {
         insta::assert_snapshot!(plan(
             "SELECT count(*), sum(id) FROM \
-             (SELECT id FROM sales WHERE id % 2 = 5 UNION ALL SELECT sale FROM returns WHERE sale % 2 = 5)"
+             (SELECT id FROM sales WHERE id % 2 > 5 UNION ALL SELECT sale FROM returns WHERE sale % 2 > 5)"
         ));
     }
 }
