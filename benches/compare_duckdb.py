@@ -7,6 +7,8 @@ and tables in memory, read from Basalt's own Parquet files.
 
 Basalt first runs with `--device gpu`. The queries that pass are wholly on the GPU; the rest run again
 with `--device auto`.
+
+With `--users N`, that many connections to each engine then share one more pass.
 """
 
 import argparse
@@ -17,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +30,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MANIFEST_FORMAT = 1
 # Beyond this many values, making Python objects would cost DuckDB more than storing the rows does.
 MOST_PYTHON_VALUES = 200
+SETTINGS = "SET default_null_order = 'postgres'; SET integer_division = true; SET enable_progress_bar = false"
 
 
 @dataclass
@@ -55,6 +59,12 @@ class Total:
     ratio: float | None
 
 
+@dataclass
+class Throughput:
+    answers: int
+    seconds: float
+
+
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
@@ -75,6 +85,8 @@ def bench_basalt(args: argparse.Namespace, device: str, names: list[str], scratc
     command = [args.basalt, "bench", "tpcds", "--device", device, "--database", args.database]
     command += ["--queries", args.queries, "--only", ",".join(names), "--passes", str(args.passes)]
     command += ["--report", report, *(["--answers", args.answers] if args.answers else [])]
+    command += ["--users", str(args.users)] if args.users else []
+    command += ["--gpu-memory", args.gpu_memory] if args.gpu_memory else []
     status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode
     if status == 1 and not report.exists():
         return None
@@ -85,13 +97,13 @@ def bench_basalt(args: argparse.Namespace, device: str, names: list[str], scratc
 
 def run_basalt(args: argparse.Namespace, names: list[str], scratch: Path) -> tuple[list[Result], Any]:
     """The results in the order of `names`, and one of Basalt's reports."""
-    strict = bench_basalt(args, "gpu", names, scratch)
+    strict = None if args.device else bench_basalt(args, "gpu", names, scratch)
     on_gpu = (
         {query["name"]: query for query in strict["queries"] if query["status"] != "failed"} if strict else {}
     )
     measured, report = dict(on_gpu), strict
     if rest := [name for name in names if name not in on_gpu]:
-        report = bench_basalt(args, "auto", rest, scratch)
+        report = bench_basalt(args, args.device or "auto", rest, scratch)
         if report is None:
             sys.exit("error: Basalt could not run the benchmark; the cause is printed above")
         measured |= {query["name"]: query for query in report["queries"]}
@@ -116,8 +128,7 @@ def load_duckdb(database: Path, scratch: Path) -> duckdb.DuckDBPyConnection:
         sys.exit(f"error: {database} has format {manifest['format']}, but this reads up to {MANIFEST_FORMAT}")
     note(f"Loading the tables into DuckDB {duckdb.__version__}...")
     connection = duckdb.connect(config={"temp_directory": str(scratch / "spill")})
-    connection.execute("SET default_null_order = 'postgres'; SET integer_division = true")
-    connection.execute("SET enable_progress_bar = false")
+    connection.execute(SETTINGS)
     for table in manifest["tables"]:
         files = [str(database / file["path"]) for file in table["files"]]
         if not files:
@@ -166,6 +177,40 @@ def run_duckdb(
     return {name: min(seconds) for name, seconds in times.items()}
 
 
+def share_duckdb(connection: duckdb.DuckDBPyConnection, queries: dict[str, str], users: int) -> Throughput:
+    def answers(name: str) -> bool:
+        try:
+            with connection.cursor() as cursor:
+                cursor.execute(SETTINGS)
+                store_result(cursor, queries[name])
+        except duckdb.Error as error:
+            note(f"{name} failed in DuckDB: {error}")
+            return False
+        return True
+
+    note(f"DuckDB: {users} users")
+    start = time.perf_counter()
+    with ThreadPoolExecutor(users) as pool:
+        answered = sum(pool.map(answers, queries))
+    return Throughput(answered, time.perf_counter() - start)
+
+
+def compare_users(
+    connection: duckdb.DuckDBPyConnection, queries: dict[str, str], load: Any
+) -> dict[str, Throughput]:
+    """Prints both engines' throughput, given the run in Basalt's report."""
+    ours, theirs = (
+        Throughput(load["answers"], load["seconds"]),
+        share_duckdb(connection, queries, load["users"]),
+    )
+    ratio = ours.answers / ours.seconds / (max(theirs.answers, 1) / theirs.seconds)
+    print(
+        f"{load['users']} users: Basalt {ours.answers} answers in {ours.seconds:.3f} s, "
+        f"DuckDB {theirs.answers} in {theirs.seconds:.3f} s: {ratio:.2f} times DuckDB's throughput"
+    )
+    return {"basalt": ours, "duckdb": theirs}
+
+
 def write_answers(connection: duckdb.DuckDBPyConnection, queries: dict[str, str], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, sql in queries.items():
@@ -209,6 +254,11 @@ def print_results(results: list[Result], totals: dict[str, Total]) -> None:
         print(line)
 
 
+def write_report(path: Path | None, summary: dict[str, Any]) -> None:
+    if path:
+        path.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+
+
 def compare(args: argparse.Namespace, queries: dict[str, str], scratch: Path) -> None:
     # Basalt's process has ended before DuckDB loads, so each has the whole machine.
     results, report = run_basalt(args, list(queries), scratch)
@@ -231,17 +281,20 @@ def compare(args: argparse.Namespace, queries: dict[str, str], scratch: Path) ->
         f"{', '.join(report['gpus']) or 'no GPU'}; {hardware['cpu']}, {hardware['duckdb_threads']} threads, "
         f"{hardware['memory_gib']} GiB.\nDerived from TPC-DS, and not comparable with audited results."
     )
-    if args.report:
-        summary = {
-            "basalt": report["version"],
-            "duckdb": duckdb.__version__,
-            "hardware": hardware,
-            "scale": args.scale,
-            "passes": args.passes,
-            "totals": {name: asdict(summed) for name, summed in totals.items()},
-            "queries": [asdict(result) for result in results],
-        }
-        args.report.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    summary = {
+        "basalt": report["version"],
+        "duckdb": duckdb.__version__,
+        "hardware": hardware,
+        "scale": args.scale,
+        "passes": args.passes,
+        "totals": {name: asdict(summed) for name, summed in totals.items()},
+        "queries": [asdict(result) for result in results],
+    }
+    # Written first without the users' run, in which DuckDB may run out of memory.
+    write_report(args.report, summary)
+    if args.users:
+        runs = compare_users(connection, queries, report["loads"][0])
+        write_report(args.report, summary | {"users": {name: asdict(run) for name, run in runs.items()}})
     if left_out := [result.name for result in results if result.times() is None]:
         sys.exit(f"error: wrong or failed, and left out of the sums: {','.join(left_out)}")
 
@@ -259,6 +312,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--answers", type=Path, metavar="DIR", help="check Basalt's results against NAME.csv")
     add("--only", metavar="NAMES", help="such as q01,q02")
     add("--passes", type=int, default=2, metavar="N", help="timed passes of each engine (default: 2)")
+    add("--users", type=int, metavar="N", help="also compare the throughput of this many connections")
+    add("--device", choices=["auto", "cpu", "both"], help="run Basalt with this device alone")
+    add("--gpu-memory", metavar="SIZE", help="limit Basalt's use of each GPU")
     add("--report", type=Path, metavar="FILE.json", help="also write the results as JSON")
     add("--write-answers", type=Path, metavar="DIR", help="time nothing; write DuckDB's results as NAME.csv")
     args = parser.parse_args()

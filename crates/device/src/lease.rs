@@ -58,7 +58,7 @@ pub struct Lease {
     usage: RefCell<Usage>,
     profiled: Cell<bool>,
     /// Declared last, so that waiting queries wake when the memory has been returned.
-    _seat: Seat,
+    seat: Seat,
 }
 
 impl Lease {
@@ -85,7 +85,7 @@ impl Lease {
             next_counter: RefCell::default(),
             usage: RefCell::default(),
             profiled: Cell::new(false),
-            _seat: seat(),
+            seat: seat(),
         })
     }
 
@@ -104,9 +104,9 @@ impl Lease {
         self.device.budget.available() + self.account.spare()
     }
 
-    /// Whether other leases have a share of the device.
+    /// Whether other leases have had a share of the device during this one.
     pub fn is_crowded(&self) -> bool {
-        self.device.leases() > 1
+        self.seat.has_had_company()
     }
 
     pub fn info(&self) -> &DeviceInfo {

@@ -2,11 +2,12 @@
 //!
 //! Queries are admitted in the order in which they came, once their memory can be reserved. Small ones go past
 //! those that wait. The oldest is admitted with less than it asked for as soon as only small ones are running,
-//! so none starves, and since no query waits while it holds anything, none deadlocks.
+//! so none starves. One that others have left too little memory several times may ask to run alone. No query waits
+//! while it holds anything, so none deadlocks.
 
 use std::{
     cmp::Reverse,
-    collections::BTreeSet,
+    collections::BTreeMap,
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
@@ -39,13 +40,15 @@ pub(crate) struct Device {
 struct Load {
     leases: usize,
     large_leases: usize,
+    /// Whether a lease has been promised the device to itself.
+    is_taken: bool,
     served: u64,
     busy: Duration,
     busy_since: Option<Instant>,
 }
 
 impl Device {
-    pub fn leases(&self) -> usize {
+    fn leases(&self) -> usize {
         self.load.lock().leases
     }
 
@@ -63,10 +66,10 @@ impl Device {
     }
 }
 
-/// The tickets of the queries that wait.
+/// The tickets of the queries that wait, each with whether it wants to be alone, and the next ticket.
 #[derive(Default)]
 struct Queue {
-    waiting: Mutex<(BTreeSet<u64>, u64)>,
+    waiting: Mutex<(BTreeMap<u64, bool>, u64)>,
     changed: Condvar,
 }
 
@@ -75,6 +78,15 @@ pub(crate) struct Seat {
     device: Arc<Device>,
     queue: Arc<Queue>,
     is_large: bool,
+    is_alone: bool,
+    /// The device's count of leases served, for as long as this is the only one.
+    served: u64,
+}
+
+impl Seat {
+    pub fn has_had_company(&self) -> bool {
+        self.device.load.lock().served != self.served
+    }
 }
 
 impl Drop for Seat {
@@ -82,6 +94,7 @@ impl Drop for Seat {
         let mut load = self.device.load.lock();
         load.leases -= 1;
         load.large_leases -= usize::from(self.is_large);
+        load.is_taken &= !self.is_alone;
         if load.leases == 0 {
             let since = load.busy_since.take();
             load.busy += since.map_or(Duration::ZERO, |since| since.elapsed());
@@ -120,6 +133,8 @@ pub struct Need<'a> {
     pub columns: &'a [u64],
     /// The devices that will not do.
     pub excluded: &'a [usize],
+    /// Whether no other query that waits its turn is to share the device.
+    pub alone: bool,
 }
 
 /// Emulated GPUs in place of the real ones.
@@ -264,7 +279,9 @@ impl Scheduler {
             load.large_leases += usize::from(is_large);
             load.served += 1;
             load.busy_since.get_or_insert_with(Instant::now);
-            Seat { device: device.clone(), queue: self.queue.clone(), is_large }
+            load.is_taken |= need.alone;
+            let served = if load.leases == 1 { load.served } else { 0 };
+            Seat { device: device.clone(), queue: self.queue.clone(), is_large, is_alone: need.alone, served }
         })
     }
 
@@ -279,7 +296,31 @@ impl Scheduler {
 
     /// Reserves `bytes` for a query that reads the cached `columns`, without waiting.
     pub fn lease(&self, bytes: usize, columns: &[u64]) -> Result<Lease> {
-        self.try_lease(Need { bytes, columns, excluded: &[] })
+        self.try_lease(Need { bytes, columns, ..Need::default() })
+    }
+
+    /// `None` if the query has to wait.
+    fn admit(&self, need: Need, is_oldest: bool) -> Result<Option<Lease>> {
+        let mut devices = self.ranked(need);
+        if devices.is_empty() {
+            return self.try_lease(need).map(Some);
+        }
+        devices.retain(|device| {
+            let load = device.load.lock();
+            !load.is_taken && (!need.alone || load.leases == 0)
+        });
+        for device in &devices {
+            match self.open(device, need, need.bytes) {
+                Err(DeviceError::OutOfMemory { .. }) => {}
+                lease => return lease.map(Some),
+            }
+        }
+        let quiet = devices.into_iter().find(|device| is_oldest && device.load.lock().large_leases == 0);
+        let with_less = |device: &Arc<Device>| {
+            self.open(device, need, need.bytes.min(device.budget.available()))
+                .or_else(|_| self.open(device, need, 0))
+        };
+        quiet.map(with_less).transpose()
     }
 
     /// Waits for the query's turn. `None` if `is_wanted` came to be false first.
@@ -287,19 +328,13 @@ impl Scheduler {
         let mut waiting = self.queue.waiting.lock();
         let ticket = waiting.1;
         waiting.1 += 1;
-        waiting.0.insert(ticket);
+        waiting.0.insert(ticket, need.alone);
         let lease = loop {
-            let is_oldest = waiting.0.first() == Some(&ticket);
-            if is_oldest || need.bytes <= self.memory_limit() / SMALL_SHARE {
-                match self.try_lease(need) {
-                    Err(DeviceError::OutOfMemory { .. }) => {}
-                    lease => break lease.map(Some),
-                }
-                let quiet = self.ranked(need).into_iter().find(|device| device.load.lock().large_leases == 0);
-                if let Some(device) = quiet.filter(|_| is_oldest) {
-                    let most = self.open(device, need, need.bytes.min(device.budget.available()));
-                    break most.or_else(|_| self.open(device, need, 0)).map(Some);
-                }
+            let (&oldest, &wants_to_be_alone) = waiting.0.first_key_value().expect("this query waits");
+            if (oldest == ticket || need.bytes <= self.memory_limit() / SMALL_SHARE && !wants_to_be_alone)
+                && let Some(lease) = self.admit(need, oldest == ticket).transpose()
+            {
+                break lease.map(Some);
             }
             if !is_wanted() {
                 break Ok(None);

@@ -61,10 +61,6 @@ impl Activity {
     pub fn count(&self, state: State) -> usize {
         self.0.lock().0.values().filter(|running| running.state == state).count()
     }
-
-    pub fn has_others(&self) -> bool {
-        self.0.lock().0.len() > 1
-    }
 }
 
 impl Entry {

@@ -33,6 +33,7 @@ use crate::{
 /// The working memory that a query reserves at first, for each row of its largest table.
 const RESERVED_BYTES_PER_ROW: f64 = 0.25;
 /// The eighths of a device that a query asks for each time that other queries have left it too little.
+/// After these it asks to be alone.
 const LARGER_NEEDS: [usize; 2] = [3, 7];
 
 /// What a statement runs with.
@@ -113,7 +114,7 @@ impl<'a> Context<'a> {
             if !places.values().any(|place| place.on_gpu) {
                 return self.attempt(query, places, None, false, analyze);
             }
-            let (mut device, mut is_crowded) = (None, false);
+            let (mut device, mut is_crowded) = (None, true);
             let may_wait = setbacks.waits < LARGER_NEEDS.len();
             let result = self.lease(query, scheduler, &setbacks, &mut device).and_then(|gpu| {
                 let result = self.attempt(query, places, Some(&gpu), may_wait, analyze);
@@ -131,13 +132,7 @@ impl<'a> Context<'a> {
                 Kind::BeyondGpu(Some(node)) if !setbacks.operators.contains_key(&node) => {
                     _ = setbacks.operators.insert(node, Place::cpu(error.to_string()))
                 }
-                // The others may have left since they were in the way, so a first failure is always tried again.
-                Kind::GpuFull(_)
-                    if may_wait
-                        && (is_crowded || setbacks.waits == 0 && self.database.activity().has_others()) =>
-                {
-                    setbacks.waits += 1
-                }
+                Kind::GpuFull(_) if is_crowded && setbacks.waits <= LARGER_NEEDS.len() => setbacks.waits += 1,
                 Kind::Device if device.is_some() && has_another() => {
                     setbacks.moved = Some(format!("moved to another GPU: {error}"))
                 }
@@ -194,10 +189,15 @@ impl<'a> Context<'a> {
         let bytes = match setbacks.waits.checked_sub(1) {
             None => eighth
                 .min((scans.map(|scan| scan.rows).fold(0.0, f64::max) * RESERVED_BYTES_PER_ROW) as usize),
-            Some(earlier) => eighth * LARGER_NEEDS[earlier],
+            Some(earlier) => eighth * LARGER_NEEDS.get(earlier).unwrap_or(&0),
         };
         self.set_state(State::Queued);
-        let need = Need { bytes, columns: &columns, excluded: &setbacks.devices };
+        let need = Need {
+            bytes,
+            columns: &columns,
+            excluded: &setbacks.devices,
+            alone: setbacks.waits > LARGER_NEEDS.len(),
+        };
         let lease = scheduler
             .wait_for_lease(need, || self.canceller.check().is_ok())?
             .ok_or_else(Error::cancelled)?;
