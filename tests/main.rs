@@ -4,6 +4,7 @@
 
 mod command;
 mod reference;
+mod scale;
 mod sql_logic;
 mod support;
 mod tpcds;

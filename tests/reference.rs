@@ -5,7 +5,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::{Sandbox, files_in, repository};
+use basalt_engine::{Database, Options};
+
+use crate::sql_logic::lines;
+use crate::support::{Sandbox, emulated_gpus, files_in, repository};
 
 /// Between them: stars, subqueries, ROLLUP, windows, set operations, outer joins, ties and rounded quotients.
 /// `BASALT_TEST_TPCDS=all` runs all 99 instead.
@@ -54,5 +57,37 @@ fn operator_cases_are_right_on_the_gpu() {
         let run = Sandbox::new().run_with_gpu(&args);
         let expected = std::fs::read_to_string(file.with_extension("csv")).unwrap();
         assert_eq!(run.succeeds().stdout, expected.replace("\r\n", "\n"), "{}", file.display());
+    }
+}
+
+#[test]
+fn sqlites_first_suite_passes() {
+    let Some(suites) = shared("suites") else { return };
+    let mut unpack = Command::new("tar");
+    unpack.arg("-xOf").arg(suites.join("suites.tar.xz")).arg("sqlite/select1.test");
+    let suite = String::from_utf8(unpack.output().unwrap().stdout).unwrap();
+    let records: Vec<_> = suite.split("\n\n").filter_map(|record| record.split_once('\n')).collect();
+    assert!(records.len() > 1000, "tar cannot unpack the suite");
+
+    let options = Options::default().emulated_gpus(emulated_gpus());
+    let mut session = Database::in_memory(options).unwrap().session();
+    for (number, (_, record)) in records.into_iter().enumerate() {
+        let Some((query, expected)) = record.split_once("\n----") else {
+            session.execute(record).unwrap();
+            continue;
+        };
+        // The emulator is slow, so it takes a share.
+        session
+            .execute(&format!("SET basalt.device = '{}'", if number % 4 == 0 { "gpu" } else { "cpu" }))
+            .unwrap();
+        let mut run = |sql: &str| {
+            lines(&session.execute(sql).unwrap().rows.unwrap().batches).join("\n").replace('\t', "\n")
+        };
+        let mut found = run(query);
+        if expected.contains("hashing") {
+            let hash = run(&format!("SELECT md5('{found}\n')"));
+            found = format!("{} values hashing to {hash}", found.lines().count());
+        }
+        assert_eq!(found, expected.trim(), "{query}");
     }
 }

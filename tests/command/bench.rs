@@ -23,6 +23,16 @@ fn it_generates_data_and_says_which_device_and_why() {
 }
 
 #[test]
+fn the_operator_benchmarks_check_their_own_results() {
+    for (operator, case) in
+        [("aggregate", "a group for each row"), ("join", "copies of one key"), ("sort", "")]
+    {
+        let report = Sandbox::new().run_with_gpu(&["bench", operator, "--rows", "600"]).succeeds().stdout;
+        assert!(report.contains("results checked") && report.contains(case), "{report}");
+    }
+}
+
+#[test]
 fn it_goes_on_after_a_failure_and_ends_with_status_1() {
     let sandbox = with_queries();
     for name in ["a", "b", "c"] {

@@ -72,6 +72,22 @@ fn stored_values_are_spelt_as_postgresql_reads_them() {
 }
 
 #[test]
+fn times_and_intervals_are_spelt_as_postgresql_spells_them() {
+    let sql = "SELECT TIMESTAMP '2001-02-03 04:05:06.5' - TIMESTAMP '2001-02-01' AS gap, \
+        INTERVAL '14 months -3 hours' AS span, TIMESTAMPTZ '2001-02-03 04:05:06.5+02' AS at";
+    assert_eq!(
+        printed("csv", sql),
+        "gap,span,at\n2 days 04:05:06.5,1 year 2 mons -03:00:00,2001-02-03 02:05:06.5+00\n"
+    );
+}
+
+#[test]
+fn explain_takes_analyze_in_parentheses() {
+    assert!(printed("table", "EXPLAIN (ANALYZE) SELECT 1").contains("Execution:"));
+    assert!(!printed("table", "EXPLAIN (ANALYZE false) SELECT 1").contains("Execution:"));
+}
+
+#[test]
 fn a_plan_is_printed_without_a_frame() {
     let sql = "CREATE TABLE t AS SELECT 1 AS v; EXPLAIN SELECT v FROM t WHERE v > 0";
     let plan = printed("table", sql);

@@ -38,6 +38,8 @@ fn parquet_loads() {
         sandbox.query("SELECT * FROM again ORDER BY id"),
         sandbox.query("SELECT * FROM sales ORDER BY id")
     );
+    sandbox.query("CREATE OR REPLACE TABLE again (id INTEGER, item VARCHAR NOT NULL, day DATE)");
+    sandbox.run(&["load", "db", "again.parquet", "--append"]).fails().says("again.parquet, row 2: ");
 }
 
 #[test]
@@ -90,6 +92,26 @@ fn a_table_that_fails_undoes_those_loaded_before_it() {
     sandbox.write("more/sales.csv", "id,item,day\nthree,screws,2024-03-01\n");
     sandbox.run(&["load", "db", "good.csv", "more/sales.csv", "--append"]).fails().says("\"id\"");
     assert_eq!(sandbox.query(".tables\nSELECT count(*) AS n FROM sales"), "sales\nn\n2\n");
+}
+
+#[test]
+fn a_value_that_does_not_fit_names_its_file_and_line() {
+    let sandbox = Sandbox::new();
+    sandbox.query("CREATE TABLE t (price DECIMAL(5, 2) NOT NULL, code VARCHAR(3))");
+    // The bad row is in a later part, and a quoted line break comes before it.
+    let good = format!("price,code\n1.5,\"a\nb\"\n{}", "2.5,abc\n".repeat(200_000));
+    for (row, problem) in [
+        ("free,abc", "column \"price\" of table \"t\" has type DECIMAL(5,2) and cannot hold"),
+        ("1000.5,abc", "column \"price\" of table \"t\" has type DECIMAL(5,2) and cannot hold '1000.5'"),
+        (",abc", "column \"price\" of table \"t\" is NOT NULL"),
+        ("1.5,abcd", "column \"code\" of table \"t\" has type VARCHAR(3) and cannot hold 'abcd'"),
+    ] {
+        sandbox.write("t.csv", format!("{good}{row}\n"));
+        sandbox
+            .run(&["load", "db", "t.csv", "--append"])
+            .fails()
+            .says(&format!("t.csv, line 200004: {problem}"));
+    }
 }
 
 #[test]

@@ -65,13 +65,14 @@ fn without_a_database_nothing_is_written() {
 #[test]
 fn schema_prints_statements_that_make_the_same_tables() {
     let sandbox = Sandbox::new();
-    sandbox.query("CREATE TABLE t (id INTEGER NOT NULL, \"unit price\" DECIMAL(7, 2), s VARCHAR, d DATE)");
+    sandbox.query("CREATE TABLE t (id INTEGER NOT NULL, \"unit price\" DECIMAL(7, 2), s VARCHAR(3), d DATE)");
     sandbox.query("CREATE TABLE other (f DOUBLE)");
     let one = sandbox.query(".schema T");
     assert!(
         one.starts_with("CREATE TABLE t (\n    id INTEGER NOT NULL,\n    \"unit price\" DECIMAL(7,"),
         "{one}"
     );
+    assert!(one.contains("s VARCHAR(3),"), "{one}");
     let all = sandbox.query(".schema");
     sandbox.pipe(&[], &format!("{all}.schema\n")).succeeds().prints(&all);
     sandbox.run(&["db", "-c", ".schema nowhere"]).fails().says("\"nowhere\" does not exist");
@@ -90,6 +91,18 @@ fn quit_ends_the_run() {
         .run(&["--format", "csv", "-c", "SELECT 1 AS a;\n.quit\nnonsense", "-c", "more"])
         .succeeds()
         .prints("a\n1\n");
+}
+
+#[test]
+fn the_habits_of_other_shells_work() {
+    let sandbox = Sandbox::new();
+    sandbox.query("CREATE TABLE t (id INTEGER NOT NULL, s VARCHAR(3))");
+    assert_eq!(sandbox.query("SHOW TABLES"), "name\nt\n");
+    assert_eq!(sandbox.query("DESCRIBE t"), "name,type,nullable\nid,INTEGER,false\ns,VARCHAR(3),true\n");
+    for leave in ["exit", "QUIT;", r"\q"] {
+        assert_eq!(sandbox.query(&format!("\\dt\n{leave}\nnonsense")), "t\n");
+    }
+    sandbox.run(&["-c", r"\x"]).fails().says(r"unknown command \x: .help");
 }
 
 #[test]

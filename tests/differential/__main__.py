@@ -14,11 +14,13 @@ from random import Random
 from engines import Error, LoadError, Rows
 from queries import QueryMaker
 from results import canonical_rows
+from shapes import ShapeMaker
 from shrink import Case, Shrinker
 from tables import random_tables
 from verdict import Fault, Judge
 
 QUERIES_PER_ROUND = 100
+SHARE_OF_SHAPES = 0.3
 MOST_ROWS_SHOWN = 12
 LONGEST_MESSAGE = 400
 
@@ -31,9 +33,10 @@ def cases(binary: Path, seed: int, first: int) -> Generator[tuple[int, Case], No
         with Judge(binary, tables) as judge:
             for number in range(max(first, start), start + QUERIES_PER_ROUND):
                 random = Random(f"query {seed} {number}")
+                maker = ShapeMaker if random.random() < SHARE_OF_SHAPES else QueryMaker
                 # Half of all random queries have no rows, which proves little. Those get a second draw.
                 for _ in range(2):
-                    query = QueryMaker(random, tables).query()
+                    query = maker(random, tables).query()
                     expected = judge.duckdb.run(str(query))
                     if isinstance(expected, Error) or expected.rows:
                         break

@@ -17,6 +17,7 @@ MOST_PAIRS = 100_000
 MOST_SUBQUERIES = 3
 # The name of a result's column starts with this if its values need only be close.
 APPROXIMATE_PREFIX = "about"
+SET_OPERATORS = ["UNION ALL"] * 3 + ["UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
 FINAL_ORDER = "final order"
 
 
@@ -118,7 +119,7 @@ class QueryMaker:
             branches = [replace(s, items=[c[i] for c in columns]).node(names) for i, s in enumerate(selects)]
             node = branches[0]
             for branch in branches[1:]:
-                operator = self.random.choice(["UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT"])
+                operator = self.random.choice(SET_OPERATORS)
                 node = sql(f"({{0}}) {operator} ({{1}})", node, branch, role=names[0])
             items, rows = [one_of(column, "") for column in columns], sum(select.rows for select in selects)
         if is_ordered:
@@ -205,6 +206,9 @@ class QueryMaker:
             relation = self.random.choice(
                 [r for r in self.relations if r.rows <= most_rows] or self.relations[:1]
             )
+        return self.aliased(relation)
+
+    def aliased(self, relation: Relation) -> tuple[Node, Scope]:
         alias = f"r{next(self.numbers)}"
         columns = [like(column, f"{alias}.{name}") for name, column in relation.columns.items()]
         scope = Scope(columns, max(relation.rows, 1), columns[:1] if relation.is_table else None)
@@ -278,9 +282,9 @@ class QueryMaker:
         is_exists = is_predicate and self.chance(0.35)
         conditions = [expressions.condition(inner, pick([0, 1]))] if self.chance(0.4) else []
         if self.chance(0.9 if is_exists else 0.5):
-            operators = ["="] * 5 + (COMPARISONS if is_predicate else [])
+            operators = ["="] * 5 + COMPARISONS
             conditions += [self.link(outer, inner, operators) for _ in range(pick([1, 1, 2]))]
-            if is_predicate and self.chance(0.2):
+            if self.chance(0.2):
                 both = Scope([*outer.columns, *inner.columns], inner.rows, subqueries=False)
                 conditions.append(expressions.condition(both, 1))
         where = optional(" WHERE {0}", listed((optional("{0}", c) for c in conditions), " AND "))
@@ -289,6 +293,15 @@ class QueryMaker:
         boolean = Expr(NOTHING, Kind.BOOLEAN)
         if is_exists:
             return like(boolean, f"({pick(['', 'NOT '])}EXISTS (SELECT 1 {{0}}))", rest)
+        if is_predicate and self.chance(0.15):
+            fields = [expressions.any(inner, 0) for _ in "ab"]
+            pairs = [
+                aligned([expressions.make(replace(outer, subqueries=False), f.kind, 0), f]) for f in fields
+            ]
+            # DuckDB compares rows as structs, so it is given no NULL to compare.
+            known = " AND ".join(f"{{{place}}} IS NOT NULL" for place in (0, 2))
+            test = f"(({{0}}, {{2}}) IN (SELECT {{1}}, {{3}} {{4}}) IS TRUE AND {known})"
+            return like(boolean, test, *(expr.node for pair in pairs for expr in pair), rest)
         if is_predicate:
             item = expressions.any(inner, pick([0, 0, 1]))
             value, item = aligned(
@@ -297,7 +310,7 @@ class QueryMaker:
             operator = pick(["IN", "NOT IN", f"{pick(COMPARISONS)} {pick(['ANY', 'ALL'])}"])
             return like(boolean, f"({{0}} {operator} (SELECT {{1}} {{2}}))", value.node, item.node, rest)
         if self.chance(0.2):
-            item = expressions.make(inner, kind, 1)
+            item = expressions.make(replace(inner, columns=[*inner.columns, *outer.columns]), kind, 1)
             return like(item, f"(SELECT {{0}} {{1}} ORDER BY 1{pick(DIRECTIONS)} LIMIT 1)", item.node, rest)
         item = aggregate(expressions, inner, kind=kind)
         # The copy has no role, so the shrinker cannot put the call's argument in its place.

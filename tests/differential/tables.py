@@ -159,6 +159,6 @@ def random_table(random: Random, name: str, rows: int) -> Table:
 
 def random_tables(random: Random) -> list[Table]:
     sizes = [random.randint(4, 12), *random.choices(SMALL_SIZES, k=random.randint(2, 3))]
-    if random.random() < 0.3:
+    if random.random() < 0.5:
         sizes.append(random.choice(LARGE_SIZES))
     return [random_table(random, f"t{number}", rows) for number, rows in enumerate(sizes)]

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use basalt_engine::DeviceMode;
 
+pub use self::values::lines;
 use crate::support::{files_in, repository};
 
 macro_rules! folders {

@@ -6,13 +6,14 @@
 use std::collections::HashSet;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array};
-use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
+use arrow::compute::{CastOptions, can_cast_types, cast, cast_with_options};
 use arrow::datatypes::{
     DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Field, Schema, SchemaRef,
 };
 use arrow::error::ArrowError;
 use arrow::util::display::{FormatOptions, array_value_to_string};
-use basalt_column::{canonical_type, canonicalize, column_type_name, max_length, sql_type_name};
+use basalt_column::{Source, canonical_type, canonicalize, column_type_name, max_length, sql_type_name};
+use rayon::prelude::*;
 
 use crate::manifest::ColumnEntry;
 use crate::snapshot::find_name;
@@ -81,16 +82,44 @@ impl Conformer {
         let columns = self.schema.fields().iter().zip(&self.positions).map(|(field, &position)| {
             let values =
                 batch.columns().get(position).ok_or_else(|| (0, "is missing from a batch".to_owned()));
-            values.and_then(|values| fit(values, field)).map_err(|(row, problem)| {
-                let error = Error::column(&self.table, field.name(), problem);
-                match place(row) {
-                    Some(place) => Error::At { place, error: Box::new(error) },
-                    None => error,
-                }
-            })
+            values
+                .and_then(|values| fit(values, field))
+                .map_err(|(row, problem)| self.misfit(field, problem, place(row)))
         });
         RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)
             .map_err(|error| Error::Source(error.into()))
+    }
+
+    /// One bad value makes a file's whole column text, and then any other value may be refused for its
+    /// spelling. This looks for the value that is to blame.
+    pub(crate) fn first_invalid(&self, source: &dyn Source) -> Option<Error> {
+        let columns = self.schema.fields().iter().zip(&self.positions);
+        let is_text = |position: usize| source.schema().field(position).data_type().is_string();
+        let parsed: Vec<_> = columns
+            .filter(|&(field, &position)| is_text(position) && !field.data_type().is_string())
+            .collect();
+        (0..source.parts()).into_par_iter().filter(|_| !parsed.is_empty()).find_map_first(|part| {
+            let mut done = 0;
+            source.read(part).ok()?.map_while(|batch| batch.ok()).find_map(|batch| {
+                let first = done;
+                done += batch.num_rows();
+                parsed.iter().find_map(|&(field, &position)| {
+                    let texts = batch.columns().get(position)?;
+                    let values = cast(texts, field.data_type()).ok()?;
+                    let row = (0..texts.len()).find(|&row| texts.is_valid(row) && values.is_null(row))?;
+                    let problem = fit(&texts.slice(row, 1), field).err()?.1;
+                    Some(self.misfit(field, problem, source.place(part, (first + row) as u64)))
+                })
+            })
+        })
+    }
+
+    fn misfit(&self, field: &Field, problem: String, place: Option<String>) -> Error {
+        let error = Error::column(&self.table, field.name(), problem);
+        match place {
+            Some(place) => Error::At { place, error: Box::new(error) },
+            None => error,
+        }
     }
 }
 
@@ -122,14 +151,12 @@ fn fit(values: &ArrayRef, field: &Field) -> std::result::Result<ArrayRef, (usize
         (check_precision(&values).is_ok() && is_short_enough(&values, field)).then_some(values)
     };
     fitted(values).ok_or_else(|| {
-        // One bad value makes a file's whole column text, and is then more to blame than any spelling.
-        let is_invalid = |value: &ArrayRef| cast_with_options(value, to, &STRICT).is_err();
-        match first(&is_invalid) {
-            Some(row) => refuse(Some(row), ""),
-            None if from == *to && max_length(field).is_some() => {
-                refuse(first(&|value| fitted(value).is_none()), ", which is too long")
-            }
-            None => refuse(first(&|value| fitted(value).is_none()), " unchanged"),
+        let row = first(&|value| fitted(value).is_none());
+        let is_convertible =
+            row.is_some_and(|row| cast_with_options(&values.slice(row, 1), to, &STRICT).is_ok());
+        match max_length(field) {
+            Some(_) if is_convertible => refuse(row, ", which is too long"),
+            _ => refuse(row, if is_convertible { " unchanged" } else { "" }),
         }
     })
 }

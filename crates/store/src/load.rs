@@ -102,7 +102,11 @@ pub(crate) fn load<S: Sink>(
     };
     let parts = (0..source.parts()).into_par_iter().with_max_len(1);
     let parts = parts.map(|part| load_part(part).inspect_err(|_| failed.store(true, Relaxed)));
-    let segments = parts.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let blamed = |error| match error {
+        Error::At { .. } => conformer.first_invalid(source).unwrap_or(error),
+        error => error,
+    };
+    let segments = parts.collect::<Result<Vec<_>>>().map_err(blamed)?.into_iter().flatten().collect();
     Ok((rows.into_inner(), segments))
 }
 

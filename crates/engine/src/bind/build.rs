@@ -3,9 +3,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, TableAlias,
-    TableAliasColumnDef, Value, VisitMut, VisitorMut, helpers::attached_token::AttachedToken,
+    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, SelectItem,
+    SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, Value, VisitMut, VisitorMut,
+    helpers::attached_token::AttachedToken,
 };
+
+use crate::{Error, Result};
 
 /// Moves an expression out, for it to be wrapped and put back.
 pub(super) fn take(expr: &mut Expr) -> Expr {
@@ -105,4 +108,22 @@ pub(super) fn call(name: &str, args: Vec<Expr>) -> Expr {
 pub(super) fn alias(name: Ident, columns: impl IntoIterator<Item = Ident>) -> TableAlias {
     let columns = columns.into_iter().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
     TableAlias { explicit: true, name, columns, at: None }
+}
+
+/// A query that selects `items` of the `width` columns of `inner`.
+pub(super) fn around(
+    inner: &Query,
+    width: usize,
+    items: impl FnOnce(Vec<Expr>) -> Vec<SelectItem>,
+) -> Result<Query> {
+    let names = || (1..=width).map(|number| quoted(&format!("column {number}")));
+    if let Statement::Query(mut outer) = super::parse("SELECT 1 FROM t")?
+        && let SetExpr::Select(select) = &mut *outer.body
+    {
+        select.projection = items(names().map(Expr::Identifier).collect());
+        let (subquery, alias) = (Box::new(inner.clone()), Some(alias(quoted("inner query"), names())));
+        select.from[0].relation = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
+        return Ok(*outer);
+    }
+    Err(Error::internal("a query was parsed as something else"))
 }

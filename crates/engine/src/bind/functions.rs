@@ -26,9 +26,10 @@ use crate::{
 /// Packs the fields on either side of `(a, b) IN (subquery)`, where the binder wants one value.
 pub(crate) const ROW_VALUE: &str = "row value";
 
-/// Each with its type, if that is not its first argument's.
-const SCALARS: [(&str, Option<DataType>); 13] = [
+/// Each with its type, if that is not its arguments'.
+const SCALARS: [(&str, Option<DataType>); 14] = [
     (super::CHAIN, None),
+    ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
     ("date_trunc", Some(TIMESTAMP)),
@@ -67,7 +68,9 @@ impl StandIn {
     }
 
     fn result(&self, args: &[DataType]) -> Result<DataType> {
-        Ok(self.ty.as_ref().or(args.first()).cloned().unwrap_or(DataType::Null))
+        // These two are the types of NULL and of a quoted literal.
+        let typed = args.iter().find(|ty| !matches!(ty, DataType::Null | DataType::Utf8));
+        Ok(self.ty.as_ref().or(typed).or(args.first()).cloned().unwrap_or(DataType::Null))
     }
 }
 

@@ -4,6 +4,7 @@ mod build;
 mod catalog;
 mod chains;
 mod functions;
+mod order_by;
 mod respell;
 mod rows;
 mod scopes;

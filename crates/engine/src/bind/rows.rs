@@ -3,12 +3,11 @@
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator::{self, And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or},
-    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Query, SelectItem, SetExpr, Statement,
-    TableFactor,
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, SelectItem,
 };
 
 use super::{
-    build::{self, binary, joined, negated_if, quoted},
+    build::{self, binary, joined, negated_if},
     functions::ROW_VALUE,
 };
 use crate::{Error, Result};
@@ -54,21 +53,6 @@ fn ordered(row: &[Expr], op: &BinaryOperator, other: &Expr) -> Result<Option<Exp
     }))
 }
 
-/// A query of one row value, made of the `width` columns of `query`.
-fn packed(query: &Query, width: usize) -> Result<Box<Query>> {
-    let names = || (1..=width).map(|number| quoted(&format!("field {number}")));
-    if let Statement::Query(mut outer) = super::parse("SELECT 1 FROM t")?
-        && let SetExpr::Select(select) = &mut *outer.body
-    {
-        let row = build::call(ROW_VALUE, names().map(Expr::Identifier).collect());
-        select.projection = vec![SelectItem::UnnamedExpr(row)];
-        let (subquery, alias) = (Box::new(query.clone()), Some(build::alias(quoted(ROW_VALUE), names())));
-        select.from[0].relation = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
-        return Ok(outer);
-    }
-    Err(Error::internal("a query was parsed as something else"))
-}
-
 /// What takes the place of `test`, if it is a test on a row value.
 pub(super) fn by_fields(test: &Expr) -> Result<Option<Expr>> {
     let (Expr::BinaryOp { left: subject, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, .. }
@@ -98,7 +82,8 @@ pub(super) fn by_fields(test: &Expr) -> Result<Option<Expr>> {
             joined(Or, list.iter().map(|other| equal(&row, other)).collect::<Result<_>>()?),
         ),
         Expr::InSubquery { subquery, negated, .. } => {
-            let subquery = packed(subquery, row.len())?;
+            let packed = |columns| vec![SelectItem::UnnamedExpr(build::call(ROW_VALUE, columns))];
+            let subquery = Box::new(build::around(subquery, row.len(), packed)?);
             Expr::InSubquery { expr: Box::new(build::call(ROW_VALUE, row)), subquery, negated: *negated }
         }
         Expr::IsNull(_) => each(Expr::IsNull),

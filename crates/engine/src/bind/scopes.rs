@@ -1,21 +1,20 @@
-//! The names that the binder would resolve wrongly: the columns of [USING](super::using), and those that an
-//! alias hides in ORDER BY. Resolving them takes the names of each table's columns, which this works out from
+//! The names that the binder would resolve wrongly: the columns of [USING](super::using), and those that
+//! [an alias hides](order_by). Resolving them takes the names of each table's columns, which this works out from
 //! the syntax, for the few queries that need it.
 
 use std::ops::ControlFlow;
 
 use basalt_store::Snapshot;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, JoinConstraint, OrderBy, OrderByKind, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
-    visit_expressions,
+    Expr, JoinConstraint, OrderBy, OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
 };
 
 use super::{
     build::{self, quoted},
-    located, normalised,
+    located, normalised, order_by,
     syntax::{column_name, name_table_function},
-    using::{Column, constraint, kept, merge, qualify, spell_out},
+    using::{Column, constraint, kept, merge, spell_out},
 };
 use crate::{Error, Result};
 
@@ -47,13 +46,22 @@ impl Resolver<'_> {
         for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             let name = normalised(&cte.alias.name);
             if is_recursive && let SetExpr::SetOperation { left, .. } = &mut *cte.query.body {
-                let names = aliased(self.body(left, None)?, Some(&cte.alias));
+                let names = aliased(self.body(left)?, Some(&cte.alias));
                 self.ctes.push((name.clone(), names));
             }
             let names = aliased(self.query(&mut cte.query)?, Some(&cte.alias));
             self.ctes.push((name, names));
         }
-        self.body(&mut query.body, query.order_by.as_mut())
+        let SetExpr::Select(select) = &mut *query.body else { return self.body(&mut query.body) };
+        let (names, columns) = self.select(select)?;
+        if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
+            let is_result = |key: &Expr| matches!(key, Expr::Identifier(name) if names.iter().flatten().any(|own| own.eq_ignore_ascii_case(&name.value)));
+            keys.iter_mut().filter(|key| !is_result(&key.expr)).for_each(|key| spell_out(key, &columns));
+        }
+        if let Some(names) = &names {
+            order_by::uncover(query, names, &Vec::from_iter(columns.into_iter().map(|column| column.name)))?;
+        }
+        Ok(names)
     }
 
     fn query(&mut self, query: &mut Query) -> Result<Names> {
@@ -63,16 +71,11 @@ impl Resolver<'_> {
         names
     }
 
-    fn body(&mut self, body: &mut SetExpr, order: Option<&mut OrderBy>) -> Result<Names> {
+    fn body(&mut self, body: &mut SetExpr) -> Result<Names> {
         match body {
-            SetExpr::Select(select) => {
-                let outside = std::mem::take(&mut self.tables);
-                let names = self.select(select, order);
-                self.tables = outside;
-                names
-            }
+            SetExpr::Select(select) => Ok(self.select(select)?.0),
             SetExpr::Query(query) => self.query(query),
-            SetExpr::SetOperation { left, right, .. } => self.body(right, None).and(self.body(left, None)),
+            SetExpr::SetOperation { left, right, .. } => self.body(right).and(self.body(left)),
             SetExpr::Values(values) => Ok(values
                 .rows
                 .first()
@@ -81,7 +84,9 @@ impl Resolver<'_> {
         }
     }
 
-    fn select(&mut self, select: &mut Select, order: Option<&mut OrderBy>) -> Result<Names> {
+    /// The names of the result, and the columns of the tables.
+    fn select(&mut self, select: &mut Select) -> Result<(Names, Vec<Column>)> {
+        let outside = std::mem::take(&mut self.tables);
         let (mut columns, mut all_known) = (Vec::new(), true);
         for from in &mut select.from {
             let own = self.joins(from)?;
@@ -115,16 +120,8 @@ impl Resolver<'_> {
             spell_out(select, &columns);
             (select.projection, select.from) = (items.concat(), from);
         }
-        // In ORDER BY, a name on its own means a column of the result if it can. In an expression it means
-        // one of the tables, but the binder prefers the result's there too.
-        let is_result = |name: &str| names.iter().flatten().any(|own| own.eq_ignore_ascii_case(name));
-        if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order {
-            let keys = keys
-                .iter_mut()
-                .filter(|key| !matches!(&key.expr, Expr::Identifier(name) if is_result(&name.value)));
-            keys.for_each(|key| qualify(key, &columns, |column| column.is_merged || is_result(&column.name)));
-        }
-        Ok(names)
+        self.tables = outside;
+        Ok((names, columns))
     }
 
     /// What an item of the select list stands for.
@@ -274,21 +271,11 @@ impl VisitorMut for Search {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
-            (&*query.body, &query.order_by)
-        else {
-            return ControlFlow::Continue(());
-        };
-        let is_alias = |name: &Ident| {
-            let mut items = select.projection.iter();
-            items.any(|item| matches!(item, SelectItem::ExprWithAlias { alias, .. } if normalised(alias) == normalised(name)))
-        };
-        keys.iter().filter(|key| !matches!(key.expr, Expr::Identifier(_))).try_for_each(|key| {
-            visit_expressions(key, |expr| match expr {
-                Expr::Identifier(name) if is_alias(name) => ControlFlow::Break(()),
-                _ => ControlFlow::Continue(()),
-            })
-        })
+        if order_by::suspects(query).0.is_empty() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {

@@ -25,20 +25,15 @@ fn find(columns: &[Column], name: &str) -> Option<usize> {
         .or_else(|| only(|a, b| a == b && a.bytes().any(|byte| byte.is_ascii_uppercase())))
 }
 
-/// Replaces the bare names of the `columns` that are `chosen` by what they stand for.
-pub(super) fn qualify(node: &mut impl VisitMut, columns: &[Column], chosen: impl Fn(&Column) -> bool) {
+/// Replaces the bare names of merged columns by what they stand for.
+pub(super) fn spell_out(node: &mut impl VisitMut, columns: &[Column]) {
     build::own_expressions(node, |expr| {
         if let Expr::Identifier(name) = expr
-            && let Some(column) =
-                find(columns, &normalised(name)).map(|place| &columns[place]).filter(|column| chosen(column))
+            && let Some(place) = find(columns, &normalised(name)).filter(|&place| columns[place].is_merged)
         {
-            *expr = column.value.clone();
+            *expr = columns[place].value.clone();
         }
     });
-}
-
-pub(super) fn spell_out(node: &mut impl VisitMut, columns: &[Column]) {
-    qualify(node, columns, |column| column.is_merged);
 }
 
 pub(super) fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {

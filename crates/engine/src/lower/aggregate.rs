@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 use datafusion::{
     common::ScalarValue,
     functions_aggregate::array_agg::array_agg_udaf,
-    functions_nested::string::array_to_string_udf,
+    functions_nested::{sort::array_sort_udf, string::array_to_string_udf},
     logical_expr::{self as df, AggregateUDF, Operator as Binary, expr::AggregateFunctionParams},
 };
 
@@ -15,6 +15,7 @@ use super::{
     functions::{coerced, fields_of, no_function},
     interval::{self, Parts},
     number::Number,
+    operators,
 };
 use crate::{
     Error, Result,
@@ -102,15 +103,17 @@ impl Lowering {
             keys = input_order.to_vec();
         }
         match (udf.name(), &mut args[..]) {
-            // DataFusion's own comes out backwards beside an aggregate with the opposite order.
+            // DataFusion's own come out backwards beside an aggregate with the opposite order.
             ("string_agg", [text, separator])
                 if text.ty.is_string() && separator.is_constant() && !keys.is_empty() =>
             {
                 let filter = Expr::all(vec![filter, text.clone().null_test().negated()]);
-                let list = left_to_datafusion(&array_agg_udaf(), vec![text.clone()], keys, filter)?;
-                let list = self.call(calls, Call { distinct: params.distinct, ..list });
-                let separator = separator.clone().cast(&text.ty).coalesce(super::operators::text(""));
+                let list = self.list(text.clone(), params.distinct, keys, filter, calls)?;
+                let separator = separator.clone().cast(&text.ty).coalesce(operators::text(""));
                 return self.function(&array_to_string_udf(), vec![list, separator]);
+            }
+            ("array_agg", [value]) if params.null_treatment.is_none() => {
+                return self.list(value.clone(), params.distinct, keys, filter, calls);
             }
             // The value halfway between two integers or decimals is neither.
             ("median" | "percentile_cont", [values, ..]) if values.ty.is_numeric() => {
@@ -137,6 +140,37 @@ impl Lowering {
         Ok(self.call(calls, call))
     }
 
+    /// `array_agg`.
+    fn list(
+        &mut self,
+        value: Expr,
+        distinct: bool,
+        keys: Vec<SortKey>,
+        filter: Expr,
+        calls: &mut Calls,
+    ) -> Result<Expr> {
+        let direction = match &keys[..] {
+            _ if !distinct || keys.is_empty() => None,
+            [key] if key.expr == value => Some([
+                if key.descending { "DESC" } else { "ASC" },
+                if key.nulls_first { "NULLS FIRST" } else { "NULLS LAST" },
+            ]),
+            _ => return Err(Error::new("an aggregate with DISTINCT can be ordered only by its argument")),
+        };
+        let call = left_to_datafusion(
+            &array_agg_udaf(),
+            vec![value],
+            if distinct { Vec::new() } else { keys },
+            filter,
+        )?;
+        let list = self.call(calls, Call { distinct, ..call });
+        match direction {
+            Some(words) => self
+                .function(&array_sort_udf(), [[list].into(), words.map(operators::text).to_vec()].concat()),
+            None => Ok(list),
+        }
+    }
+
     /// The percentile at `share` of the values of `key`, or else the most frequent one.
     fn pick_from_sorted(
         &mut self,
@@ -147,8 +181,7 @@ impl Lowering {
     ) -> Result<Expr> {
         let value = key.expr.clone();
         let filter = Expr::all(vec![filter, value.clone().null_test().negated()]);
-        let sorted =
-            self.call(calls, left_to_datafusion(&array_agg_udaf(), vec![value.clone()], vec![key], filter)?);
+        let sorted = self.list(value.clone(), false, vec![key], filter, calls)?;
         match share {
             None => Ok(Builtin::Mode.call(vec![sorted], value.ty)),
             Some(share) if share.is_constant() => Ok(Builtin::PercentileDisc

@@ -13,6 +13,9 @@ const GROUPS: [u64; 4] = [4, 1000, 2_000_000, 50_000_000];
 /// Locks are timed among many groups. Among few, they would time only the waiting.
 const LOCKED_GROUPS: u64 = 2_000_000;
 
+/// A prime above any number of rows, so its multiples meet each remainder once.
+const SHUFFLE: u64 = 2_654_435_761;
+
 /// Never 0, so every row and every group shows in a checksum.
 fn value(row: u64) -> u64 {
     random(1, row) % 10_000 + 1
@@ -26,6 +29,12 @@ pub fn run(gpu: &mut Gpu, rows: usize) -> Result<()> {
                 random(0, row) % groups * spacing
             })?;
         }
+    }
+    // With over a billion rows, the sizes of these tables no longer fit 32 bits.
+    for (name, spacing) in [("dense", 1), ("sparse", 1_000_003)] {
+        sum(gpu, &format!("SUM, a group for each row, {name}"), &values, |row| {
+            row * SHUFFLE % rows as u64 * spacing
+        })?;
     }
     gpu.force_locks = true;
     let case = format!("SUM by {LOCKED_GROUPS} dense keys, with locks");

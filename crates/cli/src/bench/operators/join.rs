@@ -11,7 +11,8 @@ const LEFT_ROWS_PER_RIGHT_ROW: usize = 100;
 pub fn run(gpu: &Gpu, rows: usize) -> Result<()> {
     join(gpu, "dense unique keys", rows, 1, 1)?;
     join(gpu, "sparse unique keys", rows, SPARSE, 1)?;
-    join(gpu, "dense keys, in fours", rows, 1, 4)
+    join(gpu, "dense keys, in fours", rows, 1, 4)?;
+    join(gpu, "copies of one key", rows, SPARSE, rows.div_ceil(LEFT_ROWS_PER_RIGHT_ROW) as u64)
 }
 
 /// The right side has each key `copies` times. Whatever that is, there are half as many pairs as left rows.
@@ -35,7 +36,7 @@ fn join(gpu: &Gpu, case: &str, left_rows: usize, spacing: u64, copies: u64) -> R
         let mark = |left: u64, right: u64| random(1, left << 32 | right);
         let expected = checksum(left_rows, |row| {
             let key = left_key(row as u64);
-            let matches = (0..copies).filter(|_| key < distinct).map(|copy| key + copy * distinct);
+            let matches = (0..if key < distinct { copies } else { 0 }).map(|copy| key + copy * distinct);
             matches.map(|right| mark(row as u64, right)).fold(0, u64::wrapping_add)
         });
         Ok(checksum(joined.rows, |pair| mark(lefts[pair].into(), rights[pair].into())) == expected)
