@@ -3,6 +3,7 @@
 Most rewrites apply only where they pay, so these aggregate the largest table into few groups.
 """
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -39,21 +40,24 @@ class ShapeMaker(QueryMaker):
 
     def measure(self, values: Scope, tests: Scope) -> Expr:
         """An aggregate of `values`, or of one of them where a test passes."""
-        if self.chance(0.6):
+        if self.chance(0.1):
             return aggregate(self.expressions, values)
-        value = self.random.choice(
-            [column for column in values.columns if column.kind in EXACT] or values.columns
-        )
-        otherwise = " ELSE 0" if value.kind in EXACT and self.chance(0.5) else ""
-        test = self.expressions.condition(tests, 0)
-        chosen = like(value, f"CASE WHEN {{0}} THEN {{1}}{otherwise} END", test, value.node)
-        return aggregate(self.expressions, replace(values, columns=[chosen]))
+        value = self.random.choice([*values.columns, *(c for c in values.columns if c.kind in EXACT)])
+        if self.chance(0.4):
+            otherwise = " ELSE 0" if value.kind in EXACT and self.chance(0.5) else ""
+            test = self.expressions.condition(tests, 0)
+            value = like(value, f"CASE WHEN {{0}} THEN {{1}}{otherwise} END", test, value.node)
+        # One DISTINCT would keep the whole aggregate from being split.
+        calls = (aggregate(self.expressions, replace(values, columns=[value])) for _ in itertools.count())
+        return next(call for call in calls if "DISTINCT " not in str(call.node).replace(str(value.node), ""))
 
     def summary(self, rest: Node, choices: Sequence[Expr], values: Scope, tests: Scope) -> Relation:
         """Some measures, by some of `choices`."""
         pick = self.random.choice
         keys = list(
-            {str(key.node): key for key in self.random.choices(choices, k=pick([0, 1, 1, 2, 3]))}.values()
+            {
+                str(key.node): key for key in self.random.choices(choices, k=pick([0, 1, 1, 1, 1, 2, 2, 3]))
+            }.values()
         )
         calls = [self.measure(values, tests) for _ in range(pick([1, 2, 3, 5]))]
         key_list = listed(optional("{0}", key.node) for key in keys)
@@ -67,11 +71,11 @@ class ShapeMaker(QueryMaker):
         small = [relation for relation in self.relations if relation.rows < 100]
         others: list[Expr] = []
         rows = facts.rows
-        for _ in range(pick([0, 1, 1, 1, 2, 3])):
+        for _ in range(pick([0, 1, 1, 1, 1, 1, 2, 3])):
             source, scope = self.plain(pick(small))
             is_unique = self.chance(0.85) or rows * scope.rows > 4 * MOST_ROWS
             foreign = pick(
-                [facts.columns[1]] * 2 + [c for c in [*facts.columns, *others] if c.kind == Kind.INTEGER]
+                [facts.columns[1]] * 6 + [c for c in [*facts.columns, *others] if c.kind == Kind.INTEGER]
             )
             kind = pick(["JOIN"] * 4 + ["LEFT JOIN"])
             own = scope.columns[0 if is_unique else 1]
@@ -83,8 +87,8 @@ class ShapeMaker(QueryMaker):
         everything = Scope([*facts.columns, *others], rows, subqueries=False)
         tests = replace(everything, columns=[facts.columns[1], *others])
         values = everything if self.chance(0.15) else replace(facts, rows=rows)
-        rest = sql("FROM {0}{1}", node, self.where(everything))
-        return self.summary(rest, [*tests.columns, pick(facts.columns)], values, tests)
+        rest = sql("FROM {0}{1}", node, self.where(tests if self.chance(0.5) else everything, 0.3))
+        return self.summary(rest, [*tests.columns, *others, pick(facts.columns)], values, tests)
 
     def star(self) -> Node:
         return self.grouped_join().node
