@@ -31,6 +31,9 @@ POSTGRES_MARK = "# answers: PostgreSQL"
 # Sums of floats differ in their last bits with the order of addition.
 DOUBLE_DIGITS = 12
 REAL_DIGITS = 6
+# DuckDB has no MATCHES. This stands in for it where an expression is only plain words and OR.
+NAIVE_MATCHES = r"""CREATE MACRO matches(body, words) AS
+    regexp_matches(lower(body), '\b(' || replace(words, ' OR ', '|') || ')\b')"""
 
 
 class RecordError(Exception):
@@ -47,6 +50,7 @@ class DuckDb:
     def __init__(self) -> None:
         self.connection = duckdb.connect(config={"threads": 1})
         self.run("SET default_null_order = 'postgres'; SET integer_division = true")
+        self.run(NAIVE_MATCHES)
 
     def run(self, sql: str) -> Answer:
         try:

@@ -5,6 +5,8 @@
 mod command;
 mod reference;
 mod scale;
+mod scheduler;
 mod sql_logic;
 mod support;
+mod text;
 mod tpcds;

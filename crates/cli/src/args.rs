@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::shell::Input;
-use crate::{bench, doctor, load, shell};
+use crate::{bench, doctor, load, matching, shell};
 
 /// A GPU-accelerated columnar SQL engine.
 ///
@@ -32,6 +32,8 @@ pub struct Args {
 pub enum Command {
     /// Load files, or generated TPC-DS data, into a database
     Load(load::LoadArgs),
+    /// Match a stream of documents against standing keyword expressions
+    Match(matching::MatchArgs),
     /// Time a workload or an operator
     #[command(subcommand)]
     Bench(bench::Benchmark),
@@ -47,15 +49,16 @@ pub struct Devices {
     /// The memory to use on each GPU, such as 512MB or 24GB
     #[arg(long, global = true, value_name = "SIZE", value_parser = basalt_engine::parse_size)]
     pub gpu_memory: Option<u64>,
+    /// The host memory to use, such as 4GB. What does not fit is read again or spilled
+    #[arg(long, global = true, value_name = "SIZE", value_parser = basalt_engine::parse_size)]
+    pub memory: Option<u64>,
 }
 
 impl Devices {
     pub fn options(&self) -> Options {
         let options = Options::default().device(self.device);
-        match self.gpu_memory {
-            Some(bytes) => options.gpu_memory(bytes),
-            None => options,
-        }
+        let options = self.gpu_memory.into_iter().fold(options, Options::gpu_memory);
+        self.memory.into_iter().fold(options, Options::memory)
     }
 }
 

@@ -96,6 +96,11 @@ impl Domain {
         Domain { nullable: true, ..self.clone() }.decode(&codes, 0..codes.len())
     }
 
+    /// The value of one code, as an array of one row.
+    pub fn value(&self, code: u128) -> ArrayRef {
+        self.decode(&Codes::collect(self.width(), std::iter::once(code)), 0..1)
+    }
+
     /// Opaque values have to fit one array together.
     pub fn can_unify(domains: &[&Domain]) -> bool {
         fit_one_array(domains.iter().filter_map(|domain| domain.entries()))

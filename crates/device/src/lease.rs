@@ -4,18 +4,19 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
     ffi::CStr,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use bytemuck::Pod;
+use hashbrown::HashMap;
 
 use crate::{
-    Buffer, DeviceInfo, Result,
+    Buffer, DeviceError, DeviceInfo, Result,
     abi::{Address, KERNELS, Kernel},
     backend::Stream,
     memory::Account,
-    scheduler::Device,
+    scheduler::{Device, Seat},
 };
 
 /// Counters are zeroed this many at a time, which saves a launch for each.
@@ -48,32 +49,64 @@ pub struct Usage {
 }
 
 pub struct Lease {
-    device: Arc<Device>,
+    pub(crate) device: Arc<Device>,
     stream: Arc<dyn Stream>,
     account: Arc<Account>,
-    pinned: RefCell<Vec<Buffer>>,
+    /// Each cached column in use, and a token that the copies handed out share.
+    pinned: RefCell<HashMap<u64, (Buffer, Arc<()>)>>,
     next_counter: RefCell<Option<Counter>>,
     usage: RefCell<Usage>,
     profiled: Cell<bool>,
+    /// Declared last, so that waiting queries wake when the memory has been returned.
+    _seat: Seat,
 }
 
 impl Lease {
-    pub(crate) fn open(device: Arc<Device>, bytes: usize, columns: &[u64]) -> Result<Self> {
-        // Pinning comes first, so that making room cannot evict what the query is about to read.
-        let pinned = columns.iter().filter_map(|&key| device.budget.cached(key)).collect();
-        let account = device.budget.open_account(bytes)?;
+    pub(crate) fn open(
+        device: &Arc<Device>,
+        bytes: usize,
+        columns: &[u64],
+        seat: impl FnOnce() -> Seat,
+    ) -> Result<Self> {
+        // Making room must not evict what the query is about to read, unless there is no other way.
+        let held: Vec<_> = columns.iter().filter_map(|&key| device.budget.cache.lock().get(key)).collect();
+        let first_try = device.budget.open_account(bytes);
+        drop(held);
+        let account = first_try.or_else(|_| device.budget.open_account(bytes))?;
         let idle = device.idle_streams.lock().pop();
-        let stream = idle.map_or_else(|| device.backend.stream(), Ok)?;
-        device.leases.fetch_add(1, Relaxed);
+        let stream =
+            idle.map_or_else(|| device.backend.stream(), Ok).inspect_err(|_| device.examine(None))?;
+        device.budget.cache.lock().count_lease();
         Ok(Self {
-            device,
+            device: device.clone(),
             stream,
             account,
-            pinned: RefCell::new(pinned),
+            pinned: RefCell::default(),
             next_counter: RefCell::default(),
             usage: RefCell::default(),
             profiled: Cell::new(false),
+            _seat: seat(),
         })
+    }
+
+    /// The device's position among the scheduler's.
+    pub fn ordinal(&self) -> usize {
+        self.device.ordinal
+    }
+
+    /// The most memory that the device gives to all leases and columns together.
+    pub fn memory_limit(&self) -> usize {
+        self.device.budget.limit()
+    }
+
+    /// The memory that this lease could get now.
+    pub fn available(&self) -> usize {
+        self.device.budget.available() + self.account.spare()
+    }
+
+    /// Whether other leases have a share of the device.
+    pub fn is_crowded(&self) -> bool {
+        self.device.leases() > 1
     }
 
     pub fn info(&self) -> &DeviceInfo {
@@ -91,7 +124,11 @@ impl Lease {
 
     /// Memory with arbitrary contents. Past what the lease reserved, this asks for more without waiting.
     pub fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        self.device.budget.allocate(&self.account, &self.stream, bytes)
+        let allocate = || self.device.budget.allocate(&self.account, &self.stream, bytes);
+        match allocate() {
+            Err(DeviceError::OutOfMemory { .. }) => self.unpin_unused().and_then(|()| allocate()),
+            result => result,
+        }
     }
 
     pub fn filled(&self, bytes: usize, value: u8) -> Result<Buffer> {
@@ -144,23 +181,51 @@ impl Lease {
     }
 
     /// The column `key` from the device's cache, uploaded as by [`Self::upload_from`] if it is not there.
-    /// It stays pinned until the lease ends.
+    /// It stays pinned until [`Self::unpin_unused`] or the end of the lease.
     pub fn cached(&self, key: u64, bytes: usize, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
         if let Some(buffer) = self.pin(key) {
             return Ok(buffer);
         }
         // The upload waits, so other streams may read the column as soon as it is in the cache.
         let budget = &self.device.budget;
-        let buffer =
-            self.produce(budget.allocate(&budget.open_account(bytes)?, &self.stream, bytes)?, produce)?;
-        budget.keep(key, buffer.clone());
-        self.pinned.borrow_mut().push(buffer.clone());
-        Ok(buffer)
+        let account = budget.open_account(bytes).or_else(|_| {
+            self.unpin_unused()?;
+            // The memory may be what this lease has reserved for its work.
+            self.account.lower_floor(bytes);
+            budget.open_account(bytes)
+        })?;
+        let buffer = self.produce(budget.allocate(&account, &self.stream, bytes)?, produce)?;
+        budget.cache.lock().insert(key, buffer.clone());
+        Ok(self.hold(key, buffer))
     }
 
-    /// The column `key` if it is in the device's cache, pinned until the lease ends.
+    /// The column `key` if it is in the device's cache, pinned as by [`Self::cached`].
     pub fn pin(&self, key: u64) -> Option<Buffer> {
-        self.device.budget.cached(key).inspect(|buffer| self.pinned.borrow_mut().push(buffer.clone()))
+        let held = self.pinned.borrow().get(&key).map(|(buffer, pin)| buffer.with_pin(pin));
+        held.or_else(|| {
+            let cached = self.device.budget.cache.lock().get(key);
+            cached.map(|buffer| self.hold(key, buffer))
+        })
+    }
+
+    /// Whether the column `key` is in the device's cache just now.
+    pub fn holds(&self, key: u64) -> bool {
+        self.device.holds(key)
+    }
+
+    fn hold(&self, key: u64, buffer: Buffer) -> Buffer {
+        self.device.budget.cache.lock().count_use(key);
+        let pin = Arc::default();
+        let lent = buffer.with_pin(&pin);
+        self.pinned.borrow_mut().insert(key, (buffer, pin));
+        lent
+    }
+
+    /// Waits for the queued work, and lets the cache evict the columns of which no copy is left.
+    pub fn unpin_unused(&self) -> Result<()> {
+        self.synchronise()?;
+        self.pinned.borrow_mut().retain(|_, (_, pin)| Arc::strong_count(pin) > 1);
+        Ok(())
     }
 
     /// Waits for the queued work, and fills `values` from `offset` in the buffer.
@@ -239,9 +304,9 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         // Kernels may still be reading the pinned columns. A stream that has failed is not reused.
-        if self.stream.synchronise().is_ok() {
-            self.device.idle_streams.lock().push(self.stream.clone());
+        match self.stream.synchronise() {
+            Ok(()) => self.device.idle_streams.lock().push(self.stream.clone()),
+            Err(_) => self.device.examine(Some(&*self.stream)),
         }
-        self.device.leases.fetch_sub(1, Relaxed);
     }
 }

@@ -6,10 +6,13 @@
 
 pub mod abi;
 mod backend;
+mod cache;
+mod claim;
 mod cuda;
 #[cfg(feature = "emulator")]
 mod emulated;
 mod error;
+mod faults;
 mod lease;
 mod memory;
 mod nvrtc;
@@ -17,8 +20,11 @@ mod scheduler;
 mod setup;
 
 pub use backend::DeviceInfo;
+pub use cache::UNOWNED_KEY;
+pub use claim::CacheClaim;
 pub use error::{DeviceError, Result};
+pub use faults::{Fault, Faults};
 pub use lease::{Counter, Lease, Usage};
 pub use memory::Buffer;
-pub use scheduler::{Emulation, Scheduler};
-pub use setup::{Diagnosis, diagnose, install_nvrtc};
+pub use scheduler::{DeviceStatus, Emulation, Need, Scheduler};
+pub use setup::{Diagnosis, cache_folder, diagnose, install_nvrtc};

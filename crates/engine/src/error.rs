@@ -26,7 +26,9 @@ pub(crate) enum Kind {
     Cancelled,
     /// The GPU has no way to run this operator, but the CPU may.
     BeyondGpu(Option<NodeKey>),
-    /// The GPU is full, or has failed.
+    /// The GPU's memory did not suffice for this operator.
+    GpuFull(Option<NodeKey>),
+    /// The GPU has failed, or cannot number so many rows.
     Device,
 }
 
@@ -68,8 +70,19 @@ impl Error {
         Self { kind: Kind::Cancelled, ..Self::new("the statement was cancelled") }
     }
 
+    pub(crate) fn timed_out() -> Self {
+        Self {
+            kind: Kind::Cancelled,
+            ..Self::new("the statement was cancelled, as it ran past statement_timeout")
+        }
+    }
+
     pub(crate) fn beyond_gpu(reason: String) -> Self {
         Self { kind: Kind::BeyondGpu(None), ..Self::new(reason) }
+    }
+
+    pub(crate) fn is_gpu_full(&self) -> bool {
+        matches!(self.kind, Kind::GpuFull(_))
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -78,7 +91,7 @@ impl Error {
 
     /// Names the operator that the GPU could not run, unless one is named already.
     pub(crate) fn or_in(mut self, node: NodeKey) -> Self {
-        if let Kind::BeyondGpu(unknown @ None) = &mut self.kind {
+        if let Kind::BeyondGpu(unknown @ None) | Kind::GpuFull(unknown @ None) = &mut self.kind {
             *unknown = Some(node);
         }
         self
@@ -112,7 +125,11 @@ impl From<Error> for DataFusionError {
 
 impl From<basalt_device::DeviceError> for Error {
     fn from(error: basalt_device::DeviceError) -> Self {
-        Self { kind: Kind::Device, ..Self::new(error.to_string()) }
+        let is_full = matches!(error, basalt_device::DeviceError::OutOfMemory { .. });
+        Self {
+            kind: if is_full { Kind::GpuFull(None) } else { Kind::Device },
+            ..Self::new(error.to_string())
+        }
     }
 }
 

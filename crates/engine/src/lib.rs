@@ -13,6 +13,7 @@
 
 #![forbid(unsafe_code)]
 
+mod activity;
 mod bind;
 mod cancel;
 mod cpu;
@@ -28,7 +29,9 @@ mod plan;
 mod rewrite;
 mod session;
 mod split;
+mod system;
 mod temporal;
+mod text;
 mod wording;
 mod write;
 
@@ -41,6 +44,7 @@ pub use outcome::{Outcome, Placement, Rows};
 pub use session::Session;
 pub use split::split_statements;
 pub use temporal::temporal_text;
+pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
 const STACK_BYTES: usize = 256 << 20;

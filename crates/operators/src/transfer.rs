@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use basalt_column::{Codes, Column, Domain, Encoding, Recoding, encode};
+use basalt_column::{Codes, Domain, Recoding, encode};
 use basalt_device::{
     Buffer,
     abi::{self, Address, Recode, RecodeArgs},
@@ -30,32 +30,6 @@ pub fn check_nested_size(fits: bool) -> Result<()> {
 }
 
 impl Gpu {
-    /// A stored column, from the device's cache if it is there.
-    pub fn resident(&self, column: &Column) -> Result<DeviceColumn> {
-        check_nested_size(column.has_domain())?;
-        if let Encoding::Dictionary(entries) = &column.domain().encoding {
-            self.stored_dictionaries.borrow_mut().push((entries.clone(), column.id()));
-        }
-        self.send(column, |bytes, produce| self.lease.cached(column.id(), bytes, produce))
-    }
-
-    /// A column that only this query wants.
-    pub fn upload(&self, column: &Column) -> Result<DeviceColumn> {
-        self.send(column, |bytes, produce| self.lease.upload_from(bytes, produce))
-    }
-
-    fn send(
-        &self,
-        column: &Column,
-        upload: impl FnOnce(usize, &dyn Fn(usize, &mut [u8])) -> basalt_device::Result<Buffer>,
-    ) -> Result<DeviceColumn> {
-        let (rows, width) = (checked_rows(column.len() as u64)?, column.domain().width());
-        let produce = |offset: usize, out: &mut [u8]| {
-            column.write_codes(offset / width..(offset + out.len()) / width, out)
-        };
-        Ok(DeviceColumn::new(column.domain().clone(), upload(rows * width, &produce)?, rows))
-    }
-
     /// A short array of a canonical type.
     pub fn upload_array(&self, array: &dyn Array) -> Result<DeviceColumn> {
         let (domain, codes) = encode(array);
@@ -164,7 +138,7 @@ impl Gpu {
     }
 
     /// Replaces equally long columns by copies without row ids, in as few launches as can be.
-    pub(crate) fn gather(&self, columns: Vec<&mut DeviceColumn>) -> Result<()> {
+    pub fn gather(&self, columns: Vec<&mut DeviceColumn>) -> Result<()> {
         let rows = columns.first().map_or(0, |column| column.rows());
         let (mut transfers, mut copies) = (Vec::new(), Vec::new());
         for column in &columns {

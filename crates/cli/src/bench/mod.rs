@@ -1,9 +1,13 @@
 //! `basalt bench`: a workload of queries, or one operator.
 
 mod answers;
+mod html;
 mod operators;
 mod report;
+mod text;
+mod timeline;
 mod tpcds;
+mod users;
 mod workload;
 
 use crate::args::Devices;
@@ -14,6 +18,8 @@ use crate::error::Result;
 pub enum Benchmark {
     /// Run queries over the TPC-DS schema, time them and check their answers
     Tpcds(tpcds::TpcdsArgs),
+    /// Time text search: standing rules over a stream, with each pruning
+    Text(text::TextArgs),
     /// Time the GPU's sort
     Sort(operators::Args),
     /// Time the GPU's group-by
@@ -26,6 +32,7 @@ pub fn run(benchmark: &Benchmark, devices: &Devices) -> Result<()> {
     doctor::offer_nvrtc(devices.device);
     let (kind, args) = match benchmark {
         Benchmark::Tpcds(args) => return tpcds::run(args, devices),
+        Benchmark::Text(args) => return text::run(args, devices),
         Benchmark::Sort(args) => (operators::Kind::Sort, args),
         Benchmark::Aggregate(args) => (operators::Kind::Aggregate, args),
         Benchmark::Join(args) => (operators::Kind::Join, args),

@@ -17,9 +17,10 @@ use datafusion::{
 
 use super::{functions, types::Types};
 use crate::{
-    Error,
+    Boundary, Database, Error,
     cpu::{STATE, evaluate_constant},
     lower::Lowering,
+    text::Matches,
 };
 
 pub(super) const SCHEMA: &str = "public";
@@ -59,15 +60,22 @@ pub(super) fn folded_columns(schema: &Schema) -> impl Iterator<Item = &String> {
 
 pub(super) struct Catalog {
     snapshot: Arc<Snapshot>,
+    boundary: Boundary,
+    database: Database,
 }
 
 impl Catalog {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { snapshot }
+    pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, database: Database) -> Self {
+        Self { snapshot, boundary, database }
     }
 
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
+    }
+
+    /// As [`Self::table`], or else a system table.
+    fn readable_table(&self, name: &str) -> crate::Result<Arc<Table>> {
+        self.table(name).or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
     }
 
     pub fn table(&self, name: &str) -> crate::Result<Arc<Table>> {
@@ -105,7 +113,7 @@ impl ContextProvider for Catalog {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let ours = name.catalog().is_none() && name.schema().is_none_or(|schema| schema == SCHEMA);
         let table = self
-            .table(&if ours { name.table().into() } else { name.to_string() })
+            .readable_table(&if ours { name.table().into() } else { name.to_string() })
             .map_err(|error| DataFusionError::External(error.into()))?;
         let (mut schema, folded) =
             (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
@@ -159,6 +167,9 @@ impl ContextProvider for Catalog {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        if let Some(function) = Matches::named(name, self.boundary) {
+            return Some(function);
+        }
         functions::scalar(name)
     }
 

@@ -5,6 +5,7 @@ mod catalog;
 mod chains;
 mod functions;
 mod order_by;
+mod matches;
 mod respell;
 mod rows;
 mod scopes;
@@ -64,6 +65,13 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
     }
 }
 
+pub(crate) fn parse_query(sql: &str) -> Result<ast::Query> {
+    match parse(sql)? {
+        Statement::Query(query) => Ok(*query),
+        other => Err(Error::new(format!("{} is not a query", keywords(&other)))),
+    }
+}
+
 /// What kind of statement this is, as its leading keywords.
 pub(crate) fn keywords(statement: &Statement) -> String {
     let text = statement.to_string();
@@ -109,8 +117,11 @@ pub(crate) struct Binder {
 }
 
 impl Binder {
-    pub fn new(snapshot: Arc<Snapshot>) -> Self {
-        Self { catalog: Catalog::new(snapshot), phases: RefCell::new(vec![("parse", Instant::now())]) }
+    pub fn new(snapshot: Arc<Snapshot>, boundary: crate::Boundary, database: crate::Database) -> Self {
+        Self {
+            catalog: Catalog::new(snapshot, boundary, database),
+            phases: RefCell::new(vec![("parse", Instant::now())]),
+        }
     }
 
     fn end_phase(&self, name: &'static str) {
@@ -145,6 +156,7 @@ impl Binder {
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
         let names = Names::prepare(&mut query, self.catalog.snapshot())?;
+        matches::name_text_columns(&mut query, &self.catalog)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),

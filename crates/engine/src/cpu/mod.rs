@@ -5,6 +5,7 @@ mod builtins;
 mod cast;
 mod expr;
 mod kernels;
+mod memory;
 mod patterns;
 mod plan;
 mod probe;
@@ -20,6 +21,7 @@ use arrow::{
     datatypes::{Field, Schema},
 };
 use datafusion::{
+    common::DataFusionError,
     execution::{SessionState, SessionStateBuilder},
     logical_expr::LogicalPlan,
     physical_optimizer::optimizer::PhysicalOptimizer,
@@ -32,22 +34,28 @@ pub(crate) use self::{
     builtins::Builtin,
     expr::{Evaluator, evaluate_constant, exact_value},
     kernels::NEGATIVE_ROOT,
-    plan::{of_batches, operator, renamed},
+    memory::Memory,
+    plan::{of_batches, of_table, operator, renamed},
     probe::counted,
 };
 use crate::{Canceller, Error, Result, plan::Id};
 
 /// Functions and settings. It holds no tables, and is the same for every database.
-pub(crate) static STATE: LazyLock<SessionState> = LazyLock::new(|| state(false));
-static PARTITIONING_STATE: LazyLock<SessionState> = LazyLock::new(|| state(true));
+pub(crate) static STATE: LazyLock<SessionState> =
+    LazyLock::new(|| state(SessionConfig::new().with_repartition_joins(false)));
+static PARTITIONING_STATE: LazyLock<SessionState> = LazyLock::new(|| state(SessionConfig::new()));
+/// Hash joins cannot spill, so this one sorts and merges, in few partitions.
+static FRUGAL_STATE: LazyLock<SessionState> = LazyLock::new(|| {
+    let config = SessionConfig::new().with_target_partitions(2).with_sort_spill_reservation_bytes(1 << 20);
+    state(config.set_bool("datafusion.optimizer.prefer_hash_join", false))
+});
 
 /// Never dropped, because dropping a runtime inside a caller's own runtime panics.
 static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().thread_name("basalt-cpu").thread_stack_size(crate::STACK_BYTES).build()
 });
 
-fn state(partition_joins: bool) -> SessionState {
-    let mut config = SessionConfig::new().with_repartition_joins(partition_joins);
+fn state(mut config: SessionConfig) -> SessionState {
     let options = config.options_mut();
     options.sql_parser.parse_float_as_decimal = true;
     options.sql_parser.collect_spans = true;
@@ -89,16 +97,37 @@ pub(crate) fn batch(ids: &[Id], arrays: Vec<ArrayRef>, rows: usize) -> RecordBat
 pub(crate) fn collect(
     plan: LogicalPlan,
     large_joins: bool,
+    memory: &Memory,
     canceller: &Canceller,
 ) -> Result<Vec<RecordBatch>> {
+    let is_full =
+        |error: &DataFusionError| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
+    let state = if large_joins { &PARTITIONING_STATE } else { &STATE };
+    let outcome = match run(plan.clone(), state, memory, canceller)? {
+        Err(error) if is_full(&error) => run(plan, &FRUGAL_STATE, memory, canceller)?,
+        outcome => outcome,
+    };
+    outcome.map_err(|error| {
+        let advice =
+            "the query needs more memory than its limit leaves it, even with spilling; raise --memory";
+        if is_full(&error) { Error::new(advice) } else { error.into() }
+    })
+}
+
+fn run(
+    plan: LogicalPlan,
+    state: &'static SessionState,
+    memory: &Memory,
+    canceller: &Canceller,
+) -> Result<Result<Vec<RecordBatch>, DataFusionError>> {
     let runtime =
         RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))?;
-    let state: &'static SessionState = if large_joins { &PARTITIONING_STATE } else { &STATE };
+    let context = memory.context(state);
     let stop = Arc::new(AtomicBool::new(false));
     let plan = probe::stoppable(plan, stop.clone())?;
     let mut task = runtime.spawn(async move {
         let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await?;
-        datafusion::physical_plan::collect(plan, state.task_ctx()).await
+        datafusion::physical_plan::collect(plan, context).await
     });
     // This thread watches the canceller, since the runtime's own may all be busy.
     let outcome = futures::executor::block_on(async {
@@ -110,5 +139,5 @@ pub(crate) fn collect(
     // After an error or a LIMIT, too, other partitions may be at work.
     stop.store(true, Relaxed);
     task.abort();
-    Ok(outcome??)
+    outcome
 }

@@ -74,6 +74,15 @@ fn scan(provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     Ok(LogicalPlan::TableScan(df::TableScan { projected_schema, ..scan }))
 }
 
+/// Some rows of a stored table.
+pub(crate) fn of_table(
+    table: &basalt_store::Table,
+    columns: &[(Id, usize)],
+    rows: std::ops::Range<usize>,
+) -> Result<LogicalPlan> {
+    scan(super::scan::provider(table, columns, rows)?)
+}
+
 /// Rows in memory, in order. Their columns are those of `ids` at the positions given.
 pub(crate) fn of_batches(
     batches: &[RecordBatch],
@@ -90,7 +99,7 @@ pub(crate) fn of_batches(
     scan(Arc::new(MemTable::try_new(Arc::new(schema), vec![batches.iter().map(pick).collect()])?))
 }
 
-/// `operator` is the node's, with its subqueries replaced. The executor itself provides what is shared
+/// `operator` is the node's, with its subqueries replaced. The executor itself provides what is stored, shared
 /// or recursive.
 pub(crate) fn operator(
     node: &Node,
@@ -104,7 +113,6 @@ pub(crate) fn operator(
         passed.chain(exprs.iter().map(|(id, expr)| translate(expr).alias(name(*id)))).collect()
     };
     let plan = match operator {
-        Operator::Scan { table, columns } => scan(super::scan::provider(table, columns)?)?,
         Operator::Values { batch, columns: ids } => of_batches(std::slice::from_ref(batch), ids, columns)?,
         Operator::Generate { source, columns: ids } => {
             let plan = LogicalPlanBuilder::scan("rows", source.clone(), None)?.build()?;
@@ -161,7 +169,10 @@ pub(crate) fn operator(
             };
             project(plan, node.output.iter().map(canonical).collect())?
         }
-        Operator::Shared { .. } | Operator::Recursive { .. } | Operator::WorkTable { .. } => {
+        Operator::Scan { .. }
+        | Operator::Shared { .. }
+        | Operator::Recursive { .. }
+        | Operator::WorkTable { .. } => {
             return Err(Error::internal("the executor runs this operator"));
         }
     };

@@ -53,14 +53,24 @@ impl PartitionStream for Partition {
     }
 }
 
-pub(super) fn provider(table: &Table, wanted: &[(Id, usize)]) -> Result<Arc<dyn TableProvider>> {
+pub(super) fn provider(
+    table: &Table,
+    wanted: &[(Id, usize)],
+    rows: Range<usize>,
+) -> Result<Arc<dyn TableProvider>> {
     let columns = wanted.iter().map(|&(_, index)| table.column(index)).collect::<Result<Vec<_>, _>>()?;
     let field = |(&(id, _), column): (&(Id, usize), &Arc<Column>)| {
         Field::new(super::name(id), column.data_type().clone(), true)
     };
     let schema = Arc::new(Schema::new(wanted.iter().zip(&columns).map(field).collect::<Vec<_>>()));
-    let of_segment = |(segment, &rows): (usize, &usize)| {
-        (0..rows).step_by(BATCH_ROWS).map(move |first| (segment, first..rows.min(first + BATCH_ROWS)))
+    let mut next = 0;
+    let of_segment = |(segment, &length): (usize, &usize)| {
+        let start = next;
+        next += length;
+        let end = rows.end.saturating_sub(start).min(length);
+        (rows.start.saturating_sub(start)..end)
+            .step_by(BATCH_ROWS)
+            .map(move |first| (segment, first..end.min(first + BATCH_ROWS)))
     };
     let batches: Vec<_> = table.segment_rows().iter().enumerate().flat_map(of_segment).collect();
     // Dealing the batches out in turn shares the work when the rows that pass a filter lie together.

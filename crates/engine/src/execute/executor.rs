@@ -4,53 +4,56 @@
 //! plan, which runs only when its rows are wanted. Going down, a join's key filters travel as far towards
 //! the tables as they can; a relation on the device always satisfies those that decide a join.
 
-use std::{borrow::Cow, cell::RefCell, rc::Rc, sync::atomic::Ordering::Relaxed};
+use std::{
+    cell::{Cell, RefCell},
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use arrow::array::RecordBatch;
 use basalt_operators::Gpu;
-use datafusion::{common::ScalarValue, logical_expr::LogicalPlan};
+use datafusion::logical_expr::LogicalPlan;
 use hashbrown::HashMap;
 
 use super::{
     Context, NodeKey,
-    placement::{Place, Places, SMALL_ROWS},
+    parts::Restrictions,
+    placement::{Place, Places},
+    subplans::Subplan,
     trace::Trace,
 };
 use crate::{
     DeviceMode, Error, Result, cpu,
-    gpu::{KeyFilter, Relation},
-    lower::TOO_MANY_ROWS,
-    plan::{Expr, Id, Node, Op, Operator, Query},
+    gpu::{KeyFilter, Relation, Scan},
+    plan::{Expr, Id, Node, Operator, Query},
+    text::RulesJoin,
 };
 
 /// From this many rows on its hashed side, a join on the CPU is worth partitioning.
 const LARGE_JOIN_ROWS: f64 = 2e6;
 
-/// A shared subplan runs for each reader if together that is expected to be at most this share of its work.
-const MAX_PRIVATE_WORK: f64 = 0.5;
-
-enum Output {
+#[derive(Clone)]
+pub(super) enum Output {
     Device(Relation),
     /// Not yet run, and not filtered by any keys.
     Host(LogicalPlan),
 }
 
-/// A subplan's rows, on the devices that have wanted them.
-#[derive(Clone, Default)]
-struct Subplan {
-    device: Option<Relation>,
-    host: Option<Rc<Vec<RecordBatch>>>,
-}
-
 pub(super) struct Executor<'a> {
-    context: &'a Context<'a>,
+    pub context: &'a Context<'a>,
     pub query: &'a Query,
     places: RefCell<Places>,
     gpu: Option<&'a Gpu>,
     trace: Option<&'a Trace<'a>>,
-    subplans: RefCell<HashMap<usize, Subplan>>,
+    pub subplans: RefCell<HashMap<usize, Subplan>>,
     /// The last rows of the recursions in progress, innermost last.
     pub work_tables: RefCell<Vec<(String, Vec<RecordBatch>)>>,
+    pub restrictions: Restrictions,
+    /// Whether this runs the query, rather than helping with one of its operators.
+    pub is_leader: bool,
+    /// Whether the CPU has done a share of an operator that is placed on the GPU.
+    pub cpu_helped: Cell<bool>,
+    /// Whether the query would rather wait for other queries' memory than run in parts.
+    pub may_wait: bool,
 }
 
 fn positions(ids: &[Id]) -> Vec<(Id, usize)> {
@@ -78,12 +81,48 @@ impl<'a> Executor<'a> {
             trace,
             subplans: RefCell::default(),
             work_tables: RefCell::default(),
+            restrictions: Restrictions::default(),
+            is_leader: true,
+            cpu_helped: Cell::new(false),
+            may_wait: false,
         }
     }
 
-    /// Where the operators ran in the end.
-    pub fn into_places(self) -> Places {
-        self.places.into_inner()
+    /// An executor that helps with an operator, and is given the rows of the `subplans` that it needs.
+    pub fn worker(
+        context: &'a Context<'a>,
+        query: &'a Query,
+        places: Places,
+        gpu: Option<&'a Gpu>,
+        subplans: &[(usize, Arc<Vec<RecordBatch>>)],
+    ) -> Self {
+        let given = |(index, rows): &(usize, Arc<Vec<RecordBatch>>)| {
+            (*index, Subplan { device: None, host: Some(rows.clone()) })
+        };
+        let subplans = RefCell::new(subplans.iter().map(given).collect());
+        Self { subplans, is_leader: false, ..Self::new(context, query, places, gpu, None) }
+    }
+
+    /// Where the operators have run, or are to.
+    pub fn places(&self) -> Places {
+        self.places.borrow().clone()
+    }
+
+    pub fn is_on_gpu(&self, node: &Node) -> bool {
+        self.places.borrow()[&NodeKey::of(node)].on_gpu
+    }
+
+    /// Says in EXPLAIN ANALYZE how the node ran.
+    pub fn remark(&self, node: &Node, remark: String) {
+        self.places.borrow_mut().insert(NodeKey::of(node), Place { on_gpu: true, reason: remark });
+    }
+
+    pub fn may_split(&self) -> bool {
+        !(self.may_wait && self.gpu.is_some_and(|gpu| gpu.lease().is_crowded()))
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        self.gpu.is_some()
     }
 
     pub fn gpu(&self) -> Result<&'a Gpu> {
@@ -100,11 +139,22 @@ impl<'a> Executor<'a> {
 
     /// The node's rows on the host.
     pub fn rows(&self, node: &Node) -> Result<Vec<RecordBatch>> {
-        let output = self.run(node, &[])?;
-        self.to_host(node, output)
+        let rows = self.run(node, &[]).and_then(|output| self.on_host(node, output));
+        rows.or_else(|error| self.rows_in_parts(node, error))
     }
 
-    fn to_host(&self, node: &Node, output: Output) -> Result<Vec<RecordBatch>> {
+    /// The node's rows as the input of an operator on the CPU.
+    pub fn plan(&self, node: &Node) -> Result<LogicalPlan> {
+        match self.run(node, &[]) {
+            Ok(Output::Host(plan)) => Ok(plan),
+            device => {
+                let rows = device.and_then(|output| self.on_host(node, output));
+                self.plan_of(&rows.or_else(|error| self.rows_in_parts(node, error))?, &node.output)
+            }
+        }
+    }
+
+    pub fn on_host(&self, node: &Node, output: Output) -> Result<Vec<RecordBatch>> {
         self.measured(node, || match output {
             Output::Device(relation) => Ok(vec![relation.download(self.gpu()?, &node.output)?]),
             Output::Host(plan) => self.collect(node, plan),
@@ -117,7 +167,7 @@ impl<'a> Executor<'a> {
             large_joins |= matches!(node.operator, Operator::Join { .. })
                 && node.inputs.iter().all(|input| input.rows >= LARGE_JOIN_ROWS)
         });
-        cpu::collect(plan, large_joins, self.context.canceller)
+        cpu::collect(plan, large_joins, self.context.database.memory(), self.context.canceller)
     }
 
     pub fn plan_of(&self, batches: &[RecordBatch], ids: &[Id]) -> Result<LogicalPlan> {
@@ -126,22 +176,58 @@ impl<'a> Executor<'a> {
 
     /// The node's rows that pass `filters`, on the device.
     pub fn relation(&self, node: &Node, filters: &[KeyFilter]) -> Result<Relation> {
-        match self.run(node, filters)? {
+        self.on_device(node, self.run(node, filters)?, filters)
+    }
+
+    pub fn on_device(&self, node: &Node, output: Output, filters: &[KeyFilter]) -> Result<Relation> {
+        match output {
             Output::Device(relation) => Ok(relation),
-            host => self.upload(node, &self.to_host(node, host)?, filters),
+            host => self.upload(node, &self.on_host(node, host)?, filters),
         }
     }
 
-    fn upload(&self, node: &Node, batches: &[RecordBatch], filters: &[KeyFilter]) -> Result<Relation> {
+    pub fn upload(&self, node: &Node, batches: &[RecordBatch], filters: &[KeyFilter]) -> Result<Relation> {
         let relation = Relation::upload(self.gpu()?, batches, &positions(&node.output), &self.query.columns)?;
         relation.filtered(self.gpu()?, &[], filters, &node.output)
     }
 
-    fn run(&self, node: &Node, filters: &[KeyFilter]) -> Result<Output> {
+    pub fn run(&self, node: &Node, filters: &[KeyFilter]) -> Result<Output> {
+        let own = self.restrictions.filters(node);
+        if !own.is_empty() {
+            let filters = [filters, &own].concat();
+            return self.on_device(node, self.compute(node, &filters)?, &filters).map(Output::Device);
+        }
+        let side =
+            self.restrictions.sides.borrow().get(&NodeKey::of(node)).filter(|_| filters.is_empty()).cloned();
+        match side {
+            None => self.compute(node, filters),
+            Some(Some(known)) => Ok(known),
+            Some(None) => {
+                let output = match self.compute(node, &[])? {
+                    Output::Host(plan) => {
+                        Output::Host(self.plan_of(&self.collect(node, plan)?, &node.output)?)
+                    }
+                    device => device,
+                };
+                self.restrictions.sides.borrow_mut().insert(NodeKey::of(node), Some(output.clone()));
+                Ok(output)
+            }
+        }
+    }
+
+    fn compute(&self, node: &Node, filters: &[KeyFilter]) -> Result<Output> {
         self.measured(node, || {
             let operator = self.with_subqueries(&node.operator)?;
-            let output = if self.places.borrow()[&NodeKey::of(node)].on_gpu {
-                self.on_gpu(node, &operator, filters).map_err(|error| error.or_in(NodeKey::of(node)))?
+            let output = if self.is_on_gpu(node) {
+                let whole = self.shared(node, &operator, filters).and_then(|shared| {
+                    shared.map_or_else(
+                        || self.on_gpu(node, &operator, filters),
+                        |rows| Ok(Output::Device(rows)),
+                    )
+                });
+                whole.or_else(|error| {
+                    self.in_parts(node, &operator, filters, error.or_in(NodeKey::of(node)))
+                })?
             } else {
                 Output::Host(self.on_cpu(node, &operator)?)
             };
@@ -156,103 +242,7 @@ impl<'a> Executor<'a> {
         })
     }
 
-    /// The operator, with the values of its subqueries in their place.
-    fn with_subqueries<'o>(&self, operator: &'o Operator) -> Result<Cow<'o, Operator>> {
-        let mut subqueries = Vec::new();
-        for expr in operator.expressions() {
-            expr.visit(&mut |expr| {
-                subqueries.extend(if let Op::Subquery(subplan, id) = expr.op {
-                    Some((expr, subplan, id))
-                } else {
-                    None
-                })
-            });
-        }
-        if subqueries.is_empty() {
-            return Ok(Cow::Borrowed(operator));
-        }
-        let values = subqueries
-            .iter()
-            .map(|&(expr, subplan, id)| Ok((expr, self.scalar(subplan, id)?)))
-            .collect::<Result<Vec<_>>>()?;
-        let mut operator = operator.clone();
-        for expr in operator.expressions_mut() {
-            *expr = expr
-                .substitute(&|leaf| values.iter().find(|value| value.0 == leaf).map(|value| value.1.clone()));
-        }
-        Ok(Cow::Owned(operator))
-    }
-
-    fn scalar(&self, subplan: usize, id: Id) -> Result<Expr> {
-        let batches = self.subplan_rows(subplan)?;
-        let (ty, index) = (&self.query.columns[id].ty, self.position_in(subplan, id)?);
-        let value = match batches.iter().find(|batch| batch.num_rows() > 0) {
-            Some(batch) => Expr::literal(ScalarValue::try_from_array(batch.column(index), 0)?),
-            None => Expr::null(ty),
-        };
-        let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
-        Ok(if several {
-            Expr::new(Op::FailIf(TOO_MANY_ROWS), vec![value, Expr::literal(true)], ty.clone())
-        } else {
-            value
-        })
-    }
-
-    fn position_in(&self, subplan: usize, id: Id) -> Result<usize> {
-        self.query.subplans[subplan]
-            .output
-            .iter()
-            .position(|&own| own == id)
-            .ok_or_else(|| Error::internal("a subplan lacks a column"))
-    }
-
-    /// Runs a subplan unless it has run.
-    fn subplan(&self, index: usize) -> Result<Subplan> {
-        if let Some(known) = self.subplans.borrow().get(&index) {
-            return Ok(known.clone());
-        }
-        let node = &self.query.subplans[index];
-        let subplan = match self.run(node, &[])? {
-            Output::Device(relation) => Subplan { device: Some(relation), host: None },
-            host => Subplan { device: None, host: Some(Rc::new(self.to_host(node, host)?)) },
-        };
-        self.subplans.borrow_mut().insert(index, subplan.clone());
-        Ok(subplan)
-    }
-
-    fn subplan_rows(&self, index: usize) -> Result<Rc<Vec<RecordBatch>>> {
-        let Subplan { device, host } = self.subplan(index)?;
-        let rows = match (host, &device) {
-            (None, Some(relation)) => {
-                Rc::new(self.to_host(&self.query.subplans[index], Output::Device(relation.clone()))?)
-            }
-            (host, _) => host.unwrap_or_default(),
-        };
-        self.subplans.borrow_mut().insert(index, Subplan { device, host: Some(rows.clone()) });
-        Ok(rows)
-    }
-
-    /// At least the subplan's rows that pass `filters`.
-    fn subplan_relation(&self, index: usize, filters: &[KeyFilter]) -> Result<Relation> {
-        // If each reader wants only a sliver, running the subplan for each is less work than running it whole.
-        if !filters.is_empty() && !self.subplans.borrow().contains_key(&index) {
-            let reads =
-                |node: &&Node| matches!(node.operator, Operator::Shared { subplan, .. } if subplan == index);
-            let readers = self.query.nodes().into_iter().filter(reads).count() as f64;
-            if filters.iter().fold(readers, |work, filter| work * filter.share) < MAX_PRIVATE_WORK {
-                return self.relation(&self.query.subplans[index], filters);
-            }
-        }
-        let Subplan { device, host } = self.subplan(index)?;
-        let relation = device.map_or_else(
-            || self.upload(&self.query.subplans[index], &host.clone().unwrap_or_default(), &[]),
-            Ok,
-        )?;
-        self.subplans.borrow_mut().insert(index, Subplan { device: Some(relation.clone()), host });
-        Ok(relation)
-    }
-
-    fn on_cpu(&self, node: &Node, operator: &Operator) -> Result<LogicalPlan> {
+    pub fn on_cpu(&self, node: &Node, operator: &Operator) -> Result<LogicalPlan> {
         let columns = &self.query.columns;
         match operator {
             Operator::Shared { subplan, columns: ids } => {
@@ -262,6 +252,10 @@ impl<'a> Executor<'a> {
                     .collect::<Result<Vec<_>>>()?;
                 cpu::of_batches(&self.subplan_rows(*subplan)?, &ids, columns)
             }
+            Operator::Scan { table, columns } => cpu::renamed(
+                cpu::of_table(table, columns, self.restrictions.rows(node))?,
+                node.output.iter().map(|&id| (id, id)),
+            ),
             Operator::WorkTable { name, columns: ids } => {
                 let tables = self.work_tables.borrow();
                 let (_, rows) = tables
@@ -270,31 +264,26 @@ impl<'a> Executor<'a> {
                     .ok_or_else(|| Error::internal("a work table is outside its recursion"))?;
                 cpu::of_batches(rows, ids, columns)
             }
+            _ if let Some(join) = RulesJoin::of(node, operator) => self.rules_join_on_cpu(node, &join),
             Operator::Recursive { name, columns: united, distinct } => {
                 self.recurse(node, name, united, *distinct)
             }
             _ => {
-                let input = |input| match self.run(input, &[])? {
-                    Output::Host(plan) => Ok(plan),
-                    device => self.plan_of(&self.to_host(input, device)?, &input.output),
-                };
-                cpu::operator(node, operator, node.inputs.iter().map(input).collect::<Result<_>>()?, columns)
+                let inputs = node.inputs.iter().map(|input| self.plan(input)).collect::<Result<_>>()?;
+                cpu::operator(node, operator, inputs, columns)
             }
         }
     }
 
-    fn on_gpu(&self, node: &Node, operator: &Operator, filters: &[KeyFilter]) -> Result<Output> {
+    pub fn on_gpu(&self, node: &Node, operator: &Operator, filters: &[KeyFilter]) -> Result<Output> {
         let gpu = self.gpu()?;
         let source = match operator {
-            Operator::Scan { table, columns } => {
-                let resident = |&(id, index): &(Id, usize)| {
-                    let column = table.column(index)?;
-                    Ok((id, gpu.resident(&column)?.known_unique(column.statistics().unique)))
-                };
-                Relation {
-                    rows: table.rows() as usize,
-                    columns: columns.iter().map(resident).collect::<Result<_>>()?,
-                }
+            Operator::Scan { .. } => return self.scan(node, &[], filters, &node.output).map(Output::Device),
+            Operator::Filter(predicates) if matches!(node.inputs[0].operator, Operator::Scan { .. }) => {
+                let (scan, predicates) = (&node.inputs[0], predicates.iter().collect::<Vec<_>>());
+                let rows = self.restrictions.rows(scan).len() as u64;
+                self.trace.inspect(|trace| _ = trace.rows(scan).fetch_add(rows, Relaxed));
+                return self.scan(scan, &predicates, filters, &node.output).map(Output::Device);
             }
             Operator::Values { batch, columns } => {
                 Relation::upload(gpu, std::slice::from_ref(batch), columns, &self.query.columns)?
@@ -314,6 +303,9 @@ impl<'a> Executor<'a> {
                 let columns = columns.iter().map(|&(id, inner)| Ok((id, shared.column(inner)?.clone())));
                 Relation { rows: shared.rows, columns: columns.collect::<Result<_>>()? }
             }
+            _ if let Some(join) = RulesJoin::of(node, operator) => {
+                return self.rules_join_on_gpu(node, &join, filters).map(Output::Device);
+            }
             Operator::Join { kind, conditions } => {
                 return self.join(node, *kind, conditions, filters).map(Output::Device);
             }
@@ -321,6 +313,29 @@ impl<'a> Executor<'a> {
             _ => return self.unary(node, operator, filters),
         };
         source.filtered(gpu, &[], filters, &node.output).map(Output::Device)
+    }
+
+    /// A table's own predicates and its key filters make one pass.
+    fn scan(
+        &self,
+        node: &Node,
+        predicates: &[&Expr],
+        filters: &[KeyFilter],
+        keep: &[Id],
+    ) -> Result<Relation> {
+        let (gpu, Operator::Scan { table, columns }) = (self.gpu()?, &node.operator) else {
+            return Err(Error::internal("a scan has no table"));
+        };
+        let columns: Vec<_> =
+            columns.iter().map(|&(id, index)| Ok((id, table.column(index)?))).collect::<Result<_>>()?;
+        basalt_operators::check_nested_size(columns.iter().all(|column| column.1.has_domain()))?;
+        let scan = Scan { columns, rows: self.restrictions.rows(node), predicates, filters, keep };
+        if !scan.streams(gpu) {
+            return scan.whole(gpu);
+        }
+        let (relation, read, skipped) = scan.streamed(gpu, self.context.canceller)?;
+        self.remark(node, format!("streamed in {read} chunks, with {skipped} skipped"));
+        Ok(relation)
     }
 
     fn union(&self, node: &Node, columns: &[(Id, Vec<Id>)], filters: &[KeyFilter]) -> Result<Relation> {
@@ -349,22 +364,21 @@ impl<'a> Executor<'a> {
 
     fn unary(&self, node: &Node, operator: &Operator, filters: &[KeyFilter]) -> Result<Output> {
         let (gpu, input) = (self.gpu()?, &node.inputs[0]);
-        let (mut below, mut here) = (Vec::new(), Vec::new());
-        for filter in filters {
-            match filtered_input(operator, input, filter.column) {
-                Some(column) => below.push(KeyFilter { column, ..filter.clone() }),
-                None => here.push(filter.clone()),
-            }
-        }
-        let mut relation = match self.run(input, &below)? {
+        let (below, here) = route_filters(node, operator, filters);
+        let relation = match self.run(input, &below)? {
             Output::Device(relation) => relation,
             host => {
-                let batches = self.to_host(input, host)?;
+                let batches = self.on_host(input, host)?;
                 let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-                if rows < SMALL_ROWS && self.context.mode == DeviceMode::Auto {
-                    self.places
-                        .borrow_mut()
-                        .insert(NodeKey::of(node), Place::cpu("its input is small, and on the CPU"));
+                if self.context.mode == DeviceMode::Auto
+                    && !self.context.database.rates().repays_upload(rows, input.output.len())
+                {
+                    self.places.borrow_mut().insert(
+                        NodeKey::of(node),
+                        Place::cpu(format!(
+                            "its input is on the CPU, and {rows} rows do not repay the upload"
+                        )),
+                    );
                     return cpu::operator(
                         node,
                         operator,
@@ -376,11 +390,17 @@ impl<'a> Executor<'a> {
                 self.upload(input, &batches, &below)?
             }
         };
-        let keep = with_filtered(&node.output, &here);
+        let predicates = if let Operator::Filter(own) = operator { own.iter().collect() } else { Vec::new() };
+        let relation = self.apply(operator, relation, &with_filtered(&node.output, &here))?;
+        relation.filtered(gpu, &predicates, &here, &node.output).map(Output::Device)
+    }
+
+    /// At least the columns `keep` of a unary operator's result. A filter is left to the caller.
+    pub fn apply(&self, operator: &Operator, mut relation: Relation, keep: &[Id]) -> Result<Relation> {
+        let gpu = self.gpu()?;
         let (scope, rows) = (relation.scope(gpu), relation.rows);
-        let mut predicates = Vec::new();
         match operator {
-            Operator::Filter(own) => predicates.extend(own),
+            Operator::Filter(_) => {}
             Operator::Map(exprs) => {
                 let columns = scope.columns(exprs.iter().map(|expr| &expr.1))?;
                 relation.columns.extend(exprs.iter().map(|expr| expr.0).zip(columns));
@@ -391,22 +411,38 @@ impl<'a> Executor<'a> {
                     let leading = scope.leading_rows(partition, first, *limit)?;
                     relation = relation.taken(gpu, leading.as_ref())?;
                 }
-                relation = relation.windowed(gpu, partition, order, calls, &keep)?
+                relation = relation.windowed(gpu, partition, order, calls, keep)?
             }
             Operator::Sort { keys, limit } => {
                 let order = gpu.sort(rows, &scope.sort_keys(keys)?, limit.unwrap_or(usize::MAX))?;
-                relation = relation.narrowed(&keep).taken(gpu, Some(&order))?;
+                relation = relation.narrowed(keep).taken(gpu, Some(&order))?;
             }
             Operator::Limit { skip, fetch } => {
                 let (first, count) =
                     (rows.min(*skip), rows.saturating_sub(*skip).min(fetch.unwrap_or(usize::MAX)));
                 let kept = (count < rows).then(|| gpu.row_range(first, count)).transpose()?;
-                relation = relation.narrowed(&keep).taken(gpu, kept.as_ref())?;
+                relation = relation.narrowed(keep).taken(gpu, kept.as_ref())?;
             }
             other => return Err(Error::beyond_gpu(format!("{} has no GPU form", other.name()))),
         }
-        relation.filtered(gpu, &predicates, &here, &node.output).map(Output::Device)
+        Ok(relation)
     }
+}
+
+/// The filters that a unary operator's input can test instead, and the others.
+pub(super) fn route_filters(
+    node: &Node,
+    operator: &Operator,
+    filters: &[KeyFilter],
+) -> (Vec<KeyFilter>, Vec<KeyFilter>) {
+    let (mut below, mut here) = (Vec::new(), Vec::new());
+    for filter in filters {
+        match filtered_input(operator, &node.inputs[0], filter.column) {
+            Some(column) => below.push(KeyFilter { column, ..filter.clone() }),
+            None => here.push(filter.clone()),
+        }
+    }
+    (below, here)
 }
 
 /// The column of a unary operator's input that a key filter on `column` can test instead, if any.
@@ -418,7 +454,7 @@ fn filtered_input(operator: &Operator, input: &Node, column: Id) -> Option<Id> {
             .map(|(_, expr)| super::joins::key_column(expr))
     };
     match operator {
-        // A table's own predicates and its key filters make one pass.
+        // These make one pass with the filter's own predicates.
         Operator::Filter(_) if input.inputs.is_empty() => None,
         Operator::Filter(_) | Operator::Sort { limit: None, .. } => Some(column),
         Operator::Map(exprs) => source(exprs).unwrap_or(Some(column)),

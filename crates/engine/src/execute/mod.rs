@@ -1,30 +1,39 @@
-//! Running a query: placing its operators, leasing a GPU, and falling back to the CPU.
+//! Running a query: placing its operators, leasing a GPU, and trying again elsewhere if that fails.
 
+mod cut;
 mod executor;
 mod explain;
 mod joins;
+mod parts;
 mod placement;
+mod rates;
 mod recursion;
+mod rules_join;
+mod subplans;
 mod trace;
+mod workers;
 
 use arrow::array::RecordBatch;
-use basalt_device::Scheduler;
+use basalt_device::{Need, Scheduler};
 use basalt_operators::Gpu;
 
-pub(crate) use self::placement::NodeKey;
 use self::{
     executor::Executor,
     placement::{Place, Places},
     trace::Trace,
 };
+pub(crate) use self::{placement::NodeKey, rates::Rates};
 use crate::{
     Canceller, Database, DeviceMode, Error, Placement, Result,
+    activity::{Entry, State},
     error::Kind,
     plan::{Operator, Query},
 };
 
-/// The working memory that a query reserves at first, for each row of its largest operator.
+/// The working memory that a query reserves at first, for each row of its largest table.
 const RESERVED_BYTES_PER_ROW: f64 = 0.25;
+/// The eighths of a device that a query asks for each time that other queries have left it too little.
+const LARGER_NEEDS: [usize; 2] = [3, 7];
 
 /// What a statement runs with.
 pub(crate) struct Context<'a> {
@@ -32,6 +41,7 @@ pub(crate) struct Context<'a> {
     pub aggregate_locks: bool,
     pub canceller: &'a Canceller,
     pub database: &'a Database,
+    pub entry: Option<&'a Entry>,
 }
 
 /// A query that has run.
@@ -43,52 +53,96 @@ pub(crate) struct Finished {
     pub report: Vec<String>,
 }
 
+/// What a query has learnt from its failed attempts.
+#[derive(Default)]
+struct Setbacks {
+    /// The operators that have no GPU form after all.
+    operators: Places,
+    devices: Vec<usize>,
+    /// How often it has queued again for more memory.
+    waits: usize,
+    /// Why it left its last device.
+    moved: Option<String>,
+}
+
 impl<'a> Context<'a> {
-    /// The places of a query's operators, and the scheduler if any is on a GPU.
-    fn place(&self, query: &Query, failed: &Places) -> Result<(Places, Option<&'a Scheduler>)> {
-        let strict = self.mode == DeviceMode::Gpu;
-        let scheduler = match placement::reason_to_stay_on_cpu(query, self.mode)
-            .map_or_else(|| self.database.scheduler(), |reason| Err(Error::new(reason)))
-        {
-            Ok(scheduler) => scheduler,
-            Err(error) if strict => return Err(error),
-            Err(reason) => {
-                return Ok((
-                    placement::all_on_cpu(query, reason.to_string().split(';').next().unwrap_or_default()),
-                    None,
-                ));
+    /// The scheduler if the query is to use a GPU, and the reason either way.
+    fn choose(&self, query: &Query) -> Result<(Option<&'a Scheduler>, String)> {
+        let set = || format!("the device is set to {}", self.mode);
+        let small = || placement::too_small(query).filter(|_| !self.database.has_real_gpu());
+        match self.mode {
+            DeviceMode::Cpu => return Ok((None, set())),
+            DeviceMode::Auto if let Some(reason) = small() => return Ok((None, reason)),
+            _ => {}
+        }
+        let usable = |scheduler: &'a Scheduler| Ok(scheduler.usable().map(|_| scheduler)?);
+        match self.database.scheduler().and_then(usable) {
+            Err(error) if self.mode == DeviceMode::Gpu => Err(error),
+            Err(reason) => Ok((None, reason.to_string().split(';').next().unwrap_or_default().into())),
+            Ok(scheduler) if self.mode == DeviceMode::Auto => {
+                let on_cpu = self.database.activity().count(State::OnCpu);
+                let (on_gpu, reason) =
+                    placement::compare_costs(query, self.database.rates(), scheduler, on_cpu)?;
+                Ok((on_gpu.then_some(scheduler), reason))
             }
-        };
-        Ok((placement::prefer_gpu(query, self.mode, failed), Some(scheduler)))
+            Ok(scheduler) => Ok((Some(scheduler), set())),
+        }
     }
 
     /// The lines of EXPLAIN.
     pub fn explain(&self, query: &Query) -> Result<Vec<String>> {
-        Ok(explain::describe(query, &self.place(query, &Places::new())?.0, None))
+        let places = match self.choose(query)? {
+            (Some(_), reason) => placement::prefer_gpu(query, &reason, &Places::new()),
+            (None, reason) => placement::all_on_cpu(query, &reason),
+        };
+        Ok(explain::describe(query, &places, None))
     }
 
     pub fn run(&self, query: &Query, analyze: bool) -> Result<Finished> {
-        let mut failed = Places::new();
+        let on_cpu =
+            |reason: &str| self.attempt(query, placement::all_on_cpu(query, reason), None, false, analyze);
+        let (scheduler, reason) = self.choose(query)?;
+        let Some(scheduler) = scheduler else { return on_cpu(&reason) };
+        let mut setbacks = Setbacks::default();
         loop {
-            let (places, scheduler) = self.place(query, &failed)?;
+            let places =
+                placement::prefer_gpu(query, setbacks.moved.as_ref().unwrap_or(&reason), &setbacks.operators);
             if self.mode == DeviceMode::Gpu {
                 refuse_cpu(query, &places)?;
             }
-            let error = match self.attempt(query, places, scheduler, analyze) {
-                Err(error) if scheduler.is_some() => error,
-                result => return result,
+            if !places.values().any(|place| place.on_gpu) {
+                return self.attempt(query, places, None, false, analyze);
+            }
+            let (mut device, mut is_crowded) = (None, false);
+            let may_wait = setbacks.waits < LARGER_NEEDS.len();
+            let result = self.lease(query, scheduler, &setbacks, &mut device).and_then(|gpu| {
+                let result = self.attempt(query, places, Some(&gpu), may_wait, analyze);
+                is_crowded = gpu.lease().is_crowded();
+                result
+            });
+            let Err(error) = result else { return result };
+            setbacks.devices.extend(device.filter(|_| error.kind() == Kind::Device));
+            let has_another = || {
+                scheduler
+                    .usable()
+                    .is_ok_and(|usable| usable.iter().any(|device| !setbacks.devices.contains(device)))
             };
             match error.kind() {
-                Kind::BeyondGpu(Some(node)) if !failed.contains_key(&node) => {
-                    _ = failed.insert(node, Place::cpu(error.to_string()))
+                Kind::BeyondGpu(Some(node)) if !setbacks.operators.contains_key(&node) => {
+                    _ = setbacks.operators.insert(node, Place::cpu(error.to_string()))
                 }
-                Kind::BeyondGpu(_) | Kind::Device if self.mode != DeviceMode::Gpu => {
-                    return self.attempt(
-                        query,
-                        placement::all_on_cpu(query, &error.to_string()),
-                        None,
-                        analyze,
-                    );
+                // The others may have left since they were in the way, so a first failure is always tried again.
+                Kind::GpuFull(_)
+                    if may_wait
+                        && (is_crowded || setbacks.waits == 0 && self.database.activity().has_others()) =>
+                {
+                    setbacks.waits += 1
+                }
+                Kind::Device if device.is_some() && has_another() => {
+                    setbacks.moved = Some(format!("moved to another GPU: {error}"))
+                }
+                Kind::BeyondGpu(_) | Kind::GpuFull(_) | Kind::Device if self.mode != DeviceMode::Gpu => {
+                    return on_cpu(&error.to_string());
                 }
                 _ => return Err(error),
             }
@@ -99,42 +153,56 @@ impl<'a> Context<'a> {
         &self,
         query: &Query,
         places: Places,
-        scheduler: Option<&Scheduler>,
+        gpu: Option<&Gpu>,
+        may_wait: bool,
         analyze: bool,
     ) -> Result<Finished> {
-        let gpu = scheduler
-            .filter(|_| places.values().any(|place| place.on_gpu))
-            .map(|scheduler| self.lease(query, scheduler))
-            .transpose()?;
-        let trace = analyze.then(|| Trace::new(gpu.as_ref()));
-        let executor = Executor::new(self, query, places, gpu.as_ref(), trace.as_ref());
+        self.set_state(gpu.map_or(State::OnCpu, |gpu| State::OnGpu(gpu.lease().ordinal())));
+        let trace = analyze.then(|| Trace::new(gpu));
+        let mut executor = Executor::new(self, query, places, gpu, trace.as_ref());
+        executor.may_wait = may_wait;
         let batches = executor.rows(&query.root)?;
-        if let Some(gpu) = &gpu {
-            gpu.check()?;
-        }
-        let places = executor.into_places();
+        gpu.map(Gpu::check).transpose()?;
+        let places = executor.places();
         let on_gpu = places.values().filter(|place| place.on_gpu).count();
         let placement = Placement {
             gpu_operators: on_gpu,
-            cpu_operators: places.len() - on_gpu,
-            emulated: on_gpu > 0 && gpu.as_ref().is_some_and(|gpu| gpu.lease().info().emulated),
+            cpu_operators: places.len() - on_gpu + usize::from(executor.cpu_helped.get()),
+            emulated: on_gpu > 0 && gpu.is_some_and(|gpu| gpu.lease().info().emulated),
             ..Placement::default()
         };
-        let report = trace.map(|trace| explain::describe(query, &places, Some(&trace))).unwrap_or_default();
+        let report =
+            trace.as_ref().map(|trace| explain::describe(query, &places, Some(trace))).unwrap_or_default();
         Ok(Finished { batches, placement, report })
     }
 
-    fn lease(&self, query: &Query, scheduler: &Scheduler) -> Result<Gpu> {
-        let (mut columns, mut largest) = (Vec::new(), 0.0f64);
-        for node in query.nodes() {
-            if let Operator::Scan { table, columns: read } = &node.operator {
-                largest = largest.max(node.rows);
-                for &(_, index) in read {
-                    columns.push(table.column(index)?.id());
-                }
-            }
-        }
-        let mut gpu = Gpu::new(scheduler.lease((largest * RESERVED_BYTES_PER_ROW) as usize, &columns)?)?;
+    fn set_state(&self, state: State) {
+        self.entry.inspect(|entry| entry.set(state));
+    }
+
+    /// Waits for a GPU, and notes in `device` which it is.
+    fn lease(
+        &self,
+        query: &Query,
+        scheduler: &Scheduler,
+        setbacks: &Setbacks,
+        device: &mut Option<usize>,
+    ) -> Result<Gpu> {
+        let columns: Vec<u64> = placement::stored_columns(query)?.iter().map(|column| column.id()).collect();
+        let scans = query.nodes().into_iter().filter(|node| matches!(node.operator, Operator::Scan { .. }));
+        let eighth = scheduler.memory_limit() / 8;
+        let bytes = match setbacks.waits.checked_sub(1) {
+            None => eighth
+                .min((scans.map(|scan| scan.rows).fold(0.0, f64::max) * RESERVED_BYTES_PER_ROW) as usize),
+            Some(earlier) => eighth * LARGER_NEEDS[earlier],
+        };
+        self.set_state(State::Queued);
+        let need = Need { bytes, columns: &columns, excluded: &setbacks.devices };
+        let lease = scheduler
+            .wait_for_lease(need, || self.canceller.check().is_ok())?
+            .ok_or_else(Error::cancelled)?;
+        *device = Some(lease.ordinal());
+        let mut gpu = Gpu::new(lease)?;
         gpu.force_locks = self.aggregate_locks;
         Ok(gpu)
     }

@@ -57,10 +57,9 @@ impl<'a> Trace<'a> {
     pub fn measure<T>(&self, node: &Node, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.charge()?;
         self.stack.borrow_mut().push(NodeKey::of(node));
-        let result = work()?;
-        self.charge()?;
+        let (result, charged) = (work(), self.charge());
         self.stack.borrow_mut().pop();
-        Ok(result)
+        result.and_then(|result| charged.map(|()| result))
     }
 
     fn charge(&self) -> Result<()> {

@@ -5,26 +5,12 @@ use basalt_column::{Domain, Encoding, float_code, float32_code};
 use basalt_operators::{Condition, DeviceColumn, Gpu, RowIds, Term};
 use datafusion::common::ScalarValue;
 
-use super::{Relation, Scope};
+use super::{KeyFilter, Relation, Scope};
 use crate::{
     Error, Result,
     cpu::exact_value,
     plan::{Comparison, Expr, Id, Op},
 };
-
-/// The keys of one side of a join, on their way to where the other side's rows come from.
-#[derive(Clone)]
-pub(crate) struct KeyFilter {
-    pub column: Id,
-    pub keys: DeviceColumn,
-    /// The share of the rows that is expected to pass.
-    pub share: f64,
-    /// Whether the join leaves its work to this filter. If not, one that would drop next to nothing is skipped.
-    pub decides: bool,
-}
-
-/// Reading a column to drop fewer rows than this costs more than carrying them to the join.
-const MAX_USEFUL_SHARE: f64 = 0.9;
 
 /// The codes that equal `value`, which is not NULL, as a range: empty, at the right place, if there are none.
 pub(super) fn codes_around(domain: &Domain, value: &ScalarValue) -> Result<(u128, u128)> {
@@ -66,7 +52,7 @@ pub(super) fn codes_around(domain: &Domain, value: &ScalarValue) -> Result<(u128
 }
 
 /// The codes `first..end` that pass a comparison, if they are one range.
-fn passing(comparison: Comparison, (first, end): (u128, u128)) -> Option<(u128, u128)> {
+pub(super) fn passing(comparison: Comparison, (first, end): (u128, u128)) -> Option<(u128, u128)> {
     match comparison {
         Comparison::Equal | Comparison::NotDistinct => Some((first, end)),
         Comparison::Less => Some((1, first)),
@@ -202,18 +188,45 @@ impl Relation {
         filters: &[KeyFilter],
         keep: &[Id],
     ) -> Result<Self> {
-        let (mut conditions, others) = self.scope(gpu).conditions(predicates.iter().copied())?;
-        for filter in filters {
-            let condition = gpu.among_keys(self.column(filter.column)?, &filter.keys)?;
-            conditions.extend((filter.decides || condition.share() <= MAX_USEFUL_SHARE).then_some(condition));
-        }
-        let selection = gpu.select(self.rows, &Condition::all(conditions))?;
+        let (selection, others) = self.tested(gpu, predicates, filters)?;
         let needed: Vec<Id> =
             others.iter().flat_map(|predicate| predicate.columns()).chain(keep.iter().copied()).collect();
         let relation = self.narrowed(&needed).taken(gpu, selection.as_ref())?;
         let selection =
             if others.is_empty() { None } else { relation.scope(gpu).computed_selection(&others)? };
         relation.narrowed(keep).taken(gpu, selection.as_ref())
+    }
+
+    /// The rows that pass what can be tested on codes, and the predicates that cannot.
+    fn tested<'e>(
+        &self,
+        gpu: &Gpu,
+        predicates: &[&'e Expr],
+        filters: &[KeyFilter],
+    ) -> Result<(Option<RowIds>, Vec<&'e Expr>)> {
+        let (mut conditions, others) = self.scope(gpu).conditions(predicates.iter().copied())?;
+        for filter in filters {
+            conditions.extend(filter.condition(gpu, self.column(filter.column)?)?);
+        }
+        Ok((gpu.select(self.rows, &Condition::all(conditions))?, others))
+    }
+
+    /// The rows that [`Self::filtered`] would keep, or `None` if that is all.
+    pub(super) fn survivors(
+        &self,
+        gpu: &Gpu,
+        predicates: &[&Expr],
+        filters: &[KeyFilter],
+    ) -> Result<Option<RowIds>> {
+        let (first, others) = self.tested(gpu, predicates, filters)?;
+        if others.is_empty() {
+            return Ok(first);
+        }
+        let second = self.clone().taken(gpu, first.as_ref())?.scope(gpu).computed_selection(&others)?;
+        Ok(match (first, second) {
+            (Some(first), Some(second)) => gpu.compose([&first], &second)?.into_iter().next(),
+            (first, second) => first.or(second),
+        })
     }
 
     /// The rows that pass `predicates`, or `None` if all do.

@@ -157,6 +157,9 @@ fn at_time_zone(time: &Expr, zone: Expr) -> Expr {
 
 impl Lowering {
     pub(super) fn function(&self, udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
+        if let Some(matches) = crate::text::Matches::of_udf(udf) {
+            return matches.call(args);
+        }
         if args.iter().all(|arg| arg.ty.is_numeric())
             && let Some(number) = of_numbers(udf, &args)?
         {

@@ -31,7 +31,7 @@ pub(super) struct Mergeable<'a> {
 impl<'a> Mergeable<'a> {
     pub fn of(node: &'a Node) -> Option<Self> {
         let Operator::Aggregate { calls, .. } = &node.operator else { return None };
-        if !calls.iter().all(|(_, call)| call.is_basic() && !call.distinct && partial_type(call).is_some()) {
+        if !calls.iter().all(|(_, call)| call.partial_type().is_some()) {
             return None;
         }
         let (mut operator, mut input) = (node.operator.clone(), &node.inputs[0]);
@@ -62,15 +62,6 @@ fn row_cost(groups: f64, calls: &[(Id, Call)]) -> f64 {
     words * update + cases as f64 * CASE_COST
 }
 
-/// A type that holds the call's result over any part of its rows, although the whole may be smaller.
-fn partial_type(call: &Call) -> Option<DataType> {
-    match call.args.first().filter(|_| call.function == Function::Sum).map(|arg| &arg.ty) {
-        Some(DataType::Int64 | DataType::UInt64) => Some(DataType::Decimal128(38, 0)),
-        Some(DataType::Decimal128(29.., _)) => None,
-        _ => Some(call.ty.clone()),
-    }
-}
-
 /// The first stage, and the second in terms of it.
 pub(super) struct Split {
     pub keys: Vec<(Id, Expr)>,
@@ -92,9 +83,7 @@ impl Split {
             Self { keys: Vec::new(), calls: Vec::new(), final_keys: Vec::new(), final_calls: Vec::new() };
         for (id, call) in &whole.calls {
             let partial = split.partial(call, call.args.first(), source, &is_whole, columns)?;
-            let function =
-                if call.function == Function::Count { Function::Sum } else { call.function.clone() };
-            split.final_calls.push((*id, Call::new(function, vec![partial], call.ty.clone())));
+            split.final_calls.push((*id, call.merging(partial)));
         }
         for (id, key) in &whole.keys {
             let is_early = !key.is_constant() && source.provides(key) && is_whole(key);
@@ -131,7 +120,7 @@ impl Split {
         is_whole: &impl Fn(&Expr) -> bool,
         columns: &mut Columns,
     ) -> Option<Expr> {
-        let (ty, is_count) = (partial_type(call)?, call.function == Function::Count);
+        let (ty, is_count) = (call.partial_type()?, call.function == Function::Count);
         let arg = match arg {
             Some(arg) if arg.is_null_literal() => {
                 return Some(if is_count { Expr::literal(0i64) } else { Expr::null(&ty) });

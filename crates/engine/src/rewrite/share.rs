@@ -211,7 +211,7 @@ mod tests {
     fn copies_with_different_filters_stay_apart() {
         insta::assert_snapshot!(plan(
             "WITH totals AS (SELECT shop, quantity, count(*) AS n FROM sales GROUP BY 1, 2) \
-             SELECT a.n, b.n FROM totals a JOIN totals b USING (shop) WHERE a.quantity = 1 AND b.quantity = 2"
+             SELECT a.n, b.n FROM totals a JOIN totals b USING (shop) WHERE a.quantity = 1 AND b.quantity = 3"
         ));
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::LazyLock;
 
 use arrow::util::pretty::pretty_format_batches;
-use datafusion::sql::sqlparser::ast::Statement;
 
 use crate::{Database, DeviceMode, Options, bind, plan::Query};
 
@@ -36,10 +35,8 @@ fn sorted_rows(query: &Query, device: &str) -> Vec<String> {
 
 /// The rewritten plan of `sql`, once each device has given the rows that the unrewritten plan gives.
 pub(super) fn plan(sql: &str) -> String {
-    let lowered = || {
-        let Statement::Query(query) = bind::parse(sql).unwrap() else { panic!("{sql} is not a query") };
-        DATABASE.session().binder().unwrap().lowered(*query, &[]).unwrap()
-    };
+    let lowered =
+        || DATABASE.session().binder().unwrap().lowered(bind::parse_query(sql).unwrap(), &[]).unwrap();
     let (mut written, mut rewritten) = (lowered(), lowered());
     super::prune::prune(&mut written);
     super::optimise(&mut rewritten).unwrap();
