@@ -6,7 +6,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, visit_expressions,
+    Expr, Ident, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, visit_expressions,
 };
 
 use super::{
@@ -40,8 +40,28 @@ pub(super) fn suspects(query: &mut Query) -> (Vec<&mut Ident>, &mut [OrderByExpr
     (aliases.collect(), keys)
 }
 
+/// Names a key that repeats an aliased item by that alias. DISTINCT allows no other keys.
+fn refer_to_results(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    for key in keys.iter_mut().filter(|key| !matches!(key.expr, Expr::Identifier(_) | Expr::Value(_))) {
+        for item in &select.projection {
+            if let SelectItem::ExprWithAlias { expr, alias } = item
+                && *expr == key.expr
+            {
+                key.expr = Expr::Identifier(alias.clone());
+                break;
+            }
+        }
+    }
+}
+
 /// `names` are those of the query's result, and `inputs` those of its tables' columns.
 pub(super) fn uncover(query: &mut Query, names: &[String], inputs: &[String]) -> Result<()> {
+    refer_to_results(query);
     let (mut aliases, keys) = suspects(query);
     aliases.retain(|alias| inputs.iter().any(|input| input.eq_ignore_ascii_case(&alias.value)));
     if aliases.is_empty() {

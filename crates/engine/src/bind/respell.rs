@@ -49,6 +49,13 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
             let (left, right) = (Box::new(take(left)), Box::new(take(right)));
             *expr = build::negated_if(true, Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right });
         }
+        Expr::Exists { subquery, .. } => {
+            if let ast::SetExpr::Select(select) = &mut *subquery.body
+                && select.projection.is_empty()
+            {
+                select.projection.push(ast::SelectItem::UnnamedExpr(build::number(1)));
+            }
+        }
         Expr::Interval(interval) => *interval = plain_interval(interval)?,
         Expr::AtTimeZone { timestamp, time_zone } => {
             *expr = build::call("timezone", vec![take(time_zone), take(timestamp)])
@@ -77,6 +84,10 @@ pub(super) fn after_operands(expr: &mut Expr) {
                 && RANKS.contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>
         {
             *expr = build::cast(take(expr), ast::DataType::BigInt(None));
+        }
+        // Outside FROM, the binder's is a list.
+        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("generate_series") => {
+            *expr = build::call("unnest", vec![take(expr)]);
         }
         _ => {}
     }

@@ -95,6 +95,22 @@ pub(super) fn name_table_function(factor: &mut TableFactor) {
     }
 }
 
+/// Takes the parentheses off `GROUP BY (a, b)`. With `GROUP BY ()` or a HAVING alone there is one group, but
+/// the binder makes that only if it finds an aggregate.
+fn plain_groups(select: &mut Select) {
+    let ast::GroupByExpr::Expressions(keys, _) = &mut select.group_by else { return };
+    let is_grouped = !keys.is_empty() || select.having.is_some();
+    *keys = keys
+        .drain(..)
+        .flat_map(|key| if let Expr::Tuple(fields) = key { fields } else { vec![key] })
+        .collect();
+    if is_grouped && keys.is_empty() {
+        let always = Expr::IsNotNull(Box::new(build::call("count", vec![build::number(1)])));
+        let conditions = select.having.take().into_iter().chain([always]).collect();
+        select.having = Some(build::joined(ast::BinaryOperator::And, conditions));
+    }
+}
+
 /// FETCH FIRST, as a LIMIT.
 fn fetch_as_limit(query: &mut Query) -> ControlFlow<Error> {
     let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
@@ -140,13 +156,7 @@ impl VisitorMut for Names {
                 return refuse(&format!("{alias}, rather than IS NULL or IS NOT NULL,"), item);
             }
         }
-        if let ast::GroupByExpr::Expressions(keys, _) = &mut select.group_by {
-            let fields = |key| match key {
-                Expr::Tuple(fields) if !fields.is_empty() => fields,
-                key => vec![key],
-            };
-            *keys = keys.drain(..).flat_map(fields).collect();
-        }
+        plain_groups(select);
         self.name_columns(select);
         let windows = std::mem::take(&mut select.named_window);
         if windows.is_empty() {

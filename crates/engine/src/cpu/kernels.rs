@@ -56,7 +56,7 @@ pub(super) enum Kernel {
         root: bool,
     },
     Builtin(Builtin),
-    /// The argument itself, but DataFusion can deduce nothing about it.
+    /// The first argument, but DataFusion can deduce nothing about it.
     Hide,
 }
 

@@ -49,7 +49,8 @@ pub(crate) fn renamed(
 }
 
 /// Adds a column for each of `keys`, and returns those. DataFusion's reasoning about constant, equal and
-/// ordered expressions often contradicts itself, and then it refuses its own plan; these are hidden from it.
+/// ordered expressions often contradicts itself, and then it refuses its own plan, or a top-k drops a
+/// row by a later key where the first is constant in each branch of a union. These are hidden from it.
 pub(super) fn with_keys<'a>(
     input: LogicalPlan,
     keys: impl Iterator<Item = &'a Expr>,
@@ -57,7 +58,11 @@ pub(super) fn with_keys<'a>(
     let mut exprs: Vec<df::Expr> = input.schema().columns().into_iter().map(df::Expr::Column).collect();
     let mut added = Vec::new();
     for (index, expr) in keys.enumerate() {
-        exprs.push(Kernel::Hide.call(vec![key(expr)], &expr.ty).alias(format!("key{index}")));
+        exprs.push(
+            Kernel::Hide
+                .call(vec![key(expr), super::probe::varying()], &expr.ty)
+                .alias(format!("key{index}")),
+        );
         added.push(df::col(format!("key{index}")));
     }
     Ok((project(input, exprs)?, added))
@@ -133,7 +138,10 @@ pub(crate) fn operator(
         Operator::Window { partition, order, calls, .. } => {
             window(inputs.remove(0), partition, order, calls)?
         }
-        Operator::Sort { limit: Some(0), .. } => limited(inputs.remove(0), 0, Some(0)),
+        // DataFusion would pass this limit down to a sort, which panics at it.
+        Operator::Sort { limit: Some(0), .. } | Operator::Limit { fetch: Some(0), .. } => {
+            of_batches(&[], &Vec::from_iter(node.output.iter().copied().zip(0..)), columns)?
+        }
         Operator::Sort { keys, limit } => {
             let (input, columns) = with_keys(inputs.remove(0), keys.iter().map(|key| &key.expr))?;
             LogicalPlan::Sort(df::Sort {

@@ -35,6 +35,11 @@ fn probe(see: impl Fn(usize) -> Result<()> + Send + Sync + 'static) -> Expr {
     ScalarUDF::new_from_impl(Probe { see: Arc::new(see), signature }).call(Vec::new())
 }
 
+/// DataFusion takes any function of constants for a constant, even a volatile one, but not a function of this.
+pub(super) fn varying() -> Expr {
+    probe(|_| Ok(()))
+}
+
 impl fmt::Debug for Probe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())

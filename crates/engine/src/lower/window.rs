@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    plan::{Call, Comparison, Expr, Function, Id, Node, Operator, SortKey},
+    plan::{Call, Comparison, Expr, Function, Id, Node, Op, Operator, SortKey},
 };
 
 /// Adds calls to the window on top of `node` if that has the same partition and order.
@@ -94,10 +94,20 @@ impl Lowering {
                     DataType::UInt64 if args.first().is_none_or(|_| udf.name() == "ntile") => DataType::Int64,
                     ty => canonical_type(ty),
                 };
-                Ok(self.call(
-                    calls,
-                    Call::new(Function::Window { udf: udf.clone(), nulls: null_treatment }, args, ty),
-                ))
+                let function = Function::Window { udf: udf.clone(), nulls: null_treatment };
+                let mut call = |args, ty| self.call(calls, Call::new(function.clone(), args, ty));
+                Ok(match &args[..] {
+                    // DataFusion takes only a constant default. This asks whether there is such a row at all.
+                    [value, offset, default]
+                        if default.as_literal().is_none() && null_treatment.is_none() =>
+                    {
+                        let is_missing =
+                            call(vec![Expr::literal(true), offset.clone()], DataType::Boolean).null_test();
+                        let found = call(vec![value.clone(), offset.clone()], ty.clone());
+                        Expr::new(Op::Case, vec![is_missing, default.clone(), found], ty)
+                    }
+                    _ => call(args, ty),
+                })
             }
         }
     }
