@@ -74,7 +74,7 @@ impl Catalog {
     }
 
     /// As [`Self::table`], or else a system table.
-    fn readable_table(&self, name: &str) -> crate::Result<Arc<Table>> {
+    pub fn readable_table(&self, name: &str) -> crate::Result<Arc<Table>> {
         self.table(name).or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
     }
 

@@ -155,7 +155,7 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
-        let names = Names::prepare(&mut query, self.catalog.snapshot())?;
+        let names = Names::prepare(&mut query, &self.catalog)?;
         matches::name_text_columns(&mut query, &self.catalog)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {

@@ -4,7 +4,6 @@
 
 use std::ops::ControlFlow;
 
-use basalt_store::Snapshot;
 use datafusion::sql::sqlparser::ast::{
     Expr, JoinConstraint, OrderBy, OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
     SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
@@ -12,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::{
     build::{self, quoted},
+    catalog::Catalog,
     located, normalised, order_by,
     syntax::{column_name, name_table_function},
     using::{Column, constraint, kept, merge, spell_out},
@@ -30,7 +30,7 @@ fn aliased(names: Names, alias: Option<&TableAlias>) -> Names {
 
 /// Resolving a query a second time changes nothing.
 struct Resolver<'a> {
-    snapshot: &'a Snapshot,
+    catalog: &'a Catalog,
     /// The CTEs in scope, innermost last, and how many there were outside each query being visited.
     ctes: Vec<(String, Names)>,
     outside: Vec<usize>,
@@ -199,10 +199,9 @@ impl Resolver<'_> {
                 let names = match self.ctes.iter().rfind(|cte| cte.0 == table && name.0.len() == 1) {
                     Some(cte) => cte.1.clone(),
                     None => {
-                        let missing =
-                            || located(basalt_store::Error::NoSuchTable(table.clone()).into(), &*name);
-                        let schema = self.snapshot.table(&table).ok_or_else(missing)?.schema();
-                        Some(schema.fields().iter().map(|field| field.name().clone()).collect())
+                        let stored =
+                            self.catalog.readable_table(&table).map_err(|error| located(error, &*name))?;
+                        Some(stored.schema().fields().iter().map(|field| field.name().clone()).collect())
                     }
                 };
                 (names, alias, Some(table))
@@ -290,11 +289,11 @@ impl VisitorMut for Search {
     }
 }
 
-pub(super) fn resolve(query: &mut Query, snapshot: &Snapshot) -> Result<()> {
+pub(super) fn resolve(query: &mut Query, catalog: &Catalog) -> Result<()> {
     if query.visit(&mut Search).is_continue() {
         return Ok(());
     }
     let mut resolver =
-        Resolver { snapshot, ctes: Vec::new(), outside: Vec::new(), tables: Vec::new(), unnamed: 0 };
+        Resolver { catalog, ctes: Vec::new(), outside: Vec::new(), tables: Vec::new(), unnamed: 0 };
     query.visit(&mut resolver).break_value().map_or(Ok(()), Err)
 }

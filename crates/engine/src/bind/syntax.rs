@@ -3,12 +3,15 @@
 
 use std::ops::ControlFlow;
 
-use basalt_store::Snapshot;
 use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, LimitClause, Query, Select, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
 };
 
-use super::{build, catalog::folded_columns, chains, functions, located, normalised, respell, windows};
+use super::{
+    build,
+    catalog::{Catalog, folded_columns},
+    chains, functions, located, normalised, respell, windows,
+};
 use crate::{Error, Result};
 
 /// Follows a repeated column's name while it is bound, and comes before its position.
@@ -28,11 +31,11 @@ fn flow(outcome: Result<()>) -> ControlFlow<Error> {
 }
 
 impl Names {
-    pub fn prepare(query: &mut Query, snapshot: &Snapshot) -> Result<Self> {
-        super::scopes::resolve(query, snapshot)?;
+    pub fn prepare(query: &mut Query, catalog: &Catalog) -> Result<Self> {
+        super::scopes::resolve(query, catalog)?;
         let mut folded = Vec::new();
         let _ = ast::visit_relations(query, |name| {
-            let table = super::table_name(name).ok().and_then(|name| snapshot.table(&name));
+            let table = super::table_name(name).ok().and_then(|name| catalog.snapshot().table(&name));
             folded.extend(table.iter().flat_map(|table| folded_columns(table.schema())).cloned());
             ControlFlow::<()>::Continue(())
         });
