@@ -4,6 +4,7 @@
 
 mod command;
 mod reference;
+mod scale;
 mod scheduler;
 mod sql_logic;
 mod support;

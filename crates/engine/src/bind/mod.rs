@@ -5,6 +5,7 @@ mod catalog;
 mod chains;
 mod functions;
 mod matches;
+mod order_by;
 mod respell;
 mod rows;
 mod scopes;
@@ -154,7 +155,7 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
-        let names = Names::prepare(&mut query, self.catalog.snapshot())?;
+        let names = Names::prepare(&mut query, &self.catalog)?;
         matches::name_text_columns(&mut query, &self.catalog)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
