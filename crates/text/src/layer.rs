@@ -1,6 +1,12 @@
 //! Distinct expressions that were compiled together, and how they are pruned.
 
-use std::sync::Arc;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+};
 
 use parking_lot::Mutex;
 
@@ -8,9 +14,12 @@ use crate::{
     BadExpression, Pruning, Settings,
     compiled::Compiled,
     interner::Interner,
-    pruning::{Plan, Sample},
+    pruning::{Method, Plan, Sample},
     resident::Resident,
 };
+
+/// Fewer expressions are filed within a stream's deadline, or nearly.
+const LARGE: usize = 30_000;
 
 pub(crate) struct Layer {
     /// The expressions as they were written, by number.
@@ -19,6 +28,7 @@ pub(crate) struct Layer {
     /// Every expression, from the shortest program to the longest.
     pub by_size: Resident<u32>,
     plan: Mutex<Option<Arc<Plan>>>,
+    is_refitting: AtomicBool,
 }
 
 impl Layer {
@@ -42,18 +52,47 @@ impl Layer {
         })?;
         let mut by_size: Vec<u32> = (0..compiled.len() as u32).collect();
         by_size.sort_by_key(|&expression| compiled.program(expression).len());
-        Ok((Self { sources, compiled, by_size: by_size.into(), plan: Mutex::default() }, numbers))
+        Ok((
+            Self {
+                sources,
+                compiled,
+                by_size: by_size.into(),
+                plan: Mutex::default(),
+                is_refitting: false.into(),
+            },
+            numbers,
+        ))
     }
 
     /// The plan, fitted again if the pruning is another or the sample has grown much.
-    pub fn plan(&self, pruning: Pruning, sample: &Sample) -> Arc<Plan> {
+    ///
+    /// Filing a large layer would hold a stream up for most of a second. So `in_a_hurry`, an index that is
+    /// merely out of date serves on while another thread fits its successor.
+    pub fn plan(self: &Arc<Self>, pruning: Pruning, sample: &Arc<Sample>, in_a_hurry: bool) -> Arc<Plan> {
+        let fit = move |layer: &Self, sample: &Sample| {
+            Arc::new(basalt_column::isolated(|| Plan::fit(layer, pruning, &sample.documents())))
+        };
         let mut known = self.plan.lock();
-        if let Some(plan) =
-            known.as_ref().filter(|plan| plan.pruning == pruning && !sample.outgrows(plan.sampled))
-        {
-            return plan.clone();
+        let Some(plan) = known.clone().filter(|plan| plan.pruning == pruning) else {
+            return known.insert(fit(self, sample)).clone();
+        };
+        if !sample.outgrows(plan.sampled) {
+            return plan;
         }
-        let plan = basalt_column::isolated(|| Plan::fit(self, pruning, &sample.documents()));
-        known.insert(Arc::new(plan)).clone()
+        if !in_a_hurry || self.compiled.len() < LARGE || !matches!(plan.method, Method::Index(_)) {
+            return known.insert(fit(self, sample)).clone();
+        }
+        if !self.is_refitting.swap(true, Relaxed) {
+            let (layer, sample, old) = (self.clone(), sample.clone(), plan.clone());
+            // If there is no thread to be had, the old plan stays, and is only slower.
+            let _ = thread::Builder::new().spawn(move || {
+                let new = fit(&layer, &sample);
+                if let Some(known) = layer.plan.lock().as_mut().filter(|known| Arc::ptr_eq(known, &old)) {
+                    *known = new;
+                }
+                layer.is_refitting.store(false, Relaxed);
+            });
+        }
+        plan
     }
 }

@@ -150,13 +150,16 @@ impl RuleSet {
         kept
     }
 
-    fn plans(&self) -> Vec<Arc<Plan>> {
-        self.layers.iter().map(|(layer, _)| layer.plan(self.settings.pruning, &self.sample)).collect()
+    fn plans(&self, in_a_hurry: bool) -> Vec<Arc<Plan>> {
+        self.layers
+            .iter()
+            .map(|(layer, _)| layer.plan(self.settings.pruning, &self.sample, in_a_hurry))
+            .collect()
     }
 
     /// The pruning of the largest layer, and the evaluations expected of all.
     pub fn forecast(&self) -> Forecast {
-        let plans = self.plans();
+        let plans = self.plans(false);
         let largest = iter::zip(&self.layers, &plans).max_by_key(|((layer, _), _)| layer.compiled.len());
         Forecast {
             method: largest.map_or("none".into(), |(_, plan)| plan.method.to_string()),
@@ -167,7 +170,7 @@ impl RuleSet {
 
     /// Fits the pruning and sends the tables to a GPU, so that the first batch need not wait for that.
     pub fn prepare(&self, device: Device) -> Result<(), MatchError> {
-        self.match_piece(&[""], &self.plans(), device).map(drop)
+        self.match_piece(&[""], &self.plans(false), device).map(drop)
     }
 
     /// Matches raw documents, on as many threads as their number is worth.
@@ -177,7 +180,7 @@ impl RuleSet {
         device: Device,
     ) -> Result<Matches, MatchError> {
         self.sample.offer(documents);
-        let plans = self.plans();
+        let plans = self.plans(true);
         let group_size = plans.iter().map(|plan| plan.group_size()).max().unwrap_or(1);
         let evaluations = plans.iter().map(|plan| plan.evaluations).sum::<f64>().max(1.0);
         let least = match device {

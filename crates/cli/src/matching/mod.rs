@@ -99,7 +99,7 @@ pub fn run(args: &MatchArgs, devices: &Devices) -> Result<()> {
     }
     doctor::offer_nvrtc(devices.device);
     let database = Database::in_memory(devices.options())?;
-    database.device_for_rules(rules.set.len())?;
+    rules.set.prepare(database.device_for_rules(rules.set.len())?)?;
     database.notice().inspect(|notice| note!("{notice}"));
     let current = Arc::new(Current(Mutex::new(Arc::new(rules))));
     if args.watch {

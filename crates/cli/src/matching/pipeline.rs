@@ -124,8 +124,8 @@ pub fn run<T: Send, Job: FnOnce() -> Result<T> + Send>(
     mut prepare: impl FnMut(Batch) -> Job + Send,
     mut deliver: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    // The CPU engine spreads each batch over all cores, and a GPU is kept busy by fewer.
-    let workers = thread::available_parallelism().map_or(0, |cores| cores.get() / 2).max(2);
+    // A worker spins while it waits for a GPU, so some cores are left for the other threads.
+    let workers = thread::available_parallelism().map_or(0, |cores| cores.get() * 3 / 4).max(2);
     let (block_sender, blocks) = sync_channel(QUEUED_READS);
     let stop = block_sender.clone();
     // It is never joined: it may wait for input long after the output has gone.

@@ -8,7 +8,7 @@ const MAX_DOCUMENTS: usize = 8192;
 const MAX_BYTES: usize = 2 << 20;
 /// Of a long document, only so much is kept.
 const MAX_DOCUMENT_BYTES: usize = 64 << 10;
-/// Fitting holds a stream up, so a slow one does it only when its sample has grown this many times.
+/// A slow stream fits its pruning again each time that its sample has grown this many times.
 const GROWTH: usize = 16;
 
 pub(crate) struct Sample(Mutex<Documents>);

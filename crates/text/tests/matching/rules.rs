@@ -1,5 +1,7 @@
 //! Standing rules on each device and with each pruning.
 
+use std::time::Instant;
+
 use basalt_text::{Boundary, Device, MatchError, Pruning, Settings};
 use fastrand::Rng;
 
@@ -126,6 +128,24 @@ fn pruning_saves_what_its_model_expects() {
         assert!(batch.0 < cost(Pruning::BatchOf(size)).0, "{batch:?} against {size}");
     }
     assert_eq!(cost(Pruning::Auto), index);
+}
+
+#[test]
+fn a_large_index_learns_from_the_stream_without_stopping_it() {
+    let expressions: Vec<_> = (0..30_000).map(|rule| format!("everywhere w{rule}")).collect();
+    let rules = compile(&expressions, Settings::default());
+    // With no sample, the longer keyword is taken to be the rarer.
+    rules.prepare(Device::Cpu).unwrap();
+    let evaluations = || {
+        let matches = rules.matches(&["everywhere w7"; 4], Device::Cpu).unwrap();
+        assert_eq!(matches.iter().collect::<Vec<_>>(), [[7]; 4]);
+        matches.statistics.evaluations
+    };
+    assert_eq!(evaluations(), 4 * 30_000);
+    let start = Instant::now();
+    while evaluations() != 4 {
+        assert!(start.elapsed().as_secs() < 60, "the index was never fitted again");
+    }
 }
 
 #[test]
