@@ -49,15 +49,16 @@ pub struct Devices {
     /// The memory to use on each GPU, such as 512MB or 24GB
     #[arg(long, global = true, value_name = "SIZE", value_parser = basalt_engine::parse_size)]
     pub gpu_memory: Option<u64>,
+    /// The host memory to use, such as 4GB. What does not fit is read again or spilled
+    #[arg(long, global = true, value_name = "SIZE", value_parser = basalt_engine::parse_size)]
+    pub memory: Option<u64>,
 }
 
 impl Devices {
     pub fn options(&self) -> Options {
         let options = Options::default().device(self.device);
-        match self.gpu_memory {
-            Some(bytes) => options.gpu_memory(bytes),
-            None => options,
-        }
+        let options = self.gpu_memory.into_iter().fold(options, Options::gpu_memory);
+        self.memory.into_iter().fold(options, Options::memory)
     }
 }
 

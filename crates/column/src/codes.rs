@@ -102,6 +102,10 @@ impl Codes {
         with_codes!(self, codes => codes[row].widen())
     }
 
+    pub(crate) fn at(&self, rows: impl Iterator<Item = usize>) -> Codes {
+        with_codes!(self, codes => Codes::collect(self.width(), rows.map(|row| codes[row].widen())))
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         with_codes!(self, codes => bytemuck::cast_slice(codes))
     }

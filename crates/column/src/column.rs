@@ -12,6 +12,7 @@ use arrow::datatypes::DataType;
 use rayon::prelude::*;
 
 use crate::parallel::{PARALLEL_ROWS, Threads};
+use crate::segment::Body;
 use crate::types::Kind;
 use crate::{Codes, Domain, Recoding, SEGMENT_ROWS, Segment, SegmentBuilder, Statistics, encode};
 
@@ -97,7 +98,18 @@ impl Column {
         &self.segments
     }
 
+    /// False for lists and structs that are too large for one array, which a domain of them is.
+    pub fn has_domain(&self) -> bool {
+        crate::fit_one_array(self.segments.iter().filter_map(|segment| match &segment.body {
+            Body::Plain(values) => Some(values),
+            Body::Coded(..) => None,
+        }))
+    }
+
     /// The domain of all the rows. The first call on text sorts its distinct values.
+    ///
+    /// # Panics
+    /// Unless it [has one](Self::has_domain).
     pub fn domain(&self) -> &Arc<Domain> {
         &self.unified().domain
     }
@@ -123,13 +135,63 @@ impl Column {
         chunks.for_each(|(chunk, out)| self.fill(unified, rows.start + chunk * PARALLEL_ROWS, out));
     }
 
+    /// As [`Self::write_codes`], for the rows `first + offset`. The offsets ascend.
+    pub fn write_codes_at(&self, first: usize, offsets: &[u32], out: &mut [u8]) {
+        // Each row is likely a cache miss, so far fewer make a thread's share.
+        const PIECE: usize = PARALLEL_ROWS / 16;
+        let unified = self.unified();
+        let width = unified.domain.width();
+        offsets.par_chunks(PIECE).zip(out.par_chunks_mut(PIECE * width)).for_each(
+            |(mut offsets, mut out)| {
+                while let Some(&offset) = offsets.first() {
+                    let index = self.segment_of(first + offset as usize);
+                    let count =
+                        offsets.partition_point(|&offset| first + (offset as usize) < self.starts[index + 1]);
+                    let rows =
+                        offsets[..count].iter().map(|&offset| first + offset as usize - self.starts[index]);
+                    unified.recodings[index].write(
+                        &self.codes(unified, index).at(rows),
+                        0..count,
+                        width,
+                        out,
+                    );
+                    (offsets, out) = (&offsets[count..], &mut out[count * width..]);
+                }
+            },
+        );
+    }
+
+    /// The least and greatest code of the segments that have `rows`, not counting NULL's. `None` if they have
+    /// only NULLs.
+    pub fn code_range(&self, rows: Range<usize>) -> Option<(u128, u128)> {
+        let unified = self.unified();
+        let of_segment = |index: usize| match self.segments[index].coded() {
+            Some((domain, _)) if Kind::of(&self.data_type) != Kind::Float => {
+                let recoding = &unified.recodings[index];
+                (domain.max_code > 0).then(|| (recoding.code(1), recoding.code(domain.max_code)))
+            }
+            _ => Some((1, unified.domain.max_code)),
+        };
+        let segments =
+            rows.clone().next_back().map(|last| self.segment_of(rows.start)..=self.segment_of(last))?;
+        segments.filter_map(of_segment).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+    }
+
+    fn segment_of(&self, row: usize) -> usize {
+        self.starts.partition_point(|&start| start <= row) - 1
+    }
+
+    fn codes<'a>(&'a self, unified: &'a Unified, index: usize) -> &'a Codes {
+        let own_codes = self.segments[index].coded().map(|(_, codes)| codes);
+        own_codes.or(unified.plain_codes[index].as_ref()).expect("plain segments got codes")
+    }
+
     /// Fills all of `out` with the codes from `row` on.
     fn fill(&self, unified: &Unified, mut row: usize, mut out: &mut [u8]) {
         let width = unified.domain.width();
-        let mut index = self.starts.partition_point(|&start| start <= row) - 1;
+        let mut index = self.segment_of(row);
         while !out.is_empty() {
-            let own_codes = self.segments[index].coded().map(|(_, codes)| codes);
-            let codes = own_codes.or(unified.plain_codes[index].as_ref()).expect("plain segments got codes");
+            let codes = self.codes(unified, index);
             let first = row - self.starts[index];
             let len = (codes.len() - first).min(out.len() / width);
             unified.recodings[index].write(codes, first..first + len, width, out);

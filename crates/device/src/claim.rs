@@ -24,6 +24,6 @@ impl CacheClaim {
 
 impl Drop for CacheClaim {
     fn drop(&mut self) {
-        self.device.budget.forget(self.key);
+        self.device.budget.cache.lock().remove(self.key);
     }
 }

@@ -1,13 +1,20 @@
 //! A device whose memory is the host's and whose kernels run in the emulator, at once.
 
-use std::{ffi::c_void, ptr, slice, sync::Arc};
+use std::{
+    ffi::c_void,
+    ptr, slice,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use basalt_emulator::{Allocation, Grid};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use crate::{
-    DeviceError, DeviceInfo, Result,
+    DeviceError, DeviceInfo, Fault, Faults, Result,
     abi::{Address, KERNELS},
     backend::{Backend, Producer, Stream},
 };
@@ -15,15 +22,36 @@ use crate::{
 pub(crate) struct EmulatedGpu {
     info: DeviceInfo,
     seed: u64,
+    health: Health,
+}
+
+#[derive(Clone)]
+struct Health {
+    faults: Arc<Faults>,
+    is_dead: Arc<AtomicBool>,
+}
+
+impl Health {
+    /// Fails if the device is dead, or if `fault` is due.
+    fn check(&self, call: &str, fault: Option<Fault>) -> Result<()> {
+        if fault == Some(Fault::Launch) && self.faults.strikes(Fault::Fatal) {
+            self.is_dead.store(true, Relaxed);
+        }
+        if self.is_dead.load(Relaxed) || fault.is_some_and(|fault| self.faults.strikes(fault)) {
+            return Err(DeviceError::Failed { call: call.into(), cause: "a fault was injected".into() });
+        }
+        Ok(())
+    }
 }
 
 impl EmulatedGpu {
-    pub fn new(ordinal: usize, seed: u64) -> Self {
+    pub fn new(ordinal: usize, seed: u64, faults: &Arc<Faults>) -> Self {
         // The shared memory is that of the oldest card supported, so what runs here fits them all.
         let name = format!("emulated GPU {ordinal}");
         Self {
             info: DeviceInfo { name, emulated: true, processors: 2, shared_bytes: 64 << 10, memory: 8 << 30 },
             seed,
+            health: Health { faults: faults.clone(), is_dead: Arc::default() },
         }
     }
 }
@@ -34,8 +62,13 @@ impl Backend for EmulatedGpu {
     }
 
     fn stream(&self) -> Result<Arc<dyn Stream>> {
+        self.health.check("a new stream", None)?;
         let state = State { seed: self.seed, ..State::default() };
-        Ok(Arc::new(EmulatedStream { shared_limit: self.info.shared_bytes, state: Mutex::new(state) }))
+        Ok(Arc::new(EmulatedStream {
+            shared_limit: self.info.shared_bytes,
+            state: Mutex::new(state),
+            health: self.health.clone(),
+        }))
     }
 }
 
@@ -49,6 +82,7 @@ struct State {
 struct EmulatedStream {
     shared_limit: u32,
     state: Mutex<State>,
+    health: Health,
 }
 
 fn pointer(address: Address) -> *mut u8 {
@@ -58,6 +92,7 @@ fn pointer(address: Address) -> *mut u8 {
 // SAFETY, for each block below: addresses are host pointers, to ranges that the caller vouches for.
 impl Stream for EmulatedStream {
     fn allocate(&self, bytes: usize) -> Result<Option<Address>> {
+        self.health.check("an allocation", Some(Fault::Allocation))?;
         Ok(Allocation::new(bytes).map(|allocation| {
             let address = allocation.address();
             self.state.lock().allocations.insert(address, allocation);
@@ -80,16 +115,19 @@ impl Stream for EmulatedStream {
     }
 
     unsafe fn upload(&self, to: Address, from: *const c_void, bytes: usize) -> Result<()> {
+        self.health.check("a copy", Some(Fault::Copy))?;
         unsafe { pointer(to).copy_from(from.cast(), bytes) };
         Ok(())
     }
 
     unsafe fn upload_from(&self, to: Address, bytes: usize, produce: Producer) -> Result<()> {
+        self.health.check("a copy", Some(Fault::Copy))?;
         produce(0, unsafe { slice::from_raw_parts_mut(pointer(to), bytes) });
         Ok(())
     }
 
     unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
+        self.health.check("a copy", Some(Fault::Copy))?;
         to.copy_from_slice(unsafe { slice::from_raw_parts(pointer(from), to.len()) });
         self.synchronise()
     }
@@ -102,6 +140,7 @@ impl Stream for EmulatedStream {
         args: *const c_void,
         bytes: usize,
     ) -> Result<()> {
+        self.health.check("a launch", Some(Fault::Launch))?;
         let kernel = &KERNELS[kernel];
         let failed = |cause| DeviceError::Failed { call: kernel.name.to_string_lossy().into_owned(), cause };
         if shared > self.shared_limit {
@@ -123,6 +162,6 @@ impl Stream for EmulatedStream {
                 cause: "it wrote outside a buffer".into(),
             });
         }
-        Ok(())
+        self.health.check("a wait", None)
     }
 }

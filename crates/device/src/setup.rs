@@ -75,7 +75,8 @@ pub fn install_nvrtc() -> Result<PathBuf> {
     Ok(Nvrtc::open(major)?.path)
 }
 
-pub(crate) fn cache_folder() -> Option<PathBuf> {
+/// Where what is worth keeping between runs goes.
+pub fn cache_folder() -> Option<PathBuf> {
     let chosen = env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
     Some(chosen.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("basalt"))
 }

@@ -1,6 +1,10 @@
 //! Stopping a statement from another thread.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, mpsc},
+    thread::JoinHandle,
+    time::Duration,
+};
 
 use tokio::sync::watch;
 
@@ -10,6 +14,17 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct Canceller(Arc<watch::Sender<bool>>);
 
+/// Cancels a statement when its time is up.
+pub(crate) struct Alarm(mpsc::Sender<()>, JoinHandle<bool>);
+
+impl Alarm {
+    /// Says whether it has gone off. After this it cannot, so it never hits the next statement.
+    pub fn stop(self) -> bool {
+        drop(self.0);
+        self.1.join().unwrap_or(false)
+    }
+}
+
 impl Canceller {
     pub(crate) fn new() -> Self {
         Self(Arc::new(watch::Sender::new(false)))
@@ -18,6 +33,19 @@ impl Canceller {
     /// Returns at once; the statement soon fails. With none running, this does nothing.
     pub fn cancel(&self) {
         self.0.send_replace(true);
+    }
+
+    pub(crate) fn alarm(&self, timeout: Duration) -> Result<Alarm> {
+        let ((sender, receiver), canceller) = (mpsc::channel(), self.clone());
+        let wait = move || {
+            let is_due = receiver.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout);
+            is_due.then(|| canceller.cancel()).is_some()
+        };
+        let thread = std::thread::Builder::new().spawn(wait);
+        Ok(Alarm(
+            sender,
+            thread.map_err(|error| Error::new(format!("cannot start the statement's timer: {error}")))?,
+        ))
     }
 
     pub(crate) fn reset(&self) {

@@ -1,6 +1,6 @@
 //! Settings.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use crate::{Error, Result};
 
@@ -13,7 +13,8 @@ pub enum DeviceMode {
     Cpu,
     /// An operator that cannot run on the GPU is an error that names it.
     Gpu,
-    /// Each operator that can runs on the GPU, however small its input, and the others on the CPU.
+    /// Each operator that can runs on the GPU, however small its input. The CPU runs the others, and takes a
+    /// share of large tables' rows.
     Both,
 }
 
@@ -44,6 +45,7 @@ impl fmt::Display for DeviceMode {
 pub struct Options {
     pub(crate) device: DeviceMode,
     pub(crate) gpu_memory: Option<u64>,
+    pub(crate) memory: Option<u64>,
     pub(crate) emulated_gpus: Option<usize>,
 }
 
@@ -56,6 +58,13 @@ impl Options {
     /// The most memory to use on each GPU. The default is nearly all that is free.
     pub fn gpu_memory(self, bytes: u64) -> Self {
         Self { gpu_memory: Some(bytes), ..self }
+    }
+
+    /// The most host memory to use. Columns that do not fit are read again from the database's files, and the
+    /// CPU's operators spill to temporary ones. The default is no limit on operators, and three quarters of the
+    /// machine's memory for columns.
+    pub fn memory(self, bytes: u64) -> Self {
+        Self { memory: Some(bytes), ..self }
     }
 
     /// Uses this many emulated GPUs, which need the `emulator` feature; 0 is the real ones. The default
@@ -87,6 +96,20 @@ pub fn parse_size(text: &str) -> Result<u64> {
     bytes
         .map(|bytes| bytes as u64)
         .ok_or_else(|| Error::new(format!("'{text}' is not a size: write one such as 500MB or 8GiB")))
+}
+
+/// A time as PostgreSQL's settings spell it: milliseconds, unless it has a unit. 0 is none.
+pub(crate) fn parse_timeout(text: &str) -> Result<Option<Duration>> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let units =
+        [("", 1e-3), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
+    let seconds = || Some(number.trim().parse::<f64>().ok()? * units.iter().find(|known| known.0 == unit)?.1);
+    match if text == "default" { Some(0.0) } else { seconds() }.map(Duration::try_from_secs_f64) {
+        Some(Ok(time)) => Ok(Some(time).filter(|time| !time.is_zero())),
+        _ => {
+            Err(Error::new(format!("'{text}' is not a time: write one such as '500ms', '30s' or 0 for none")))
+        }
+    }
 }
 
 #[cfg(test)]

@@ -109,11 +109,7 @@ impl Gpu {
     }
 
     /// Each of `inputs` at the positions `selection`.
-    pub(crate) fn compose<const N: usize>(
-        &self,
-        inputs: [&RowIds; N],
-        selection: &RowIds,
-    ) -> Result<[RowIds; N]> {
+    pub fn compose<const N: usize>(&self, inputs: [&RowIds; N], selection: &RowIds) -> Result<[RowIds; N]> {
         let mut outputs = self.compose_all(&inputs, selection)?.into_iter();
         Ok(std::array::from_fn(|_| outputs.next().expect("one output for each input")))
     }

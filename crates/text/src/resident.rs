@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::characters::WORD_CHARACTERS;
 
 /// This crate's keys in a device's cache have this bit, which no column's has.
-const TEXT_KEY: u64 = 1 << 56;
+const TEXT_KEY: u64 = basalt_device::UNOWNED_KEY;
 
 /// An immutable array on the host. A GPU gets a copy in its cache on first use, which goes when this does.
 pub(crate) struct Resident<T> {

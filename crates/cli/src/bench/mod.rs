@@ -1,10 +1,13 @@
 //! `basalt bench`: a workload of queries, or one operator.
 
 mod answers;
+mod html;
 mod operators;
 mod report;
 mod text;
+mod timeline;
 mod tpcds;
+mod users;
 mod workload;
 
 use crate::args::Devices;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::users::Load;
 use crate::console::say;
 use crate::error::Result;
 
@@ -16,6 +17,9 @@ pub struct Report {
     pub scale: Option<f64>,
     pub passes: u32,
     pub queries: Vec<Measurement>,
+    /// With `--compare cpu`.
+    pub cpu_queries: Vec<Measurement>,
+    pub loads: Vec<Load>,
 }
 
 #[derive(Default, Serialize)]
@@ -28,6 +32,7 @@ pub struct Measurement {
     pub cold_seconds: Option<f64>,
     /// The best of the warm passes.
     pub warm_seconds: Option<f64>,
+    pub all_warm_seconds: Vec<f64>,
     /// This and the next are of the best warm pass, or else of the cold one.
     pub planning_seconds: Option<f64>,
     pub ran_on: Option<String>,
@@ -98,6 +103,25 @@ impl Lines {
 
 fn milliseconds(seconds: Option<f64>) -> String {
     seconds.map_or("-".to_owned(), |seconds| format!("{:.1}", seconds * 1e3))
+}
+
+/// Prints how a run compares with one on the CPU alone.
+pub fn compare(own: (&[Measurement], Option<&Load>), cpu: (&[Measurement], Option<&Load>)) -> Result<()> {
+    let time =
+        |query: &Measurement| query.warm_seconds.or(query.cold_seconds).filter(|_| query.error.is_none());
+    let pairs = own.0.iter().zip(cpu.0).filter_map(|(own, cpu)| time(own).zip(time(cpu)));
+    let (ours, theirs) = pairs.fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
+    say!("\nOne query at a time: {:.1} times the speed of the CPU alone.", theirs / ours)?;
+    let Some((own, cpu)) = own.1.zip(cpu.1) else { return Ok(()) };
+    let cost = own.cpu_seconds_per_query.zip(cpu.cpu_seconds_per_query).filter(|seconds| seconds.1 > 0.0);
+    say!(
+        "Under load: {:.1} times its throughput{}.",
+        own.answers_per_hour / cpu.answers_per_hour,
+        cost.map_or(String::new(), |(own, cpu)| format!(
+            ", for {:.3} of its CPU seconds per query",
+            own / cpu
+        ))
+    )
 }
 
 /// As in "97 right, 2 failed".

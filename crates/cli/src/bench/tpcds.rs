@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use basalt_engine::{Database, DeviceMode, Session};
 use basalt_store::{Mode, Store};
@@ -13,14 +13,13 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::answers::Answer;
 use super::report::{self, Lines, Measurement, Report, Status};
+use super::users::{Load, Users};
 use super::workload::{self, Query};
+use super::{html, timeline};
 use crate::args::Devices;
-use crate::console::{counted, note};
+use crate::console::{counted, note, say};
 use crate::error::{Result, cannot};
 use crate::load::load_tables;
-
-/// How far past its LIMIT a query is followed, to see whether a tie was cut.
-const LONGEST_TIE: u64 = 100_000;
 
 #[derive(clap::Args)]
 pub struct TpcdsArgs {
@@ -42,12 +41,31 @@ pub struct TpcdsArgs {
     /// Warm passes after the cold one. The best time is reported
     #[arg(long, value_name = "N", default_value_t = 2)]
     passes: u32,
+    /// Then have this many users at once share one pass
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    users: Option<u16>,
+    /// Have each user loop over the queries for this long instead, in an order of its own
+    #[arg(long, value_name = "SECONDS", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Run everything again without the GPU
+    #[arg(long, value_name = "DEVICE", value_parser = ["cpu"])]
+    compare: Option<String>,
+    /// Also write the results as a web page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Also write the results as JSON
     #[arg(long, value_name = "FILE.json")]
     report: Option<PathBuf>,
     /// Afterwards, write each query's EXPLAIN ANALYZE to a file
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
+}
+
+fn parse_duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    let seconds = text.trim_end_matches('s').parse().ok().filter(|&seconds| seconds > 0.0);
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("it is not a positive number of seconds")
 }
 
 pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
@@ -68,7 +86,7 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         None => Database::in_memory(devices.options())?,
     };
     let (gpus, no_gpu_reason) = announce_device(&database, devices.device)?;
-    for path in [&args.report, &args.profile].into_iter().flatten() {
+    for path in [&args.report, &args.profile, &args.html].into_iter().flatten() {
         fs::write(path, "").map_err(cannot("write", path))?;
     }
     let scale = args.database.is_none().then_some(args.scale);
@@ -77,6 +95,30 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
     }
 
     let mut runner = Runner { session: database.session(), said: no_gpu_reason };
+    let mut measure = |device: DeviceMode| -> Result<(Vec<Measurement>, Option<Load>)> {
+        runner.session.execute(&format!("SET basalt.device = '{device}'"))?;
+        let alone = runner.run_passes(&queries, &answers, args.passes)?;
+        let (count, duration) = (args.users.unwrap_or(1).into(), args.duration);
+        let users = Users {
+            database: &database,
+            queries: &queries,
+            answers: &answers,
+            alone: &alone,
+            count,
+            duration,
+        };
+        let load = (args.users.is_some() || duration.is_some()).then(|| users.run(device)).transpose()?;
+        load.iter().try_for_each(|load| load.print(args.answers.is_some()))?;
+        runner.session.execute("SET basalt.device = default")?;
+        Ok((alone, load))
+    };
+    let (measured, samples) = timeline::watch(&database, args.html.is_some(), || measure(devices.device));
+    let ((alone, load), mut cpu) = (measured?, (Vec::new(), None));
+    if args.compare.is_some() {
+        say!("\nWithout the GPU:")?;
+        cpu = measure(DeviceMode::Cpu)?;
+        report::compare((&alone, load.as_ref()), (&cpu.0, cpu.1.as_ref()))?;
+    }
     let report = Report {
         version: env!("CARGO_PKG_VERSION"),
         device: devices.device.to_string(),
@@ -84,8 +126,13 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         cpu_threads: rayon::current_num_threads(),
         scale,
         passes: args.passes,
-        queries: runner.run_passes(&queries, &answers, args.passes)?,
+        queries: alone,
+        cpu_queries: cpu.0,
+        loads: load.into_iter().chain(cpu.1).collect(),
     };
+    if let Some(path) = &args.html {
+        fs::write(path, html::page(&report, &samples)).map_err(cannot("write", path))?;
+    }
     if let Some(path) = &args.report {
         fs::write(path, serde_json::to_string_pretty(&report)? + "\n").map_err(cannot("write", path))?;
     }
@@ -100,8 +147,15 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         "{}. Derived from TPC-DS, and not comparable with audited results.",
         report::tally(&report.queries)
     );
-    let bad = report.queries.iter().filter(|query| query.error.is_some());
+    let bad = report.queries.iter().chain(&report.cpu_queries).filter(|query| query.error.is_some());
     match bad.map(|query| query.name.as_str()).collect::<Vec<_>>().as_slice() {
+        [] if let Some(load) = report.loads.iter().find(|load| load.failures > 0) => Err(format!(
+            "{} wrong or failed among {}:\n{}",
+            load.failures,
+            load.title(),
+            load.errors.join("\n")
+        )
+        .into()),
         [] => Ok(()),
         names => Err(format!("wrong or failed: {}", names.join(",")).into()),
     }
@@ -216,6 +270,7 @@ impl Runner {
         let is_news = |notice: &&String| self.said.as_ref().is_none_or(|said| !notice.contains(said));
         messages.extend(outcome.notices.iter().filter(is_news).map(|notice| format!("note: {notice}")));
         let rows = outcome.rows.ok_or("it is not a query")?;
+        measurement.all_warm_seconds.extend(measurement.cold_seconds.map(|_| seconds));
         if measurement.warm_seconds.is_none_or(|best| seconds < best) {
             match measurement.cold_seconds {
                 None => measurement.cold_seconds = Some(seconds),
@@ -228,9 +283,6 @@ impl Runner {
 
         let Some(answer) = answer else { return Ok(None) };
         measurement.status = Status::Right;
-        answer.difference(&rows, || match query.with_longer_limit(LONGEST_TIE).filter(|_| rows.limited) {
-            Some(longer) => Ok(longer.execute(&mut self.session)?.rows),
-            None => Ok(None),
-        })
+        query.difference(&rows, answer, &mut self.session)
     }
 }

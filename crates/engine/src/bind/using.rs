@@ -1,133 +1,90 @@
-//! `JOIN ... USING (k)`. The binder finds a bare `k` ambiguous in WHERE, and elsewhere takes it from the
-//! left table even where an outer join makes that NULL. So each bare `k` is spelt out first.
+//! `JOIN ... USING (k)` and NATURAL, spelt out as conditions. The binder finds a bare `k` ambiguous in WHERE,
+//! takes it from the left table even where an outer join makes that NULL, and misplaces it in `*`.
 
-use std::ops::ControlFlow;
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, JoinConstraint, JoinOperator, VisitMut};
 
-use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, JoinConstraint, JoinOperator, ObjectNamePart, Query, Select, SelectItem, TableFactor,
-    VisitMut, VisitorMut,
-};
+use super::{build, normalised};
+use crate::{Error, Result};
 
-use super::{
-    normalised,
-    syntax::{case, refuse},
-};
-use crate::Error;
-
-/// What the shared columns stand for, outside subqueries.
-#[derive(Default)]
-struct Shared {
-    columns: Vec<(String, Expr)>,
-    depth: usize,
+/// A column of a FROM clause.
+#[derive(Clone)]
+pub(super) struct Column {
+    pub name: String,
+    pub value: Expr,
+    /// Whether it stands for a column of each side of a join.
+    pub is_merged: bool,
 }
 
-impl Shared {
-    fn get(&self, ident: &Ident) -> Option<Expr> {
-        self.columns
-            .iter()
-            .rfind(|column| column.0.eq_ignore_ascii_case(&ident.value))
-            .map(|column| column.1.clone())
-    }
-}
-
-impl VisitorMut for Shared {
-    type Break = Error;
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Error> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        if let (Expr::Identifier(ident), 0) = (&*expr, self.depth)
-            && let Some(column) = self.get(ident)
-        {
-            *expr = column;
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-fn qualified(table: &TableFactor, column: &Ident) -> Option<Expr> {
-    let name = match table {
-        TableFactor::Table { alias: Some(alias), .. } | TableFactor::Derived { alias: Some(alias), .. } => {
-            &alias.name
-        }
-        TableFactor::Table { name, .. } => name.0.last()?.as_ident()?,
-        _ => return None,
+/// The one column that a bare name can mean.
+fn find(columns: &[Column], name: &str) -> Option<usize> {
+    let only = |test: fn(&str, &str) -> bool| {
+        let mut places = (0..columns.len()).filter(|&place| test(&columns[place].name, name));
+        places.next().filter(|_| places.next().is_none())
     };
-    Some(Expr::CompoundIdentifier(vec![name.clone(), column.clone()]))
+    only(str::eq_ignore_ascii_case)
+        .or_else(|| only(|a, b| a == b && a.bytes().any(|byte| byte.is_ascii_uppercase())))
 }
 
-/// `fold` gives a column's name as the binder sees it.
-pub(super) fn resolve(select: &mut Select, fold: &dyn Fn(&mut Ident)) -> ControlFlow<Error> {
-    use JoinOperator::*;
-    let has_wildcard = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
-    let (mut shared, mut left_is_wrong) = (Shared::default(), false);
-    for from in &mut select.from {
-        for (index, join) in from.joins.iter_mut().enumerate() {
-            let (constraint, keeps) = match &mut join.join_operator {
-                Join(constraint) | Inner(constraint) => (constraint, (false, false)),
-                Left(constraint) | LeftOuter(constraint) => (constraint, (true, false)),
-                Right(constraint) | RightOuter(constraint) => (constraint, (false, true)),
-                FullOuter(constraint) => (constraint, (true, true)),
-                _ => continue,
-            };
-            let names = match constraint {
-                JoinConstraint::Natural if keeps.1 || left_is_wrong => {
-                    return refuse("NATURAL in or after a right or full join", &join.relation);
-                }
-                JoinConstraint::Using(_) if left_is_wrong => {
-                    return refuse("USING after a right or full join that has USING", &join.relation);
-                }
-                JoinConstraint::Using(_) if keeps.1 && has_wildcard => {
-                    return refuse("SELECT * of a right or full join with USING", &join.relation);
-                }
-                JoinConstraint::Using(names) => names,
-                _ => continue,
-            };
-            left_is_wrong = keeps.1;
-            for part in names.iter_mut().flat_map(|name| &mut name.0) {
-                let ObjectNamePart::Identifier(name) = part else { continue };
-                fold(name);
-                let left =
-                    shared.get(name).or_else(|| qualified(&from.relation, name).filter(|_| index == 0));
-                let right = qualified(&join.relation, name);
-                let column = match keeps {
-                    (false, false) => left.or(right),
-                    (true, false) => left,
-                    (false, true) => right,
-                    (true, true) => left
-                        .zip(right)
-                        .map(|(left, right)| case(Expr::IsNull(Box::new(left.clone())), right, Some(left))),
-                };
-                match column {
-                    Some(column) => shared.columns.push((normalised(name), column)),
-                    None if keeps.1 => {
-                        return refuse(
-                            "USING in a right or full join of other than two named tables",
-                            &join.relation,
-                        );
-                    }
-                    None => {}
-                }
-            }
-        }
-    }
-    if shared.columns.is_empty() {
-        return ControlFlow::Continue(());
-    }
-    for item in &mut select.projection {
-        if let SelectItem::UnnamedExpr(Expr::Identifier(name)) = item
-            && shared.get(name).is_some()
+/// Replaces the bare names of the `columns` that are `chosen` by what they stand for.
+pub(super) fn qualify(node: &mut impl VisitMut, columns: &[Column], chosen: impl Fn(&Column) -> bool) {
+    build::own_expressions(node, |expr| {
+        if let Expr::Identifier(name) = expr
+            && let Some(column) =
+                find(columns, &normalised(name)).map(|place| &columns[place]).filter(|column| chosen(column))
         {
-            *item = SelectItem::ExprWithAlias { expr: Expr::Identifier(name.clone()), alias: name.clone() };
+            *expr = column.value.clone();
         }
+    });
+}
+
+pub(super) fn spell_out(node: &mut impl VisitMut, columns: &[Column]) {
+    qualify(node, columns, |column| column.is_merged);
+}
+
+pub(super) fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+    use JoinOperator::*;
+    match operator {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => {
+            Some(on)
+        }
+        LeftSemi(on) | LeftAnti(on) | RightSemi(on) | RightAnti(on) => Some(on),
+        _ => None,
     }
-    VisitMut::visit(select, &mut shared)
+}
+
+/// Turns the join's USING or NATURAL into ON, and returns its columns.
+pub(super) fn merge(
+    operator: &mut JoinOperator,
+    names: Vec<String>,
+    mut sides: [Vec<Column>; 2],
+) -> Result<Vec<Column>> {
+    let (mut merged, mut equalities) = (Vec::new(), Vec::new());
+    for name in names {
+        let mut take = |side: usize| {
+            let missing = || Error::new(format!("column {name} must be once in each side of the join"));
+            find(&sides[side], &name).map(|place| sides[side].remove(place)).ok_or_else(missing)
+        };
+        let (left, right) = (take(0)?, take(1)?.value);
+        equalities.push(build::binary(left.value.clone(), BinaryOperator::Eq, right.clone()));
+        let value = match operator {
+            JoinOperator::FullOuter(_) => build::call("coalesce", vec![left.value, right]),
+            JoinOperator::Right(_) | JoinOperator::RightOuter(_) => right,
+            JoinOperator::RightSemi(_) | JoinOperator::RightAnti(_) => right,
+            _ => left.value,
+        };
+        merged.push(Column { name: left.name, value, is_merged: true });
+    }
+    if let Some(constraint) = constraint(operator) {
+        *constraint = JoinConstraint::On(build::joined(BinaryOperator::And, equalities));
+    }
+    Ok([merged, kept(operator, sides)].concat())
+}
+
+/// The columns of those sides that the join has in its result.
+pub(super) fn kept(operator: &JoinOperator, [left, right]: [Vec<Column>; 2]) -> Vec<Column> {
+    match operator {
+        JoinOperator::LeftSemi(_) | JoinOperator::LeftAnti(_) => left,
+        JoinOperator::RightSemi(_) | JoinOperator::RightAnti(_) => right,
+        _ => [left, right].concat(),
+    }
 }

@@ -17,10 +17,11 @@ use datafusion::{
     physical_expr::{PhysicalExpr, create_physical_expr},
 };
 
-use super::kernels::Kernel;
+use super::{Builtin, kernels::Kernel};
 use crate::{
     Error, Result,
     plan::{Comparison, Expr, Id, Op},
+    temporal::INTERVAL,
 };
 
 pub(super) fn column(id: Id) -> df::Expr {
@@ -30,6 +31,7 @@ pub(super) fn column(id: Id) -> df::Expr {
 /// The expression in a form that compares, sorts and hashes as SQL's values do.
 pub(super) fn key(expr: &Expr) -> df::Expr {
     match expr.as_literal() {
+        _ if expr.ty == INTERVAL => translate(&Builtin::Justify.call(vec![expr.clone()], INTERVAL)),
         _ if !expr.ty.is_floating() => translate(expr),
         Some(value) => value
             .to_array()
@@ -104,7 +106,21 @@ fn kernel(op: &Op) -> Option<Kernel> {
     })
 }
 
+/// `a + b - c` as one call, since DataFusion takes cubic time in the depth of an expression.
+fn chain(expr: &Expr) -> df::Expr {
+    let (mut first, mut steps) = (expr, Vec::new());
+    while let Op::Arithmetic(op) = first.op {
+        steps.push((op, translate(&first.args[1])));
+        first = &first.args[0];
+    }
+    let (ops, operands): (_, Vec<_>) = steps.into_iter().rev().unzip();
+    Kernel::Chain(ops).call([translate(first)].into_iter().chain(operands).collect(), &expr.ty)
+}
+
 pub(super) fn translate(expr: &Expr) -> df::Expr {
+    if let (Op::Arithmetic(_), Some(Op::Arithmetic(_))) = (&expr.op, expr.args.first().map(|arg| &arg.op)) {
+        return chain(expr);
+    }
     let args = || expr.args.iter().map(translate).collect::<Vec<_>>();
     let arg = |index: usize| translate(&expr.args[index]);
     if let Some(kernel) = kernel(&expr.op) {
@@ -138,9 +154,8 @@ pub(super) fn translate(expr: &Expr) -> df::Expr {
             let last = expr.args.len() - 1;
             case((0..last).map(|index| (arg(index).is_not_null(), arg(index))).collect(), arg(last))
         }
-        &Op::Like { similar, ignore_case, escape } => {
-            let like = Like::new(false, Box::new(arg(0)), Box::new(arg(1)), escape, ignore_case);
-            if similar { df::Expr::SimilarTo(like) } else { df::Expr::Like(like) }
+        &Op::Like { ignore_case } => {
+            df::Expr::Like(Like::new(false, Box::new(arg(0)), Box::new(arg(1)), None, ignore_case))
         }
         Op::Binary(op) => binary_expr(arg(0), *op, arg(1)),
         Op::Function(udf) => udf.call(args()),

@@ -6,7 +6,7 @@ use basalt_operators::{Condition, DeviceColumn, Gpu, Join, Keep, KeyPair, RowIds
 use super::executor::{Executor, with_filtered};
 use crate::{
     Result,
-    gpu::{KeyFilter, Relation},
+    gpu::{KeyFilter, Keys, Relation},
     plan::{Expr, Id, JoinKey, JoinKind, Node, Op, Operator, is_exact, scale},
 };
 
@@ -122,7 +122,12 @@ impl Executor<'_> {
             };
             decided = one_match && keys.len() == 1 && residual.is_empty() && Gpu::keys_are_exact(values);
             let share = self.share_of(column, values)?;
-            filters[second].push(KeyFilter { column, keys: values.clone(), share, decides: decided });
+            filters[second].push(KeyFilter {
+                column,
+                keys: Keys::Among(values.clone()),
+                share,
+                decides: decided,
+            });
         }
         let late = self.relation(&node.inputs[second], &filters[second])?;
         if decided {

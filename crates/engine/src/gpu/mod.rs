@@ -2,9 +2,11 @@
 
 mod aggregate;
 mod condition;
+mod key_filter;
 mod leading;
 mod search;
 mod statistics;
+mod stream;
 mod strings;
 mod tabulate;
 mod term;
@@ -14,7 +16,8 @@ use arrow::array::RecordBatch;
 use basalt_column::Column;
 use basalt_operators::{DeviceColumn, Gpu, RowIds};
 
-pub(crate) use self::condition::KeyFilter;
+pub(crate) use self::key_filter::{KeyFilter, KeyRange, Keys};
+pub(crate) use self::stream::Scan;
 use crate::{
     Error, Result,
     plan::{Columns, Expr, Id, Op, Operator, Statistic, is_opaque},
@@ -43,7 +46,10 @@ impl Relation {
     ) -> Result<Self> {
         let upload = |&(id, index): &(Id, usize)| {
             let arrays: Vec<_> = batches.iter().map(|batch| batch.column(index).clone()).collect();
-            Ok((id, gpu.upload(&Column::from_arrays(&columns[id].ty, &arrays))?))
+            basalt_operators::check_nested_size(basalt_column::fit_one_array(&arrays))?;
+            // A partial sum may be of a wider type than its column.
+            let ty = arrays.first().map_or(&columns[id].ty, |array| array.data_type());
+            Ok((id, gpu.upload(&Column::from_arrays(ty, &arrays))?))
         };
         Ok(Self {
             rows: batches.iter().map(RecordBatch::num_rows).sum(),
@@ -69,6 +75,33 @@ impl Relation {
     pub fn narrowed(mut self, ids: &[Id]) -> Self {
         self.columns.retain(|column| ids.contains(&column.0));
         self
+    }
+
+    /// A copy that keeps nothing else alive.
+    pub fn gathered(mut self, gpu: &Gpu) -> Result<Self> {
+        gpu.gather(self.columns.iter_mut().map(|column| &mut column.1).collect())?;
+        Ok(self)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.1.bytes()).sum()
+    }
+
+    /// The rows of all `parts`, of which there is at least one, and which have the same columns.
+    pub fn concat(gpu: &Gpu, mut parts: Vec<Relation>) -> Result<Self> {
+        if parts.len() == 1 {
+            return Ok(parts.remove(0));
+        }
+        let ids: Vec<Id> = parts[0].columns.iter().map(|column| column.0).collect();
+        let mut whole = Relation { rows: parts.iter().map(|part| part.rows).sum(), columns: Vec::new() };
+        // A column at a time, so that only one is ever held twice.
+        for id in ids {
+            let pieces =
+                parts.iter().map(|part| Ok(vec![part.column(id)?.clone()])).collect::<Result<Vec<_>>>()?;
+            whole.columns.extend(gpu.concat(&pieces)?.pop().map(|column| (id, column)));
+            parts.iter_mut().for_each(|part| part.columns.retain(|column| column.0 != id));
+        }
+        Ok(whole)
     }
 
     /// The rows `selection`, or all of them.
