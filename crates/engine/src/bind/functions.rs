@@ -150,7 +150,8 @@ pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
         };
     };
     let name = part.as_ident().map(normalised).unwrap_or_default();
-    let (is_scalar, is_aggregate) = (scalar(&name).is_some(), aggregate(&name).is_some());
+    let is_scalar = scalar(&name).is_some() || name == crate::text::NAME;
+    let is_aggregate = aggregate(&name).is_some();
     let is_window = STATE.window_functions().contains_key(&name);
     let is_plain =
         call.filter.is_none() && call.within_group.is_empty() && list.duplicate_treatment.is_none();
