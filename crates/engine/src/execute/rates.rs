@@ -15,6 +15,7 @@ use basalt_store::Mode;
 use crate::{
     Database, Result, bind,
     plan::{Node, Operator, Query},
+    text::Matches,
 };
 
 /// The rows of the two fact tables that are timed.
@@ -22,6 +23,8 @@ const MEASURED_ROWS: [i32; 2] = [1 << 10, 1 << 23];
 const KEYS: i32 = 1000;
 /// Reading a value of a table, compared with passing a row through an operator.
 const SCAN_WORK: f64 = 0.25;
+/// The same for searching a text of a hundred bytes or so with `MATCHES`.
+const SEARCH_WORK: f64 = 64.0;
 
 /// A device's seconds for each operator, and for each unit of [`work`].
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +48,10 @@ pub(crate) struct Rates {
 }
 
 fn work(node: &Node) -> f64 {
+    let searches =
+        node.operator.expressions().iter().any(|expr| expr.any(&|part| Matches::of(part).is_some()));
     match &node.operator {
+        _ if searches => node.rows + node.inputs.iter().map(|input| input.rows * SEARCH_WORK).sum::<f64>(),
         Operator::Scan { columns, .. } => node.rows * columns.len() as f64 * SCAN_WORK,
         Operator::Filter(_) | Operator::Join { .. } => {
             node.rows + node.inputs.iter().map(|input| input.rows * SCAN_WORK).sum::<f64>()

@@ -158,3 +158,31 @@ fn a_full_gpu_is_an_error_or_a_reason_to_use_the_cpu() {
     assert_eq!(matches.iter().collect::<Vec<_>>(), [[0]]);
     assert!(matches.statistics.fallback.unwrap().to_string().contains("out of GPU memory"));
 }
+
+#[cfg(feature = "emulator")]
+#[test]
+fn batches_spread_over_the_gpus_and_outlive_their_failures() {
+    use basalt_device::{Emulation, Fault, Scheduler};
+
+    let gpus = Scheduler::emulate(Emulation { gpus: 2, seed: 0 }).unwrap();
+    let check = |pruning, device| {
+        let rules = compile(&["tea -rye", "rye"], Settings { pruning, ..Settings::default() });
+        assert_eq!(matched(&rules, &["tea", "rye tea", ""], device), [vec![0], vec![1], vec![]]);
+    };
+    (0..4).for_each(|_| check(Pruning::Auto, Device::Gpu(&gpus)));
+    assert_eq!(gpus.status().iter().map(|gpu| gpu.served).collect::<Vec<_>>(), [2, 2]);
+
+    for pruning in [Pruning::Index, Pruning::Batch] {
+        for fault in [Fault::Allocation, Fault::Launch, Fault::Copy] {
+            let struck = (0..).take_while(|&calls| {
+                gpus.faults().inject(fault, calls);
+                check(pruning, Device::GpuOrCpu(&gpus));
+                !gpus.faults().withdraw()
+            });
+            assert!(struck.count() >= 2, "a batch makes calls of every kind");
+        }
+    }
+    gpus.faults().inject(Fault::Fatal, 1);
+    check(Pruning::Index, Device::GpuOrCpu(&gpus));
+    (0..2).for_each(|_| check(Pruning::Index, Device::Gpu(&gpus)));
+}
