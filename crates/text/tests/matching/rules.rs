@@ -1,5 +1,7 @@
 //! Standing rules on each device and with each pruning.
 
+use std::time::Instant;
+
 use basalt_text::{Boundary, Device, MatchError, Pruning, Settings};
 use fastrand::Rng;
 
@@ -129,6 +131,24 @@ fn pruning_saves_what_its_model_expects() {
 }
 
 #[test]
+fn a_large_index_learns_from_the_stream_without_stopping_it() {
+    let expressions: Vec<_> = (0..30_000).map(|rule| format!("everywhere w{rule}")).collect();
+    let rules = compile(&expressions, Settings::default());
+    // With no sample, the longer keyword is taken to be the rarer.
+    rules.prepare(Device::Cpu).unwrap();
+    let evaluations = || {
+        let matches = rules.matches(&["everywhere w7"; 4], Device::Cpu).unwrap();
+        assert_eq!(matches.iter().collect::<Vec<_>>(), [[7]; 4]);
+        matches.statistics.evaluations
+    };
+    assert_eq!(evaluations(), 4 * 30_000);
+    let start = Instant::now();
+    while evaluations() != 4 {
+        assert!(start.elapsed().as_secs() < 60, "the index was never fitted again");
+    }
+}
+
+#[test]
 fn a_full_gpu_is_an_error_or_a_reason_to_use_the_cpu() {
     let Some(gpus) = start_gpus().into_iter().next() else { return };
     gpus.limit_memory(Some(1000));
@@ -137,4 +157,32 @@ fn a_full_gpu_is_an_error_or_a_reason_to_use_the_cpu() {
     let matches = rules.matches(&["ferry"], Device::GpuOrCpu(&gpus)).unwrap();
     assert_eq!(matches.iter().collect::<Vec<_>>(), [[0]]);
     assert!(matches.statistics.fallback.unwrap().to_string().contains("out of GPU memory"));
+}
+
+#[cfg(feature = "emulator")]
+#[test]
+fn batches_spread_over_the_gpus_and_outlive_their_failures() {
+    use basalt_device::{Emulation, Fault, Scheduler};
+
+    let gpus = Scheduler::emulate(Emulation { gpus: 2, seed: 0 }).unwrap();
+    let check = |pruning, device| {
+        let rules = compile(&["tea -rye", "rye"], Settings { pruning, ..Settings::default() });
+        assert_eq!(matched(&rules, &["tea", "rye tea", ""], device), [vec![0], vec![1], vec![]]);
+    };
+    (0..4).for_each(|_| check(Pruning::Auto, Device::Gpu(&gpus)));
+    assert_eq!(gpus.status().iter().map(|gpu| gpu.served).collect::<Vec<_>>(), [2, 2]);
+
+    for pruning in [Pruning::Index, Pruning::Batch] {
+        for fault in [Fault::Allocation, Fault::Launch, Fault::Copy] {
+            let struck = (0..).take_while(|&calls| {
+                gpus.faults().inject(fault, calls);
+                check(pruning, Device::GpuOrCpu(&gpus));
+                !gpus.faults().withdraw()
+            });
+            assert!(struck.count() >= 2, "a batch makes calls of every kind");
+        }
+    }
+    gpus.faults().inject(Fault::Fatal, 1);
+    check(Pruning::Index, Device::GpuOrCpu(&gpus));
+    (0..2).for_each(|_| check(Pruning::Index, Device::Gpu(&gpus)));
 }
