@@ -69,6 +69,12 @@ KERNEL(strings_length, LengthArgs, BLOCK_THREADS, 8) {
 
 DEVICE Text slice_of(const SliceArgs& args, u32 row) {
   const Text text = text_of(args.strings, row);
+  if (args.separator != NO_SEPARATOR) {
+    Text field = {text.at, text.at};
+    for (u32 left = args.skip; left > 0 && field.at < text.end;) left -= *field.at++ == args.separator;
+    for (field.end = field.at; field.end < text.end && *field.end != args.separator;) field.end++;
+    return field;
+  }
   const u8* first = skip_characters(text.at, text.end, args.skip);
   return {first, skip_characters(first, text.end, args.take)};
 }

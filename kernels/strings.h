@@ -29,7 +29,10 @@ struct LengthArgs {
   u32* output;
 };
 
-// Gives each row a representative whose `take` characters after the first `skip` are the same.
+constexpr u32 NO_SEPARATOR = 256;
+
+// Gives each row a representative whose `take` characters after the first `skip` are the same or, if there
+// is a separator, whose field after the first `skip` is.
 struct SliceArgs {
   Strings strings;
   // Filled with ones, and more than there are rows.
@@ -38,4 +41,5 @@ struct SliceArgs {
   u32 slot_count;
   u32 skip;
   u32 take;
+  u32 separator;
 };

@@ -7,14 +7,18 @@ have a few popular values and a long tail.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
 
 ROOT = Path(__file__).resolve().parent.parent.parent
+
+FILE_ROWS = 1 << 20
 
 # `draw` is uniform in [0, 1). Each `purpose` is an independent stream.
 # `zipf` is in [0, size), and gives the n-th value a share in proportion to 1 / n.
@@ -31,7 +35,8 @@ CREATE MACRO word(key, purpose) AS favour(key, purpose, [
 LOG = """
 WITH visits AS (
     -- Eight requests share a session, spread among those of 63 others.
-    SELECT i, i // 512 * 64 + i % 64 AS session_id, 28 * i / {rows} AS day FROM range({rows}) AS t(i)
+    SELECT i, i // 512 * 64 + i % 64 AS session_id, 28 * i / {rows} AS day
+    FROM range({first}, {end}) AS t(i)
 ), requests AS (
     SELECT *,
         floor(draw(session_id, 'user') ** 3 * ({rows} // 10 + 1))::BIGINT AS visitor,
@@ -107,10 +112,20 @@ FROM requests
 """
 
 
-def write_parquet(file: Path, rows: int, seed: int) -> None:
-    with duckdb.connect(config={"temp_directory": str(file.parent / "spill")}) as connection:
-        connection.execute(MACROS.format(seed=seed))
-        connection.execute(f"COPY ({LOG.format(rows=rows, seed=seed)}) TO ? (FORMAT parquet)", [str(file)])
+def write_parquet(folder: Path, rows: int, seed: int) -> None:
+    """A file for each million rows, several at once, since DuckDB reads a `range` on one thread."""
+
+    def write(first: int) -> None:
+        query = LOG.format(rows=rows, seed=seed, first=first, end=min(rows, first + FILE_ROWS))
+        with duckdb.connect(config={"threads": 1}) as connection:
+            connection.execute(MACROS.format(seed=seed))
+            connection.execute(
+                f"COPY ({query}) TO ? (FORMAT parquet)", [str(folder / f"{first:012}.parquet")]
+            )
+
+    folder.mkdir()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(write, range(0, rows, FILE_ROWS)))
 
 
 def main() -> None:
@@ -132,9 +147,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory(
             prefix="basalt-logs-", dir=args.database.absolute().parent
         ) as folder:
-            file = Path(folder, "logs.parquet")
-            write_parquet(file, args.rows, args.seed)
-            subprocess.run([args.basalt.absolute(), "load", args.database, file, "--replace"], check=True)
+            files = Path(folder, "logs")
+            write_parquet(files, args.rows, args.seed)
+            subprocess.run([args.basalt.absolute(), "load", args.database, files, "--replace"], check=True)
     except subprocess.CalledProcessError:
         sys.exit("error: Basalt could not load the table; the cause is printed above")
     except (OSError, duckdb.Error) as error:

@@ -37,7 +37,7 @@ fn the_device_can_change_between_statements() {
 #[test]
 fn a_query_that_does_not_fit_runs_on_the_cpu_unless_strict() {
     let sandbox = with_table();
-    let cramped = ["db", "--gpu-memory", "64KB", "--format", "csv", "-c", ".timer on", "-c", GROUPS];
+    let cramped = ["db", "--gpu-memory", "8KB", "--format", "csv", "-c", ".timer on", "-c", GROUPS];
     sandbox.run_with_gpu(&cramped).succeeds().prints(GROUPS_CSV).says("CPU");
     sandbox.run_with_gpu(&[&cramped[..], &["--device", "gpu"]].concat()).fails().says("memory");
 }

@@ -65,7 +65,7 @@ fn what_no_cut_helps_goes_to_the_cpu() {
 
 #[test]
 fn the_cpu_spills_under_a_limit() {
-    let (free, limited) = (shop(600_000, gpus(1)), shop(600_000, gpus(1).memory(64_000_000)));
+    let (free, limited) = (shop(600_000, gpus(1)), shop(600_000, gpus(1).memory(80_000_000)));
     let queries = [
         "SELECT count(*), max(n) FROM (SELECT count(*) AS n FROM sales GROUP BY customer, day, item)",
         "SELECT sum(n * price) FROM (SELECT price, row_number() OVER (ORDER BY item, id) AS n FROM sales)",

@@ -35,6 +35,6 @@ pub use rows::RowIds;
 pub use select::Condition;
 pub use sort::SortKey;
 pub use stored::Chunk;
-pub use strings::LikePattern;
+pub use strings::{LikePattern, Slice};
 pub use transfer::check_nested_size;
 pub use window::{Edge, Window};

@@ -31,6 +31,20 @@ struct Strings {
     _memory: [Buffer; 2],
 }
 
+/// A part of each text.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Slice {
+    Characters {
+        skip: u32,
+        take: u32,
+    },
+    /// Between two occurrences of an ASCII character. It is empty if there are too few.
+    Field {
+        skip: u32,
+        separator: u8,
+    },
+}
+
 /// A LIKE pattern, whose escape is the backslash.
 pub struct LikePattern(Vec<u16>);
 
@@ -167,8 +181,12 @@ impl Gpu {
         self.for_rows(column, &strings, DeviceColumn::new(Arc::new(domain), output, rows))
     }
 
-    /// As [`Self::distinct`], for the `take` characters after the first `skip` of each row's text.
-    pub fn distinct_slices(&self, column: &DeviceColumn, skip: u32, take: u32) -> Result<(RowIds, RowIds)> {
+    /// As [`Self::distinct`], for a slice of each row's text.
+    pub fn distinct_slices(&self, column: &DeviceColumn, slice: Slice) -> Result<(RowIds, RowIds)> {
+        let (skip, take, separator) = match slice {
+            Slice::Characters { skip, take } => (skip, take, abi::NO_SEPARATOR),
+            Slice::Field { skip, separator } => (skip, 0, separator.into()),
+        };
         let strings = self.strings(column)?;
         let rows = strings.view.rows as usize;
         let (slot_count, classes) = (rows * 2 + 1, self.new_ids(rows, rows)?);
@@ -180,6 +198,7 @@ impl Gpu {
             slot_count: slot_count as u32,
             skip,
             take,
+            separator,
         };
         // SAFETY: as for `like`, and there are more slots than rows.
         unsafe { self.launch_rows(abi::STRINGS_SLICE_CLASSES, rows, &args) }?;

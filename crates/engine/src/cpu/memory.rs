@@ -4,26 +4,32 @@ use std::sync::Arc;
 
 use datafusion::execution::{
     SessionState, TaskContext,
-    memory_pool::GreedyMemoryPool,
+    memory_pool::{FairSpillPool, GreedyMemoryPool, MemoryPool},
     runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
 };
 
 use crate::Result;
 
-/// One pool for all of a database's queries, if there is a limit.
+/// The pools of all of a database's queries, if there is a limit.
 #[derive(Clone)]
-pub(crate) struct Memory(Option<Arc<RuntimeEnv>>);
+pub(crate) struct Memory {
+    /// Goes to whoever asks first, which suits a plan that fits.
+    greedy: Option<Arc<RuntimeEnv>>,
+    /// For a plan that did not fit: no operator that can spill takes what another needs to start.
+    fair: Option<Arc<RuntimeEnv>>,
+}
 
 impl Memory {
     pub fn new(limit: Option<usize>) -> Result<Self> {
-        let pool = |bytes| {
-            RuntimeEnvBuilder::new().with_memory_pool(Arc::new(GreedyMemoryPool::new(bytes))).build_arc()
-        };
-        Ok(Self(limit.map(pool).transpose()?))
+        let with = |pool: Arc<dyn MemoryPool>| RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc();
+        Ok(Self {
+            greedy: limit.map(|bytes| with(Arc::new(GreedyMemoryPool::new(bytes)))).transpose()?,
+            fair: limit.map(|bytes| with(Arc::new(FairSpillPool::new(bytes)))).transpose()?,
+        })
     }
 
-    pub(super) fn context(&self, state: &SessionState) -> Arc<TaskContext> {
-        let context = TaskContext::from(state);
-        Arc::new(self.0.iter().cloned().fold(context, TaskContext::with_runtime))
+    pub(super) fn context(&self, state: &SessionState, is_fair: bool) -> Arc<TaskContext> {
+        let pool = if is_fair { &self.fair } else { &self.greedy };
+        Arc::new(pool.iter().cloned().fold(TaskContext::from(state), TaskContext::with_runtime))
     }
 }

@@ -22,7 +22,7 @@ use arrow::{
 };
 use datafusion::{
     common::DataFusionError,
-    execution::{SessionState, SessionStateBuilder},
+    execution::{SessionState, SessionStateBuilder, TaskContext},
     logical_expr::LogicalPlan,
     physical_optimizer::optimizer::PhysicalOptimizer,
     physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
@@ -46,7 +46,10 @@ pub(crate) static STATE: LazyLock<SessionState> =
 static PARTITIONING_STATE: LazyLock<SessionState> = LazyLock::new(|| state(SessionConfig::new()));
 /// Hash joins cannot spill, so this one sorts and merges, in few partitions.
 static FRUGAL_STATE: LazyLock<SessionState> = LazyLock::new(|| {
-    let config = SessionConfig::new().with_target_partitions(2).with_sort_spill_reservation_bytes(1 << 20);
+    let config = SessionConfig::new()
+        .with_target_partitions(2)
+        .with_batch_size(2048)
+        .with_sort_spill_reservation_bytes(1 << 20);
     state(config.set_bool("datafusion.optimizer.prefer_hash_join", false))
 });
 
@@ -103,8 +106,10 @@ pub(crate) fn collect(
     let is_full =
         |error: &DataFusionError| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
     let state = if large_joins { &PARTITIONING_STATE } else { &STATE };
-    let outcome = match run(plan.clone(), state, memory, canceller)? {
-        Err(error) if is_full(&error) => run(plan, &FRUGAL_STATE, memory, canceller)?,
+    let outcome = match run(plan.clone(), state, memory.context(state, false), canceller)? {
+        Err(error) if is_full(&error) => {
+            run(plan, &FRUGAL_STATE, memory.context(&FRUGAL_STATE, true), canceller)?
+        }
         outcome => outcome,
     };
     outcome.map_err(|error| {
@@ -117,12 +122,12 @@ pub(crate) fn collect(
 fn run(
     plan: LogicalPlan,
     state: &'static SessionState,
-    memory: &Memory,
+    context: Arc<TaskContext>,
     canceller: &Canceller,
 ) -> Result<Result<Vec<RecordBatch>, DataFusionError>> {
     let runtime =
         RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))?;
-    let context = memory.context(state);
+
     let stop = Arc::new(AtomicBool::new(false));
     let plan = probe::stoppable(plan, stop.clone())?;
     let mut task = runtime.spawn(async move {

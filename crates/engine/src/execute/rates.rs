@@ -113,7 +113,12 @@ impl Rates {
 
     fn measure(database: &Database) -> Result<Self> {
         let mut write = database.store().write()?;
-        for (name, rows) in [("keys", KEYS), ("small", MEASURED_ROWS[0]), ("large", MEASURED_ROWS[1])] {
+        for (name, rows) in [
+            ("keys", KEYS),
+            ("small", MEASURED_ROWS[0]),
+            ("first", MEASURED_ROWS[1]),
+            ("large", MEASURED_ROWS[1]),
+        ] {
             let column = |value: fn(i32) -> i32| {
                 Arc::new(Int32Array::from_iter_values((0..rows).map(value))) as ArrayRef
             };
@@ -138,6 +143,8 @@ impl Rates {
             Ok((query, times[0], times.iter().copied().fold(f64::MAX, f64::min)))
         };
         let mut speed = |device: &str| -> Result<(Speed, f64)> {
+            // The first large upload also pins its buffers.
+            time(device, "first")?;
             let ((small, _, fixed), (large, cold, warm)) = (time(device, "small")?, time(device, "large")?);
             let row = (warm - fixed).max(warm / 10.0) / Speed { step: 0.0, row: 1.0 }.seconds(&large);
             Ok((Speed { step: fixed / small.nodes().len() as f64, row }, (cold - warm).max(warm)))

@@ -1,7 +1,7 @@
 //! Text functions that the device computes, or helps with, when a dictionary is large.
 
 use arrow::datatypes::DataType;
-use basalt_operators::{DeviceColumn, LikePattern, RowIds};
+use basalt_operators::{DeviceColumn, LikePattern, RowIds, Slice};
 use datafusion::common::ScalarValue;
 
 use super::{Scope, search::SearchCall};
@@ -14,21 +14,26 @@ use crate::{
 /// Up to this many strings, the CPU is done before their bytes are on the device.
 const MAX_HOST_STRINGS: usize = 4096;
 
-/// For a substring of a column: the column, the characters skipped, and how many are taken.
-fn slice(expr: &Expr) -> Option<(&Expr, u32, u32)> {
+/// For a substring of a column: the column, and which.
+fn slice(expr: &Expr) -> Option<(&Expr, Slice)> {
     let Op::Function(udf) = &expr.op else { return None };
     let number = |arg: &Expr| u32::try_from(exact_value(arg.as_literal()?)?).ok();
-    let (skip, take) = match (udf.name(), &expr.args[..]) {
-        ("substr", [_, start]) => (number(start)?.checked_sub(1)?, u32::MAX),
-        ("substr", [_, start, length]) => (number(start)?.checked_sub(1)?, number(length)?),
-        ("left", [_, length]) => (0, number(length)?),
+    let before = |arg: &Expr| number(arg)?.checked_sub(1);
+    let slice = match (udf.name(), &expr.args[..]) {
+        ("substr", [_, start]) => Slice::Characters { skip: before(start)?, take: u32::MAX },
+        ("substr", [_, start, length]) => Slice::Characters { skip: before(start)?, take: number(length)? },
+        ("left", [_, length]) => Slice::Characters { skip: 0, take: number(length)? },
+        ("split_part", [_, separator, field]) => {
+            let &[separator] = separator.as_literal()?.try_as_str()??.as_bytes() else { return None };
+            Slice::Field { skip: before(field)?, separator }
+        }
         _ => return None,
     };
-    expr.args[0].as_column().map(|_| (&expr.args[0], skip, take))
+    expr.args[0].as_column().map(|_| (&expr.args[0], slice))
 }
 
 /// The one substring through which `expr` reads its columns, if it reads them in no other way.
-fn only_slice(expr: &Expr) -> Option<(&Expr, u32, u32)> {
+fn only_slice(expr: &Expr) -> Option<(&Expr, Slice)> {
     slice(expr).or_else(|| {
         let mut slices = expr.args.iter().filter(|arg| !arg.is_constant()).map(only_slice);
         let first = slices.next()??;
@@ -61,12 +66,12 @@ impl Scope<'_> {
     /// If `expr` is a function of a substring of large text: a row for each distinct substring, and each
     /// row's position among those. They are usually far fewer than the distinct texts.
     pub(super) fn distinct_slices(&self, expr: &Expr) -> Result<Option<(RowIds, RowIds)>> {
-        let Some((column, skip, take)) = self.sliced(expr) else { return Ok(None) };
-        Ok(Some(self.gpu.distinct_slices(column, skip, take)?))
+        let Some((column, slice)) = self.sliced(expr) else { return Ok(None) };
+        Ok(Some(self.gpu.distinct_slices(column, slice)?))
     }
 
-    pub(super) fn sliced(&self, expr: &Expr) -> Option<(&DeviceColumn, u32, u32)> {
-        only_slice(expr).and_then(|(text, skip, take)| Some((self.large_text(text)?, skip, take)))
+    pub(super) fn sliced(&self, expr: &Expr) -> Option<(&DeviceColumn, Slice)> {
+        only_slice(expr).and_then(|(text, slice)| Some((self.large_text(text)?, slice)))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
-use basalt_operators::LikePattern;
+use basalt_operators::{LikePattern, Slice};
 
 use crate::{
     case::{Case, SIZES, assert_same, each_size},
@@ -62,17 +62,26 @@ fn rows_with_the_same_substring_share_a_representative() {
     each_size(&SIZES, |case| {
         let (data, texts) = texts(case);
         let column = case.column(&data);
-        for (skip, take) in [(0, 2), (1, 3), (2, u32::MAX), (0, 0)] {
-            let slice = |text: &Option<Vec<char>>| {
-                Some(text.as_ref()?.iter().skip(skip as usize).take(take as usize).collect())
+        let characters =
+            [(0, 2), (1, 3), (2, u32::MAX), (0, 0)].map(|(skip, take)| Slice::Characters { skip, take });
+        for slice in
+            characters.into_iter().chain([0, 1, 3].map(|skip| Slice::Field { skip, separator: b'a' }))
+        {
+            let of = |text: &Vec<char>| match slice {
+                Slice::Characters { skip, take } => {
+                    text.iter().skip(skip as usize).take(take as usize).collect()
+                }
+                Slice::Field { skip, .. } => {
+                    text.split(|&c| c == 'a').nth(skip as usize).unwrap_or_default().iter().collect()
+                }
             };
-            let slices: Vec<Option<String>> = texts.iter().map(slice).collect();
-            let (firsts, positions) = case.gpu.distinct_slices(&column, skip, take).unwrap();
+            let slices: Vec<Option<String>> = texts.iter().map(|text| text.as_ref().map(of)).collect();
+            let (firsts, positions) = case.gpu.distinct_slices(&column, slice).unwrap();
             let firsts = case.ids(&firsts);
             assert_eq!(firsts.len(), slices.iter().collect::<HashSet<_>>().len());
             let represented: Vec<_> =
                 case.ids(&positions).iter().map(|&position| slices[firsts[position]].clone()).collect();
-            assert_same(&represented, &slices, (skip, take));
+            assert_same(&represented, &slices, slice);
         }
     });
 }
