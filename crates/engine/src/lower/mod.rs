@@ -4,6 +4,7 @@
 //! DataFusion's analyzer and optimiser never run: together they cost more than most queries do on a GPU.
 
 mod aggregate;
+mod calls;
 mod decorrelate;
 mod dependent;
 mod expr;
@@ -15,6 +16,7 @@ mod number;
 mod operators;
 mod order;
 mod sets;
+mod sources;
 mod subquery;
 mod time;
 mod window;
@@ -33,13 +35,8 @@ use hashbrown::HashMap;
 
 use crate::{
     Error, Result,
-    bind::{StoredTable, WorkTable},
-    plan::{ColumnInfo, Columns, Expr, Id, Node, Operator, Query, SortKey, unify},
-    temporal::TIMESTAMP,
+    plan::{Columns, Expr, Id, Node, Operator, Query, SortKey},
 };
-
-/// A CTE of more operators than this runs once, however often it is used.
-const MAX_COPIED_OPERATORS: usize = 100;
 
 /// A plan, and the columns that the fields of the binder's schema for it stand for.
 struct Bound {
@@ -59,15 +56,6 @@ pub(crate) struct Lowering {
     shared_ctes: HashMap<usize, (Node, Vec<Id>)>,
     /// The time of the statement, in microseconds since 1970.
     now: i64,
-}
-
-/// The binder casts a column of VALUES to the type that it believes in. A statement's own casts of anything
-/// but a literal never come bare.
-fn without_binders_cast(value: &df::Expr) -> &df::Expr {
-    match value {
-        df::Expr::Cast(cast) if !matches!(*cast.expr, df::Expr::Literal(..)) => &cast.expr,
-        value => value,
-    }
 }
 
 impl Lowering {
@@ -133,30 +121,6 @@ impl Lowering {
         Ok(bound)
     }
 
-    /// A table under an alias. A CTE is lowered for each use, so that each has its own filters pushed in,
-    /// unless it has to give every use the same rows, or is so large that it is likely made of such copies.
-    fn aliased(&mut self, plan: &Arc<LogicalPlan>) -> Result<(Node, Vec<Id>)> {
-        if let Some((first, ids)) = self.shared_ctes.get(&Arc::as_ptr(plan).addr()).cloned() {
-            let node = self.copy(&first);
-            let copy_of =
-                |id: &Id| first.output.iter().position(|own| own == id).map(|place| node.output[place]);
-            let ids = ids.iter().filter_map(copy_of).collect();
-            return Ok((node, ids));
-        }
-        let Bound { mut node, ids, .. } = self.ordered_plan(plan)?;
-        if Arc::strong_count(plan) > 1 {
-            let (mut operators, mut is_volatile) = (0, false);
-            node.visit(&mut |node| {
-                operators += 1;
-                is_volatile |= node.operator.expressions().into_iter().any(Expr::is_volatile);
-            });
-            if (is_volatile || operators > MAX_COPIED_OPERATORS) && self.run_once(&mut node) {
-                self.shared_ctes.insert(Arc::as_ptr(plan).addr(), (node.clone(), ids.clone()));
-            }
-        }
-        Ok((node, ids))
-    }
-
     fn ordered_plan(&mut self, plan: &LogicalPlan) -> Result<Bound> {
         let schema = plan.schema().clone();
         let (node, ids) = match plan {
@@ -215,95 +179,6 @@ impl Lowering {
             .iter()
             .map(|field| self.columns.fresh(field.name(), canonical_type(field.data_type())))
             .collect()
-    }
-
-    fn scan(&mut self, scan: &df::TableScan) -> Result<(Node, Vec<Id>)> {
-        let source: &dyn std::any::Any = &*scan.source;
-        let numbered = |ids: &[Id]| ids.iter().copied().zip(0..).collect();
-        let (operator, ids);
-        if let Some(StoredTable { table, .. }) = source.downcast_ref() {
-            let info = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
-                let origin = Some((table.clone(), index));
-                self.columns.add(ColumnInfo {
-                    name: field.name().clone(),
-                    ty: field.data_type().clone(),
-                    origin,
-                })
-            };
-            ids = table.schema().fields().iter().enumerate().map(info).collect::<Vec<_>>();
-            operator = Operator::Scan { table: table.clone(), columns: numbered(&ids) };
-        } else if let Some(WorkTable { name, schema }) = source.downcast_ref() {
-            let types = self
-                .work_tables
-                .iter()
-                .rfind(|(known, _)| known == name)
-                .ok_or_else(|| Error::unsupported("this recursion"))?;
-            ids = schema
-                .fields()
-                .iter()
-                .zip(&types.1)
-                .map(|(field, ty)| self.columns.fresh(field.name(), ty.clone()))
-                .collect();
-            operator = Operator::WorkTable { name: name.clone(), columns: numbered(&ids) };
-        } else {
-            // DataFusion counts a series of times in nanoseconds.
-            let column = |field: &arrow::datatypes::FieldRef| match field.data_type() {
-                DataType::Timestamp(_, None) => self.columns.fresh(field.name(), TIMESTAMP),
-                DataType::Timestamp(..) => self.columns.fresh(field.name(), crate::temporal::timestamptz()),
-                ty => self.columns.fresh(field.name(), canonical_type(ty)),
-            };
-            ids = scan.projected_schema.fields().iter().map(column).collect();
-            operator = Operator::Generate { source: scan.source.clone(), columns: numbered(&ids) };
-        }
-        Ok((Node::new(operator, Vec::new()), ids))
-    }
-
-    fn values(
-        &mut self,
-        rows: &[Vec<df::Expr>],
-        types: Option<&[DataType]>,
-        schema: DFSchemaRef,
-    ) -> Result<Bound> {
-        let mut lowered = Vec::new();
-        for row in rows {
-            let mut input = self.one_row();
-            let values = row.iter().map(|value| self.expr(without_binders_cast(value), &mut input));
-            lowered.push((values.collect::<Result<Vec<_>>>()?, input.node));
-        }
-        let mut columns = Vec::new();
-        for index in 0..rows.first().map_or(0, Vec::len) {
-            let column = lowered.iter().map(|(row, _)| row[index].clone());
-            columns.push(match types {
-                Some(types) => column.map(|value| value.converted(&types[index])).collect::<Result<_>>()?,
-                None => unify(column.collect())?,
-            });
-        }
-        let ids: Vec<Id> = (1..)
-            .zip(&columns)
-            .map(|(n, column)| self.columns.fresh(&format!("column{n}"), column[0].ty.clone()))
-            .collect();
-        if columns.iter().flatten().all(|value| value.as_literal().is_some()) {
-            let array = |column: &Vec<Expr>| {
-                ScalarValue::iter_to_array(column.iter().filter_map(Expr::as_literal).cloned())
-            };
-            let node = Node::values(rows.len(), &ids, columns.iter().map(array).collect::<Result<_, _>>()?);
-            return Ok(Bound { node, schema, ids });
-        }
-        let (mut inputs, mut sources) = (Vec::new(), vec![Vec::new(); ids.len()]);
-        for (index, (_, mut node)) in lowered.into_iter().enumerate() {
-            let row = self.compute(
-                &mut node,
-                columns.iter().map(|column| column[index].clone()).collect(),
-                &schema,
-            );
-            sources.iter_mut().zip(row).for_each(|(sources, id)| sources.push(id));
-            inputs.push(node);
-        }
-        Ok(Bound {
-            node: Node::new(Operator::Union(ids.iter().copied().zip(sources).collect()), inputs),
-            schema,
-            ids,
-        })
     }
 
     /// A column for each of `exprs`, added to `node` unless it is one already. `schema` suggests names.

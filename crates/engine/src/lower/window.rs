@@ -12,7 +12,8 @@ use datafusion::{
 
 use super::{
     Bound, Lowering,
-    aggregate::{Calls, unaliased},
+    aggregate::unaliased,
+    calls::Calls,
     functions::{coerced, fields_of},
 };
 use crate::{
