@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Check that `--device auto` chooses well: time each query with auto, cpu and gpu, as medians of five.
 
-Lists the queries that auto makes more than 10% and 1 ms slower than the better of the other two.
+Lists the queries that auto makes more than 10% and 1 ms slower than the better of the other two. With `--both`,
+lists instead the queries that `both` makes quicker than either.
 """
 
 import argparse
@@ -30,16 +31,19 @@ def medians(basalt: str, device: str, options: list[str]) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `basalt bench tpcds`.")
     parser.add_argument("--basalt", default=str(ROOT / "target/release/basalt"), help="the binary")
+    parser.add_argument("--both", action="store_true", help="judge `both` instead of `auto`")
     args, options = parser.parse_known_args()
-    times = {device: medians(args.basalt, device, options) for device in ("auto", "gpu", "cpu")}
-    slower = 0
-    for name, auto in times["auto"].items():
+    judged = "both" if args.both else "auto"
+    times = {device: medians(args.basalt, device, options) for device in (judged, "gpu", "cpu")}
+    listed = 0
+    for name, own in times[judged].items():
         cpu, gpu = (times[device].get(name, float("inf")) for device in ("cpu", "gpu"))
-        if auto > max(min(cpu, gpu) * 1.1, min(cpu, gpu) + 1e-3):
-            slower += 1
-            print(f"{name}: auto {auto * 1e3:.2f} ms, cpu {cpu * 1e3:.2f} ms, gpu {gpu * 1e3:.2f} ms")
+        best = min(cpu, gpu)
+        if own < best if args.both else own > max(best * 1.1, best + 1e-3):
+            listed += 1
+            print(f"{name}: {judged} {own * 1e3:.2f} ms, cpu {cpu * 1e3:.2f} ms, gpu {gpu * 1e3:.2f} ms")
     print(", ".join(f"{device} {sum(each.values()):.3f} s" for device, each in times.items()))
-    print(f"auto is slower in {slower} of {len(times['auto'])} queries")
+    print(f"{judged} is {'quicker' if args.both else 'slower'} in {listed} of {len(times[judged])} queries")
 
 
 if __name__ == "__main__":

@@ -183,8 +183,8 @@ impl Context {
     }
 }
 
-/// Small enough that the first is soon filled, and is still in the CPU's cache when it is copied.
-const STAGING_BYTES: usize = 16 << 20;
+/// Large enough to repay waking the threads that fill it.
+const STAGING_BYTES: usize = 32 << 20;
 /// Up to this size, the driver copies pageable memory inline with its commands.
 const SMALL_COPY_BYTES: usize = 64 << 10;
 

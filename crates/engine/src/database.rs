@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The shares of a limit on host memory. The rest is for results, and for what operators do not account for.
-const COLUMN_EIGHTHS: usize = 3;
+const COLUMN_EIGHTHS: usize = 2;
 const OPERATOR_EIGHTHS: usize = 3;
 
 /// Tables, in a folder or in memory. Its clones share them, and any thread may use one.
