@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Check that `--device auto` chooses well: time each query with auto, cpu and gpu, as medians of five.
 
-Lists the queries that auto makes more than 10% and 1 ms slower than the better of the other two. With `--both`,
-lists instead the queries that `both` makes quicker than either.
+Lists the queries that auto makes more than 10% and 1 ms slower than the better of the other two.
+With `--both`, lists instead the queries that `both` makes quicker than either.
 """
 
 import argparse

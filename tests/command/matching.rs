@@ -41,6 +41,17 @@ fn ids_are_line_numbers_unless_given() {
 }
 
 #[test]
+fn rules_from_other_systems_are_read_or_remarked_on() {
+    let sandbox = with_rules("");
+    sandbox.write("rules", b"caf\xe9\rtram\r");
+    sandbox
+        .pipe(MATCH, "a tram")
+        .succeeds()
+        .prints("{\"doc\": 1, \"rules\": [2]}\n")
+        .says("line 1, is not UTF-8");
+}
+
+#[test]
 fn order_holds_over_many_batches() {
     let sandbox = with_rules("w0\nw1\nw2");
     let documents: String = (1..=3000).map(|line| format!("line {line} has W{}\n", line % 4)).collect();

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use basalt_text::RuleSet;
 
-use crate::console::counted;
+use crate::console::{counted, note};
 use crate::error::{Result, cannot};
 
 pub struct Rules {
@@ -24,7 +24,8 @@ struct Line<'a> {
 }
 
 fn lines(text: &str) -> Vec<Line<'_>> {
-    let numbered = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    // A carriage return on its own ends a line too, or a whole file would be one rule.
+    let numbered = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r')).zip(1..);
     let line = |(line, number)| match str::split_once(line, '\t') {
         Some((id, expression)) => Line { number, id: Some(id), expression },
         None => Line { number, id: None, expression: line },
@@ -40,8 +41,13 @@ fn is_number(id: &str) -> bool {
 impl Rules {
     /// Reads a file, compiling only what `known` lacks. The error lists every bad rule.
     pub fn load(path: &Path, known: &RuleSet) -> Result<Self> {
-        let text = String::from_utf8(fs::read(path).map_err(cannot("read", path))?)
-            .unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned());
+        let text =
+            String::from_utf8(fs::read(path).map_err(cannot("read", path))?).unwrap_or_else(|invalid| {
+                let before = &invalid.as_bytes()[..invalid.utf8_error().valid_up_to()];
+                let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+                note!("note: {}, line {line}, is not UTF-8, so its rule may never match", path.display());
+                String::from_utf8_lossy(invalid.as_bytes()).into_owned()
+            });
         let lines = lines(&text);
         let expressions: Vec<&str> = lines.iter().map(|line| line.expression).collect();
         let set = known.replaced(&expressions).map_err(|bad| {

@@ -10,6 +10,7 @@ mod respell;
 mod rows;
 mod scopes;
 mod syntax;
+mod tokens;
 mod types;
 mod using;
 mod windows;
@@ -43,9 +44,10 @@ pub(crate) const MAX_NESTING: usize = 1000;
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     let parse = || {
+        let tokens = tokens::tokenize(sql)?;
         Parser::new(&PostgreSqlDialect {})
             .with_recursion_limit(MAX_NESTING)
-            .try_with_sql(sql)?
+            .with_tokens_with_locations(tokens)
             .parse_statements()
     };
     let mut statements = parse().map_err(|error: ParserError| match Error::from(error) {

@@ -148,6 +148,7 @@ impl Executor<'_> {
         let pairs: Vec<KeyPair> = left_keys.into_iter().zip(right_keys).zip(&keys).map(pair).collect();
         let read: Vec<Id> = residual.iter().flat_map(|condition| condition.columns()).collect();
         let test = |left_rows: &RowIds, right_rows: &RowIds| {
+            self.context.canceller.check()?;
             beside(gpu, &read, (&left, Some(left_rows)), (&right, Some(right_rows)), left_rows.len())?
                 .selection(gpu, &residual)
         };
