@@ -65,7 +65,7 @@ def series(name: str, rows: list[tuple[int, Any]], measured: str, model: str = "
     return Series(name, points(measured), points(model))
 
 
-def chart(rows: list[Any]) -> str:
+def chart(rows: list[Any], with_speed: bool) -> str:
     by_rules = {name: [(row["rules"], row) for row in rows if row["pruning"] == name] for name in PRUNINGS}
     by_size: dict[str, list[tuple[int, Any]]] = {}
     for row in (row for row in rows if row["pruning"] == "groups"):
@@ -77,7 +77,7 @@ def chart(rows: list[Any]) -> str:
         ("Evaluations a document (dashes: model)", "rules", by_rules, cost),
         ("The same for two-stage batch, by rules", "documents in a group", by_size, cost),
     ]
-    panels = [shown for shown in panels if any(shown[2].values())]
+    panels = [shown for shown in panels[0 if with_speed else 1 :] if any(shown[2].values())]
     parts = []
     for place, (title, across, groups, keys) in enumerate(panels):
         parts += panel(
@@ -93,11 +93,13 @@ def chart(rows: list[Any]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reports", nargs="+", type=Path, help="written by --report, on one device")
+    parser.add_argument("--no-speed", action="store_true", help="only what is the same on every device")
+    args = parser.parse_args()
     try:
-        rows = [row for path in parser.parse_args().reports for row in json.loads(path.read_bytes())]
+        rows = [row for path in args.reports for row in json.loads(path.read_bytes())]
     except (OSError, ValueError) as error:
         sys.exit(f"error: {error}")
-    print(chart(rows))
+    print(chart(rows, not args.no_speed))
 
 
 if __name__ == "__main__":
