@@ -75,7 +75,7 @@ pub(super) fn table_rows(node: &Node) -> f64 {
 }
 
 /// Whether running the node again is sure to give the same rows.
-fn is_repeatable(node: &Node, query: &Query) -> bool {
+pub(super) fn is_repeatable(node: &Node, query: &Query) -> bool {
     let own = match &node.operator {
         Operator::Shared { subplan, .. } => is_repeatable(&query.subplans[*subplan], query),
         Operator::Aggregate { calls, .. } => calls

@@ -107,7 +107,9 @@ impl Executor<'_> {
             let reads =
                 |node: &&Node| matches!(node.operator, Operator::Shared { subplan, .. } if subplan == index);
             let readers = self.query.nodes().into_iter().filter(reads).count() as f64;
-            if filters.iter().fold(readers, |work, filter| work * filter.share) < MAX_PRIVATE_WORK {
+            if filters.iter().fold(readers, |work, filter| work * filter.share) < MAX_PRIVATE_WORK
+                && super::cut::is_repeatable(&self.query.subplans[index], self.query)
+            {
                 return self.relation(&self.query.subplans[index], filters);
             }
         }

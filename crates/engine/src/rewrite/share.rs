@@ -2,7 +2,8 @@
 //!
 //! It runs after pushdown, so copies of a CTE that different filters reached stay apart, and before
 //! pruning, so copies still have the same columns and the shared one ends up with all that any reader wants.
-//! Only a plan with an aggregate or a window is shared: a plain join is often far larger than its inputs.
+//! Only a plan with an aggregate, a window or a LIMIT is shared: a plain join is often far larger than its inputs.
+//! A LIMIT has to be, as two runs of it may keep different rows.
 
 use hashbrown::HashMap;
 
@@ -64,8 +65,10 @@ impl Shapes {
     fn number(&mut self, node: &Node) -> Numbered {
         let inputs: Vec<Numbered> = node.inputs.iter().map(|input| self.number(input)).collect();
         let shape = self.shape(node, inputs.iter().map(|input| input.shape).collect());
-        let reduces = matches!(node.operator, Operator::Aggregate { .. } | Operator::Window { .. })
-            || inputs.iter().any(|input| self.uses[input.shape].1);
+        let reduces = matches!(
+            node.operator,
+            Operator::Aggregate { .. } | Operator::Window { .. } | Operator::Limit { .. }
+        ) || inputs.iter().any(|input| self.uses[input.shape].1);
         let next = self.uses.len();
         let shape = shape.map_or(next, |shape| *self.numbers.entry(shape).or_insert(next));
         // A second copy of a parent adds no use of its inputs: they will run once, with the first.
