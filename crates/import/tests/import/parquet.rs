@@ -54,7 +54,7 @@ fn a_folder_is_matched_by_column_name() {
     let retyped = file([("n", numbers(1)), ("s", numbers(1))], 9);
     assert_fails(
         read(folder_with([("1.parquet", &second), ("2.parquet", &retyped)])),
-        "2.parquet: column \"s\" is Int32",
+        "2.parquet: column \"s\" is INTEGER",
     );
     let renamed = file([("n", numbers(1)), ("t", numbers(1))], 9);
     assert_fails(

@@ -99,9 +99,9 @@ fn an_append_that_would_change_a_value_names_the_column() {
         (Arc::new(Float64Array::from(vec![1.0])), integers((1 << 53) + 1), "'9007199254740993'"),
         (integers(1), decimals(vec![15], 3, 1), "'1.5'"),
         (decimals(vec![1], 7, 2), decimals(vec![1001], 7, 3), "'1.001'"),
-        (decimals(vec![1], 7, 2), decimals(vec![1 << 40], 7, 2), "too large"),
+        (decimals(vec![1], 7, 2), decimals(vec![1 << 40], 7, 2), "DECIMAL(7,2) and cannot hold"),
         (integers(1), Arc::new(StringArray::from(vec!["007"])), "'007'"),
-        (Arc::new(Date32Array::from(vec![1])), integers(2), "of type Int64"),
+        (Arc::new(Date32Array::from(vec![1])), integers(2), "BIGINT"),
         (Arc::new(Date32Array::from(vec![1])), Arc::new(TimestampSecondArray::from(vec![1])), "00:00:01"),
     ];
     in_memory_and_on_disk(|store| {
