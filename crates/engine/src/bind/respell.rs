@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::{
     build::{self, take},
-    chains, rows,
+    chains, functions, rows,
     types::max_length,
 };
 use crate::{Error, Result, temporal::Interval};
@@ -65,6 +65,14 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
+/// The binder names an expression without its casts, and takes equal names for equal expressions.
+fn label_cast(cast: &mut Expr) {
+    if let Expr::Cast { data_type, .. } = cast {
+        let label = Expr::IsNotNull(Box::new(build::text(data_type)));
+        *cast = build::case(label, take(cast), None);
+    }
+}
+
 pub(super) fn after_operands(expr: &mut Expr) {
     let length = match expr {
         Expr::Cast { data_type, .. } | Expr::TypedString(ast::TypedString { data_type, .. }) => {
@@ -73,12 +81,18 @@ pub(super) fn after_operands(expr: &mut Expr) {
         _ => None,
     };
     match expr {
-        // The binder names an expression without its casts, and takes equal names for equal expressions.
-        Expr::Cast { expr: operand, data_type, .. } if !matches!(**operand, Expr::Value(_)) => {
-            let label = Expr::IsNotNull(Box::new(build::text(data_type)));
-            *expr = build::case(label, take(expr), None);
+        Expr::Cast { expr: operand, .. } if !matches!(**operand, Expr::Value(_)) => label_cast(expr),
+        // Casts of literals are left bare for the functions that want a constant, but not in an aggregate.
+        Expr::Function(call)
+            if functions::aggregate(&call.name.to_string().to_ascii_lowercase()).is_some() =>
+        {
+            build::own_expressions(&mut call.args, |arg| {
+                if matches!(arg, Expr::Cast { expr, .. } if matches!(**expr, Expr::Value(_))) {
+                    label_cast(arg);
+                }
+            });
         }
-        // It also takes ranks to be unsigned, and arithmetic on them to be decimal.
+        // The binder takes ranks to be unsigned, and arithmetic on them to be decimal.
         Expr::Function(call)
             if call.over.is_some()
                 && RANKS.contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>

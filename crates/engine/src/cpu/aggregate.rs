@@ -42,19 +42,20 @@ fn is_float_extreme(call: &Call) -> bool {
     matches!(call.function, Function::Min | Function::Max) && call.ty.is_floating()
 }
 
-/// What computes the call from a list of its values, if DataFusion cannot.
-fn list_kernel(call: &Call) -> Option<Kernel> {
+/// What computes the call from a list of its values, if DataFusion cannot. Where a frame `slides`, its
+/// variance takes values out again, and their rounding errors stay behind.
+fn list_kernel(call: &Call, slides: bool) -> Option<Kernel> {
     match Statistic::of(call)? {
         Statistic::Percentile { share, descending } => {
             Some(Kernel::Percentile { share_bits: share.to_bits(), descending })
         }
         Statistic::Variance { of_sample, root } => {
-            call.distinct.then_some(Kernel::Variance { of_sample, root })
+            (call.distinct || slides).then_some(Kernel::Variance { of_sample, root })
         }
     }
 }
 
-fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
+fn aggregate_function(call: &Call, slides: bool) -> Result<AggregateFunction> {
     let simple = |udf: Arc<AggregateUDF>, arg| {
         Ok(AggregateFunction::new_udf(udf, vec![arg], call.distinct, None, Vec::new(), None))
     };
@@ -73,7 +74,7 @@ fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
         }
         Function::Min => simple(min_max::min_udaf(), extreme()),
         Function::Max => simple(min_max::max_udaf(), extreme()),
-        Function::Aggregate { .. } if list_kernel(call).is_some() => simple(
+        Function::Aggregate { .. } if list_kernel(call, slides).is_some() => simple(
             array_agg_udaf(),
             value(&call.args[0].clone().only_if(call.args[call.args.len() - 1].clone())),
         ),
@@ -100,14 +101,14 @@ fn aggregate_function(call: &Call) -> Result<AggregateFunction> {
 }
 
 /// Gives the columns of `calls` their own types again.
-fn finished<'a>(plan: LogicalPlan, calls: impl Iterator<Item = (Id, &'a Call)>) -> Result<LogicalPlan> {
+fn finished<'a>(plan: LogicalPlan, calls: impl Iterator<Item = (Id, &'a Call, bool)>) -> Result<LogicalPlan> {
     let mut exprs: Vec<df::Expr> = plan.schema().columns().into_iter().map(df::Expr::Column).collect();
-    for (id, call) in calls {
+    for (id, call, slides) in calls {
         let index = plan
             .schema()
             .index_of_column_by_name(None, &name(id))
             .ok_or_else(|| Error::internal("a call has no column"))?;
-        if let Some(kernel) = list_kernel(call) {
+        if let Some(kernel) = list_kernel(call, slides) {
             exprs[index] = kernel.call(vec![column(id)], &call.ty).alias(name(id));
         } else if is_float_extreme(call) {
             exprs[index] = Kernel::CodeFloat.call(vec![column(id)], &call.ty).alias(name(id));
@@ -123,8 +124,9 @@ pub(super) fn aggregate(
     keys: &[(Id, Expr)],
     calls: &[(Id, Call)],
 ) -> Result<LogicalPlan> {
-    let aggregate =
-        |(id, call): &(Id, Call)| Ok(df::Expr::AggregateFunction(aggregate_function(call)?).alias(name(*id)));
+    let aggregate = |(id, call): &(Id, Call)| {
+        Ok(df::Expr::AggregateFunction(aggregate_function(call, false)?).alias(name(*id)))
+    };
     let mut aggregates = calls.iter().map(aggregate).collect::<Result<Vec<_>>>()?;
     let group_key = |(id, expr): &(Id, Expr)| {
         if expr.ty != INTERVAL {
@@ -139,7 +141,7 @@ pub(super) fn aggregate(
         return Ok(df::LogicalPlanBuilder::empty(true).build()?);
     }
     let plan = LogicalPlan::Aggregate(df::Aggregate::try_new(Arc::new(input), keys, aggregates)?);
-    finished(plan, calls.iter().map(|(id, call)| (*id, call)))
+    finished(plan, calls.iter().map(|(id, call)| (*id, call, false)))
 }
 
 pub(super) fn window(
@@ -148,8 +150,14 @@ pub(super) fn window(
     order: &[SortKey],
     calls: &[(Id, Call, WindowFrame)],
 ) -> Result<LogicalPlan> {
-    let (input, mut partition_by) =
-        with_keys(input, partition.iter().chain(order.iter().map(|key| &key.expr)))?;
+    let slides = |frame: &WindowFrame| !frame.start_bound.is_unbounded();
+    // A frame's offset is given the type of the order key, so that has to have room for it.
+    let roomy = |key: &SortKey| match key.expr.ty {
+        DataType::Decimal128(_, scale) => key.expr.clone().cast(&DataType::Decimal128(38, scale)),
+        _ => key.expr.clone(),
+    };
+    let keys: Vec<Expr> = order.iter().map(roomy).collect();
+    let (input, mut partition_by) = with_keys(input, partition.iter().chain(&keys))?;
     let order_by = ordered(partition_by.split_off(partition.len()), order);
     let mut exprs = Vec::new();
     for (id, call, frame) in calls {
@@ -164,7 +172,7 @@ pub(super) fn window(
             let AggregateFunction {
                 func,
                 params: AggregateFunctionParams { args, distinct, filter, null_treatment, .. },
-            } = aggregate_function(call)?;
+            } = aggregate_function(call, slides(frame))?;
             let mut function = WindowFunction::new(WindowFunctionDefinition::AggregateUDF(func), args);
             (function.params.distinct, function.params.filter, function.params.null_treatment) =
                 (distinct, filter, null_treatment);
@@ -192,5 +200,5 @@ pub(super) fn window(
         exprs.push(coerced.alias(name(*id)));
     }
     let plan = LogicalPlan::Window(df::Window::try_new(exprs, Arc::new(input))?);
-    finished(plan, calls.iter().map(|(id, call, _)| (*id, call)))
+    finished(plan, calls.iter().map(|(id, call, frame)| (*id, call, slides(frame))))
 }
