@@ -82,9 +82,11 @@ pub(super) fn after_operands(expr: &mut Expr) {
     };
     match expr {
         Expr::Cast { expr: operand, .. } if !matches!(**operand, Expr::Value(_)) => label_cast(expr),
-        // Casts of literals are left bare for the functions that want a constant, but not in an aggregate.
+        // Casts of literals stay bare, except in a plain aggregate: only there must nothing match GROUP BY.
         Expr::Function(call)
-            if functions::aggregate(&call.name.to_string().to_ascii_lowercase()).is_some() =>
+            if call.over.is_none()
+                && functions::aggregate(&call.name.to_string().to_ascii_lowercase())
+                    .is_some_and(|udf| udf.name() != "grouping") =>
         {
             build::own_expressions(&mut call.args, |arg| {
                 if matches!(arg, Expr::Cast { expr, .. } if matches!(**expr, Expr::Value(_))) {
