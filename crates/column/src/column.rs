@@ -50,6 +50,12 @@ impl Column {
         Column { id, data_type, segments, starts, unified: OnceLock::new(), statistics: OnceLock::new() }
     }
 
+    /// The version of this column that has `segments`. What is known of the segments that both have is kept,
+    /// on devices too.
+    pub fn with_segments(&self, segments: Vec<Arc<Segment>>) -> Column {
+        Column::new(self.data_type.clone(), segments)
+    }
+
     /// Encodes arrays of the [canonical](crate::canonical_type) `data_type`. All segments but the last are full.
     pub fn from_arrays(data_type: &DataType, arrays: &[ArrayRef]) -> Column {
         let mut groups: Vec<Vec<ArrayRef>> = Vec::new();

@@ -41,9 +41,33 @@ enum Columns {
         slots: Vec<Arc<Slot>>,
         cache: Arc<Cache>,
     },
+    Supplied(Supplier),
+}
+
+type Supply = dyn Fn(usize) -> Result<Arc<Column>> + Send + Sync;
+
+struct Supplier(Box<Supply>);
+
+impl std::fmt::Debug for Supplier {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Supplier")
+    }
 }
 
 impl Table {
+    /// A table of no database. `supply` gives a column whenever it is asked for, so it should keep them. The
+    /// columns have `schema`'s types, which are canonical, and are cut at `segment_rows`.
+    pub fn supplied(
+        name: &str,
+        schema: SchemaRef,
+        segment_rows: Vec<usize>,
+        supply: impl Fn(usize) -> Result<Arc<Column>> + Send + Sync + 'static,
+    ) -> Table {
+        let entry = TableEntry { name: name.to_owned(), columns: Vec::new(), files: Vec::new() };
+        let columns = Columns::Supplied(Supplier(Box::new(supply)));
+        Table { data: Arc::new(TableData { entry, schema, segment_rows, columns }), _pin: None }
+    }
+
     pub fn name(&self) -> &str {
         &self.data.entry.name
     }
@@ -70,6 +94,7 @@ impl Table {
     pub fn column(&self, index: usize) -> Result<Arc<Column>> {
         let (files, slot, cache) = match &self.data.columns {
             Columns::InMemory(columns) => return Ok(columns[index].clone()),
+            Columns::Supplied(Supplier(supply)) => return supply(index),
             Columns::OnDisk { files, slots, cache } => (files, &slots[index], cache),
         };
         cache.touch(slot);
@@ -97,6 +122,7 @@ impl Table {
     pub fn loaded_column(&self, index: usize) -> Option<Arc<Column>> {
         match &self.data.columns {
             Columns::InMemory(columns) => Some(columns[index].clone()),
+            Columns::Supplied(_) => None,
             Columns::OnDisk { slots, .. } => slots[index].column.try_lock()?.clone(),
         }
     }
@@ -161,7 +187,7 @@ impl TableData {
 
     fn files(&self) -> &[Arc<DataFile>] {
         match &self.columns {
-            Columns::InMemory(_) => &[],
+            Columns::InMemory(_) | Columns::Supplied(_) => &[],
             Columns::OnDisk { files, .. } => files,
         }
     }
