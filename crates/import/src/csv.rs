@@ -3,13 +3,14 @@
 //! Anything that is evidently another dialect is refused, since reading it this way would give wrong columns.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::delimited::{DelimitedSource, Dialect, Layout, Position, Records, scan};
-use crate::format::head;
 use crate::infer::Guess;
 use crate::open::match_columns;
 use crate::{Error, Result};
@@ -41,7 +42,8 @@ pub(crate) fn open(paths: &[PathBuf], chunk_bytes: u64) -> Result<DelimitedSourc
 
 /// The header's fields, and where the rows begin.
 fn read_header(path: &Path) -> Result<(Vec<String>, Position)> {
-    let head = head(path, 1 << 16)?;
+    let mut head = Vec::new();
+    File::open(path).and_then(|file| file.take(1 << 16).read_to_end(&mut head)).map_err(Error::io(path))?;
     let skipped = if head.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
     if let Some(separator) = other_separator(&head[skipped..]) {
         return Err(Error::line(

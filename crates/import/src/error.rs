@@ -13,6 +13,11 @@ pub enum Error {
     File { path: PathBuf, problem: String },
     #[error("{path}, line {line}: {problem}")]
     Line { path: PathBuf, line: u64, problem: String },
+    #[error("option {name}: {problem}")]
+    Option { name: String, problem: String },
+    /// See [`Options::trusting_a_sample`](crate::Options::trusting_a_sample).
+    #[error("{path}: a sample of it was misleading")]
+    WrongGuess { path: PathBuf },
     #[error("the TPC-DS scale must be from {min} to {max}, not {scale}")]
     Scale { scale: f64, min: f64, max: f64 },
 }

@@ -14,10 +14,13 @@ mod error;
 mod format;
 mod infer;
 mod open;
+mod options;
 mod parquet;
+mod text;
 pub mod tpcds;
 mod value;
 
 pub use basalt_column::Source;
 pub use error::{Error, Result};
 pub use open::{NamedSource, open, open_all};
+pub use options::Options;

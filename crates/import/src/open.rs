@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use basalt_column::Source;
 
-use crate::format::Format;
-use crate::{Error, Result, csv, dat, parquet};
+use crate::format::{Format, LocalFile};
+use crate::{Error, Options, Result, dat, parquet, text};
 
 /// A table's name and its rows.
 pub type NamedSource = (String, Box<dyn Source>);
@@ -37,8 +37,10 @@ impl TableFiles {
     fn open(self) -> Result<NamedSource> {
         let source: Box<dyn Source> = match self.format {
             Format::Parquet => Box::new(parquet::open(&self.files)?),
-            Format::Csv => Box::new(csv::open(&self.files, crate::delimited::CHUNK_BYTES)?),
-            Format::Dat => Box::new(dat::open(&self.files)?),
+            format => {
+                let files: Vec<_> = self.files.iter().map(|path| LocalFile::at(path)).collect();
+                text::open(&files, format, &Options::default())?.source
+            }
         };
         Ok((self.name, source))
     }
@@ -48,9 +50,10 @@ fn plan(paths: &[impl AsRef<Path>]) -> Result<Vec<TableFiles>> {
     let mut tables: Vec<TableFiles> = Vec::new();
     for path in paths.iter().map(AsRef::as_ref) {
         let files = if path.is_dir() { files_in(path)? } else { vec![path.to_owned()] };
-        let format = Format::of(files.first().ok_or_else(|| Error::file(path, "the folder has no files"))?)?;
+        let format_of = |path: &PathBuf| Format::of(&LocalFile::at(path), &Options::default());
+        let format = format_of(files.first().ok_or_else(|| Error::file(path, "the folder has no files"))?)?;
         for file in &files[1..] {
-            if Format::of(file)? != format {
+            if format_of(file)? != format {
                 return Err(Error::file(file, format!("its format is not that of {}", files[0].display())));
             }
         }
@@ -59,7 +62,7 @@ fn plan(paths: &[impl AsRef<Path>]) -> Result<Vec<TableFiles>> {
             continue;
         }
         for file in files {
-            let name = dat::table_of(&file)?.get_name();
+            let name = dat::table_of(&LocalFile::at(&file))?.get_name();
             match tables.iter_mut().find(|table| table.format == format && table.name == name) {
                 Some(table) if table.files.contains(&file) => {
                     return Err(Error::file(&file, "it is given twice"));
