@@ -39,7 +39,10 @@ pub fn run(args: &LoadArgs) -> Result<()> {
     // The sources come first, so that a mistyped path leaves no empty database behind.
     let tables = match args.tpcds {
         Some(scale) => basalt_import::tpcds::tables(scale)?,
-        None => basalt_import::open_all(&args.paths)?,
+        None => {
+            let opened = basalt_import::open_all(&args.paths, &basalt_import::Options::default())?;
+            opened.into_iter().map(|table| (table.name, table.source)).collect()
+        }
     };
     let counts = load_tables(&Store::open_or_create(&args.database)?, &tables, mode)?;
 

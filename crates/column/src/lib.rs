@@ -34,5 +34,7 @@ pub use parallel::isolated;
 pub use segment::{SEGMENT_ROWS, Segment};
 pub use source::{BATCH_ROWS, Batches, MemorySource, Progress, Source, SourceError, part_rows};
 pub use statistics::Statistics;
-pub use type_names::{column_type_name, max_length, sql_type_name, with_max_length};
+pub use type_names::{
+    UUID, column_type_name, is_json, max_length, sql_type_name, with_json, with_max_length,
+};
 pub use types::{canonical_type, canonicalize};

@@ -5,6 +5,25 @@ use arrow::datatypes::{DataType, Field, TimeUnit};
 /// In a field's metadata: the most characters that its text may have.
 const MAX_LENGTH: &str = "max_length";
 
+const EXTENSION: &str = "ARROW:extension:name";
+const JSON: &str = "arrow.json";
+
+/// Other runs of 16 bytes are given the type of any bytes as they are read.
+pub const UUID: DataType = DataType::FixedSizeBinary(16);
+
+/// Whether a column's text is marked as JSON.
+pub fn is_json(field: &Field) -> bool {
+    field.metadata().get(EXTENSION).is_some_and(|name| name == JSON)
+}
+
+pub fn with_json(mut field: Field, is_json: bool) -> Field {
+    if is_json && field.data_type().is_string() {
+        let marks = [(EXTENSION, JSON), ("ARROW:extension:metadata", "")];
+        field.metadata_mut().extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    }
+    field
+}
+
 pub fn max_length(field: &Field) -> Option<u64> {
     field.metadata().get(MAX_LENGTH)?.parse().ok()
 }
@@ -15,7 +34,7 @@ pub fn with_max_length(field: Field, length: Option<u64>) -> Field {
 
 /// The name of a column's type, with its length if it has one.
 pub fn column_type_name(field: &Field) -> String {
-    let name = sql_type_name(field.data_type());
+    let name = if is_json(field) { "JSON".to_owned() } else { sql_type_name(field.data_type()) };
     max_length(field).map_or(name.clone(), |length| format!("{name}({length})"))
 }
 
@@ -36,6 +55,7 @@ pub fn sql_type_name(data_type: &DataType) -> String {
         Float32 => "REAL",
         Float64 => "DOUBLE",
         Utf8 | LargeUtf8 | Utf8View => "VARCHAR",
+        FixedSizeBinary(16) => "UUID",
         Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "BYTEA",
         Date32 | Date64 => "DATE",
         Time32(_) | Time64(_) => "TIME",
@@ -55,6 +75,10 @@ pub fn sql_type_name(data_type: &DataType) -> String {
                 .map(|field| format!("{} {}", field.name(), sql_type_name(field.data_type())))
                 .collect();
             return format!("STRUCT({})", fields.join(", "));
+        }
+        Map(entries, _) if let Struct(pair) = entries.data_type() => {
+            let pair: Vec<String> = pair.iter().map(|field| sql_type_name(field.data_type())).collect();
+            return format!("MAP({})", pair.join(", "));
         }
         other => return other.to_string(),
     };

@@ -7,20 +7,26 @@
 
 #![forbid(unsafe_code)]
 
+mod columnar;
 mod csv;
 mod dat;
+mod dataset;
 mod delimited;
 mod error;
 mod format;
+mod hive;
 mod infer;
 mod open;
 mod options;
-mod parquet;
+mod place;
 mod text;
 pub mod tpcds;
 mod value;
 
 pub use basalt_column::Source;
+pub use columnar::Bounds;
+pub use dataset::Dataset;
 pub use error::{Error, Result};
-pub use open::{NamedSource, open, open_all};
+pub use open::{NamedSource, Opened, Tables, open, open_all};
 pub use options::Options;
+pub use place::{Listing, Location};

@@ -12,7 +12,8 @@ use crate::{Error, Result};
 
 const NAMES: &str = "format, compression, encoding, delimiter, quote, escape, comment, skip, skip_footer, \
     header, names, null, null_padding, keep_empty_rows, decimal_separator, thousands, dateformat, \
-    timestampformat, types, all_varchar, sheet and rejects";
+    timestampformat, types, all_varchar, sheet, rejects, hive_partitioning, union_by_name, filename and \
+    binary_as_string";
 
 /// How to read files. The default detects everything.
 #[derive(Clone, Debug, Default)]
@@ -41,6 +42,10 @@ pub struct Options {
     pub(crate) all_text: bool,
     pub(crate) sheet: Option<String>,
     pub(crate) rejects: Option<PathBuf>,
+    pub(crate) hive_partitioning: Option<bool>,
+    pub(crate) union_by_name: bool,
+    pub(crate) filename: bool,
+    pub(crate) binary_as_string: bool,
     pub(crate) target: Option<SchemaRef>,
     pub(crate) trust_sample: bool,
     /// No part may have rows of two files, as when their folders give them different values.
@@ -118,6 +123,10 @@ impl Options {
             "sheet" => self.sheet = Some(value.to_owned()),
             "rejects" if value.is_empty() => return Err("it needs the name of a file".to_owned()),
             "rejects" => self.rejects = Some(value.into()),
+            "hive_partitioning" => self.hive_partitioning = Some(switch(value)?),
+            "union_by_name" => self.union_by_name = switch(value)?,
+            "filename" => self.filename = switch(value)?,
+            "binary_as_string" => self.binary_as_string = switch(value)?,
             "auto_detect" if switch(value)? => {}
             _ => return Err(format!("there is no such option; the options are {NAMES}")),
         }

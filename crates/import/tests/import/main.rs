@@ -9,13 +9,17 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use basalt_import::{Source, open};
+use basalt_import::{Opened, Options, Source};
 use tempfile::TempDir;
 
 fn folder_with<const N: usize>(files: [(&str, &[u8]); N]) -> TempDir {
     let folder = TempDir::new().unwrap();
     files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
     folder
+}
+
+fn open(path: impl AsRef<Path>) -> basalt_import::Result<Opened> {
+    basalt_import::open(path, &Options::default())
 }
 
 fn read_source(source: &dyn Source) -> Result<RecordBatch, String> {
@@ -25,7 +29,7 @@ fn read_source(source: &dyn Source) -> Result<RecordBatch, String> {
 }
 
 fn read(path: impl AsRef<Path>) -> Result<RecordBatch, String> {
-    read_source(open(path.as_ref()).map_err(|error| error.to_string())?.1.as_ref())
+    read_source(open(path.as_ref()).map_err(|error| error.to_string())?.source.as_ref())
 }
 
 fn read_file(name: &str, bytes: impl AsRef<[u8]>) -> Result<RecordBatch, String> {
@@ -54,9 +58,9 @@ fn assert_fails(result: Result<RecordBatch, String>, expected: &str) {
 #[test]
 fn tables_are_named_after_their_paths() {
     let folder = folder_with([("Sales.2024.csv", b"a\n1\n")]);
-    assert_eq!(open(folder.path().join("Sales.2024.csv")).unwrap().0, "Sales.2024");
+    assert_eq!(open(folder.path().join("Sales.2024.csv")).unwrap().name, "Sales.2024");
     assert_eq!(
-        open(folder.path().join(".")).unwrap().0,
+        open(folder.path().join(".")).unwrap().name,
         folder.path().file_name().unwrap().to_str().unwrap()
     );
 }

@@ -33,7 +33,8 @@ fn parts_do_not_depend_on_row_groups() {
             &file([("n", numbers(rows)), ("list", lists.clone())], group_rows),
         )]);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-        let (name, source) = pool.install(|| open(folder.path().join("t.snappy.parquet")).unwrap());
+        let Opened { name, source, .. } =
+            pool.install(|| open(folder.path().join("t.snappy.parquet")).unwrap());
         assert_eq!((name.as_str(), source.parts(), source.expected_rows()), ("t", 3, 200_000));
         assert!(read_source(source.as_ref()).unwrap().columns() == [numbers(rows), lists.clone()]);
     }

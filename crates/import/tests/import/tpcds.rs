@@ -51,10 +51,11 @@ fn every_table_reads_back_from_its_dat_file() {
         std::fs::write(folder.path().join(format!("{name}_10_10.dat")), second.concat()).unwrap();
         expected.push((name, source.schema(), rows));
     }
-    let opened = open_all(&[&folder]).unwrap();
+    let opened = open_all(&[&folder], &Options::default()).unwrap();
     assert_eq!((opened.len(), expected.len()), (24, 24));
     for (name, schema, rows) in expected {
-        let batch = read_source(opened.iter().find(|table| table.0 == name).unwrap().1.as_ref()).unwrap();
+        let batch =
+            read_source(opened.iter().find(|table| table.name == name).unwrap().source.as_ref()).unwrap();
         assert_eq!(batch.schema(), schema);
         assert_eq!(lines(&batch, "").into_iter().map(|line| line + "|\n").collect::<Vec<_>>(), rows);
     }
