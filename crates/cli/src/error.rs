@@ -26,9 +26,6 @@ pub fn cannot<E: Display>(action: &'static str, path: &Path) -> impl Fn(E) -> Er
 pub fn output_error(cause: io::Error) -> Error {
     match cause.kind() {
         io::ErrorKind::BrokenPipe => Stop::ClosedPipe.into(),
-        _ => match cause.downcast::<Stop>() {
-            Ok(stop) => stop.into(),
-            Err(cause) => format!("cannot write the result: {cause}").into(),
-        },
+        _ => format!("cannot write the result: {cause}").into(),
     }
 }

@@ -19,7 +19,6 @@ mod shell;
 use std::process::ExitCode;
 
 use crate::args::{Args, Command};
-use crate::console::note;
 use crate::error::{Result, Stop};
 
 #[global_allocator]
@@ -35,7 +34,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.downcast_ref() == Some(&Stop::ClosedPipe) => CLOSED_PIPE_STATUS.into(),
         Err(error) => {
-            note!("error: {error}");
+            console::note_error(&error);
             ExitCode::FAILURE
         }
     }

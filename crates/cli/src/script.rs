@@ -8,8 +8,10 @@ use std::ops::Range;
 use basalt_engine::{Outcome, Session, split_statements};
 use unicode_width::UnicodeWidthStr;
 
-use crate::error::{Result, Stop};
+use crate::console::acts_on_terminals;
+use crate::error::{Error, Result};
 use crate::panics;
+use crate::shell::interrupt;
 
 /// The most characters shown on each side of an error's place.
 const CONTEXT_CHARS: usize = 80;
@@ -60,18 +62,23 @@ impl Script {
 
     /// Runs a statement. A failure shows its place in the script.
     pub fn execute(&self, statement: Range<usize>, session: &mut Session) -> Result<Outcome> {
-        panics::catch(|| {
-            session.execute(&self.text[statement.clone()]).map_err(|error| {
-                if error.is_cancelled() {
-                    return Stop::Interrupted.into();
-                }
-                let place = match error.position() {
-                    Some((line, column)) => self.caret(self.offset(&statement, line, column)),
-                    None => self.statement_place(&statement),
-                };
-                format!("{error}{place}").into()
-            })
-        })
+        let text = self.text(statement.clone());
+        panics::catch(|| session.execute(text).map_err(|error| self.located(&statement, &error)))
+    }
+
+    /// A statement's failure, with its place in the script.
+    pub fn located(&self, statement: &Range<usize>, error: &basalt_engine::Error) -> Error {
+        // A timeout is a failure to report, unlike Ctrl-C.
+        if error.is_cancelled()
+            && let Err(stop) = interrupt::check()
+        {
+            return stop.into();
+        }
+        let place = match error.position() {
+            Some((line, column)) => self.caret(self.offset(statement, line, column)),
+            None => self.statement_place(statement),
+        };
+        format!("{error}{place}").into()
     }
 
     /// The byte at a line and character of a statement, both counted from 1.
@@ -90,7 +97,7 @@ impl Script {
             Some(name) => format!("{name}:{line}:{column}"),
             None => format!("line {line}, column {column}"),
         };
-        let visible = |character: char| if character.is_control() { ' ' } else { character };
+        let visible = |character: char| if acts_on_terminals(character) { ' ' } else { character };
         let before = &before[before.len().saturating_sub(CONTEXT_CHARS)..];
         let before: String = before.iter().copied().map(visible).collect();
         let after: String = after.chars().take(CONTEXT_CHARS).map(visible).collect();

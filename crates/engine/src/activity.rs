@@ -14,6 +14,8 @@ pub(crate) enum State {
     Queued,
     OnCpu,
     OnGpu(usize),
+    /// For its reader to ask for more rows.
+    Paused,
 }
 
 impl fmt::Display for State {
@@ -21,6 +23,7 @@ impl fmt::Display for State {
         match self {
             Self::Planning => f.write_str("planning"),
             Self::Queued => f.write_str("queued"),
+            Self::Paused => f.write_str("waiting for its reader"),
             Self::OnCpu => f.write_str("on the CPU"),
             Self::OnGpu(ordinal) => write!(f, "on GPU {ordinal}"),
         }

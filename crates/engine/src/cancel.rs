@@ -2,62 +2,78 @@
 
 use std::{
     sync::{Arc, mpsc},
-    thread::JoinHandle,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::{Error, Result};
 
+type Flag = Arc<watch::Sender<bool>>;
+
 /// Cancels the statement that its session is running.
 #[derive(Clone, Debug)]
-pub struct Canceller(Arc<watch::Sender<bool>>);
+pub struct Canceller {
+    /// Each statement has a flag of its own, since a session may have several streams open.
+    own: Flag,
+    /// The flag of the session's statement that was last started, or asked for rows.
+    latest: Arc<Mutex<Flag>>,
+}
 
-/// Cancels a statement when its time is up.
-pub(crate) struct Alarm(mpsc::Sender<()>, JoinHandle<bool>);
+/// Cancels a statement when its time is up, unless it is dropped before.
+pub(crate) struct Alarm {
+    _wakes_the_timer: mpsc::Sender<()>,
+    due: Option<Instant>,
+}
 
 impl Alarm {
-    /// Says whether it has gone off. After this it cannot, so it never hits the next statement.
-    pub fn stop(self) -> bool {
-        drop(self.0);
-        self.1.join().unwrap_or(false)
+    pub fn has_rung(&self) -> bool {
+        self.due.is_some_and(|due| Instant::now() >= due)
     }
 }
 
 impl Canceller {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(watch::Sender::new(false)))
+        let own = Flag::default();
+        Self { latest: Arc::new(own.clone().into()), own }
     }
 
-    /// Returns at once; the statement soon fails. With none running, this does nothing.
+    /// Returns at once; the statement soon fails. With none running, this does nothing. A statement runs until
+    /// its stream ends, and of several the one that was last started or read is cancelled.
     pub fn cancel(&self) {
-        self.0.send_replace(true);
+        self.latest.lock().send_replace(true);
     }
 
     pub(crate) fn alarm(&self, timeout: Duration) -> Result<Alarm> {
-        let ((sender, receiver), canceller) = (mpsc::channel(), self.clone());
+        let ((sender, receiver), flag) = (mpsc::channel(), self.own.clone());
+        let due = Instant::now().checked_add(timeout);
         let wait = move || {
-            let is_due = receiver.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout);
-            is_due.then(|| canceller.cancel()).is_some()
+            if receiver.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout) {
+                flag.send_replace(true);
+            }
         };
         let thread = std::thread::Builder::new().spawn(wait);
-        Ok(Alarm(
-            sender,
-            thread.map_err(|error| Error::new(format!("cannot start the statement's timer: {error}")))?,
-        ))
+        thread.map_err(|error| Error::new(format!("cannot start the statement's timer: {error}")))?;
+        Ok(Alarm { _wakes_the_timer: sender, due })
     }
 
-    pub(crate) fn reset(&self) {
-        self.0.send_replace(false);
+    /// Starts on the session's next statement.
+    pub(crate) fn reset(&mut self) {
+        self.own = Flag::default();
+        self.resume();
+    }
+
+    pub(crate) fn resume(&self) {
+        *self.latest.lock() = self.own.clone();
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        if *self.0.borrow() { Err(Error::cancelled()) } else { Ok(()) }
+        if *self.own.borrow() { Err(Error::cancelled()) } else { Ok(()) }
     }
 
     pub(crate) async fn cancelled(&self) {
         // This fails only without a sender, and `self` is one.
-        let _ = self.0.subscribe().wait_for(|&cancelled| cancelled).await;
+        let _ = self.own.subscribe().wait_for(|&cancelled| cancelled).await;
     }
 }

@@ -26,23 +26,31 @@ mod lower;
 mod options;
 mod outcome;
 mod plan;
+mod progress;
 mod rewrite;
+mod running;
 mod session;
 mod split;
+mod stream;
 mod system;
 mod temporal;
 mod text;
+#[doc(hidden)]
+pub mod vocabulary;
 mod wording;
 mod write;
 
+pub use arrow;
 pub use basalt_column::{column_type_name, sql_type_name};
 pub use cancel::Canceller;
 pub use database::Database;
 pub use error::{Error, Result};
 pub use options::{DeviceMode, Options, parse_size};
 pub use outcome::{Outcome, Placement, Rows};
+pub use progress::Progress;
 pub use session::Session;
 pub use split::split_statements;
+pub use stream::RowStream;
 pub use temporal::temporal_text;
 pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
 

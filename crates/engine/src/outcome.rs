@@ -4,16 +4,31 @@ use std::{fmt, time::Duration};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 
-#[derive(Clone, Debug, Default)]
+/// What a statement did. Its rows are whole [`Rows`], or a [`RowStream`](crate::RowStream).
+#[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Outcome {
+pub struct Outcome<R = Rows> {
     /// `None` for a statement that is not a query.
-    pub rows: Option<Rows>,
+    pub rows: Option<R>,
     /// The rows that the statement wrote.
     pub changed: Option<u64>,
     pub placement: Placement,
     /// Things that the user should be told, such as why no GPU is used.
     pub notices: Vec<String>,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        Self { rows: None, changed: None, placement: Placement::default(), notices: Vec::new() }
+    }
+}
+
+impl<R> Outcome<R> {
+    /// The same outcome, with its rows in another form.
+    pub(crate) fn map_rows<S>(self, change: impl FnOnce(R) -> crate::Result<S>) -> crate::Result<Outcome<S>> {
+        let Self { rows, changed, placement, notices } = self;
+        Ok(Outcome { rows: rows.map(change).transpose()?, changed, placement, notices })
+    }
 }
 
 #[derive(Clone, Debug)]

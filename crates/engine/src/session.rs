@@ -1,26 +1,25 @@
 //! A session: its settings, and running one statement.
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use arrow::{
     array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray},
-    datatypes::{Field, Schema},
+    datatypes::{Field, Schema, SchemaRef},
 };
 use datafusion::sql::sqlparser::ast::{self, Set, Statement};
 
 use crate::{
-    Boundary, Canceller, Database, DeviceMode, Error, Outcome, Placement, Result, Rows,
-    activity::Entry,
+    Boundary, Canceller, Database, DeviceMode, Error, Outcome, Placement, Progress, Result, RowStream, Rows,
+    activity::{Entry, State},
     bind::{self, Binder},
-    cancel::Alarm,
     execute::Context,
     options::parse_timeout,
     parse_size,
     plan::{Operator, Query},
+    running::Running,
 };
 
 /// One user's connection to a [`Database`].
@@ -33,7 +32,9 @@ pub struct Session {
     started: Instant,
     timeout: Option<Duration>,
     /// Lists the running statement among the database's.
-    entry: Option<Entry>,
+    entry: Option<Arc<Entry>>,
+    /// Rows are counted only once somebody has asked for this.
+    progress: Option<Progress>,
 }
 
 impl Session {
@@ -47,34 +48,67 @@ impl Session {
             started: Instant::now(),
             timeout: None,
             entry: None,
+            progress: None,
         }
     }
 
+    /// A view of how far each of the session's statements has come, from the next one on.
+    pub fn progress(&mut self) -> Progress {
+        self.progress.get_or_insert_with(Progress::new).clone()
+    }
+
+    /// A way for another thread to stop the session's statements.
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
     }
 
     /// Runs one statement to its end.
     pub fn execute(&mut self, sql: &str) -> Result<Outcome> {
-        self.started = Instant::now();
-        self.canceller.reset();
-        let alarm = self.timeout.map(|timeout| self.canceller.alarm(timeout)).transpose()?;
-        self.entry = Some(self.database.activity().begin(sql));
-        let run = || stacker::grow(crate::STACK_BYTES, || self.statement(bind::parse(sql)?));
-        // A statement shares nothing that a panic could leave half changed: a write is undone when dropped.
-        let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
-            let message = panic
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or_else(|| panic.downcast_ref::<&str>().copied());
-            Err(Error::internal(message.unwrap_or("a panic")))
-        });
-        self.entry = None;
-        let rang = alarm.is_some_and(Alarm::stop);
-        let mut outcome =
-            outcome.map_err(|error| if rang && error.is_cancelled() { Error::timed_out() } else { error })?;
+        let (mut outcome, _) = self.guarded(sql, |session| session.statement(bind::parse(sql)?))?;
         outcome.notices.extend(self.database.notice());
         Ok(outcome)
+    }
+
+    /// Runs one statement up to its first rows. The others are made as they are read, in bounded memory.
+    pub fn stream(&mut self, sql: &str) -> Result<Outcome<RowStream>> {
+        self.start_stream(sql, |session| session.streamed(bind::parse(sql)?))
+    }
+
+    pub(crate) fn start_stream(
+        &mut self,
+        sql: &str,
+        work: impl FnOnce(&mut Self) -> Result<Outcome<RowStream>>,
+    ) -> Result<Outcome<RowStream>> {
+        let (mut outcome, running) = self.guarded(sql, work)?;
+        if let Some(rows) = &mut outcome.rows {
+            rows.keep(running);
+        }
+        outcome.notices.extend(self.database.notice());
+        Ok(outcome)
+    }
+
+    /// Does `work` as a statement, which lasts until the second result is dropped.
+    pub(crate) fn guarded<T>(
+        &mut self,
+        sql: &str,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Running)> {
+        self.started = Instant::now();
+        self.canceller.reset();
+        self.progress.iter().for_each(|progress| progress.reset(None));
+        let entry = Arc::new(self.database.activity().begin(sql));
+        let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout)?;
+        self.entry = Some(entry);
+        let result = running.step(|| stacker::grow(crate::STACK_BYTES, || work(self)));
+        self.entry = None;
+        Ok((result?, running))
+    }
+
+    fn streamed(&mut self, statement: Statement) -> Result<Outcome<RowStream>> {
+        match statement {
+            Statement::Query(query) => self.query_stream(&self.binder()?.query(*query, &[])?),
+            other => self.statement(other)?.map_rows(|rows| Ok(rows.into())),
+        }
     }
 
     fn statement(&mut self, statement: Statement) -> Result<Outcome> {
@@ -113,37 +147,42 @@ impl Session {
             aggregate_locks: self.aggregate_locks,
             canceller: &self.canceller,
             database: &self.database,
-            entry: self.entry.as_ref(),
+            entry: self.entry.as_deref(),
+            streams: false,
+            progress: self.progress.as_ref(),
         }
     }
 
     pub(crate) fn query(&self, query: &Query) -> Result<Outcome> {
+        self.answer(query, false)?.map_rows(|rows| {
+            Ok(with_order(Rows::new(rows.schema().clone(), rows.collect::<Result<_>>()?), query))
+        })
+    }
+
+    pub(crate) fn query_stream(&self, query: &Query) -> Result<Outcome<RowStream>> {
+        self.answer(query, true)
+    }
+
+    fn answer(&self, query: &Query, streams: bool) -> Result<Outcome<RowStream>> {
         let planning = self.started.elapsed();
-        let finished = self.context().run(query, false)?;
-        let field = |(name, id): &(String, _)| Field::new(name, query.columns[*id].ty.clone(), true);
-        let schema = Arc::new(Schema::new(query.result.iter().map(field).collect::<Vec<_>>()));
+        let finished = Context { streams, ..self.context() }.run(query, false)?;
+        if streams {
+            self.entry.iter().for_each(|entry| entry.set(State::OnCpu));
+        }
+        let schema = result_schema(query);
         let position = |(_, id): &(String, _)| query.root.output.iter().position(|own| own == id);
         let positions: Vec<usize> = query.result.iter().filter_map(position).collect();
-        let named = |batch: &RecordBatch| {
+        let names = schema.clone();
+        let named = move |batch: RecordBatch| {
             let columns = positions.iter().map(|&index| batch.column(index).clone()).collect();
-            RecordBatch::try_new_with_options(
-                schema.clone(),
-                columns,
-                &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
-            )
+            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+            Ok(RecordBatch::try_new_with_options(names.clone(), columns, &options)?)
         };
-        let batches = finished
-            .batches
-            .iter()
-            .filter(|batch| batch.num_rows() > 0)
-            .map(named)
-            .collect::<Result<_, _>>()?;
+        let filled =
+            finished.batches.filter(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
+        let rows = RowStream::start(schema, Box::new(filled.map(move |batch| named(batch?))))?;
         let placement = Placement { planning, ..finished.placement };
-        Ok(Outcome {
-            rows: Some(with_order(Rows::new(schema, batches), query)),
-            placement,
-            ..Outcome::default()
-        })
+        Ok(Outcome { rows: Some(rows), changed: None, placement, notices: Vec::new() })
     }
 
     fn explain(&self, query: ast::Query, analyze: bool) -> Result<Outcome> {
@@ -194,6 +233,11 @@ impl Session {
         }
         Ok(Outcome::default())
     }
+}
+
+pub(crate) fn result_schema(query: &Query) -> SchemaRef {
+    let field = |(name, id): &(String, _)| Field::new(name, query.columns[*id].ty.clone(), true);
+    Arc::new(Schema::new(query.result.iter().map(field).collect::<Vec<_>>()))
 }
 
 fn asks_to_analyze(option: &ast::UtilityOption) -> Result<bool> {

@@ -18,8 +18,8 @@ pub fn split_statements(text: &str) -> (Vec<Range<usize>>, usize) {
     (statements, start.unwrap_or(text.len()))
 }
 
-/// `None` for a quote or a comment that does not end.
-fn token_length(rest: &str, first: char) -> Option<usize> {
+/// The bytes in the token that `rest` starts with. `None` for a quote or a comment that does not end.
+pub fn token_length(rest: &str, first: char) -> Option<usize> {
     let word = |text: &str| text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
     let bytes = rest.as_bytes();
     match bytes {

@@ -49,6 +49,15 @@ impl Gpu {
 
     /// The values of equally long columns. Fails if any kernel so far has met a fault.
     pub fn download(&self, columns: &[DeviceColumn]) -> Result<Vec<ArrayRef>> {
+        self.download_as(columns, |domain, codes| domain.decode(&codes, 0..codes.len()))
+    }
+
+    /// As [`Self::download`], but gives what `finish` makes of each column's codes.
+    pub fn download_as<T>(
+        &self,
+        columns: &[DeviceColumn],
+        finish: impl Fn(Domain, Codes) -> T,
+    ) -> Result<Vec<T>> {
         self.check()?;
         let bytes = |column: &DeviceColumn| (column.rows() * column.domain.width()).next_multiple_of(16);
         let together = columns.iter().map(bytes).sum::<usize>() <= JOINT_DOWNLOAD_BYTES;
@@ -76,10 +85,8 @@ impl Gpu {
                 } else {
                     self.lease.download(&buffer, offset, out)?;
                 }
-                arrays.push(
-                    Domain { nullable: column.nullable(), ..(*column.domain).clone() }
-                        .decode(&codes, 0..rows),
-                );
+                arrays
+                    .push(finish(Domain { nullable: column.nullable(), ..(*column.domain).clone() }, codes));
             }
         }
         Ok(arrays)

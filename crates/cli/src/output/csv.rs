@@ -1,29 +1,40 @@
 //! CSV as PostgreSQL writes it: NULL is an empty field, and the empty string is `""`.
 
-use std::io::{self, Write};
+use std::slice;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
 use super::cells::{Cell, for_each_row};
+use super::{Batches, Sink, pipeline};
+use crate::error::Result;
 
-pub fn write(schema: &Schema, batches: &[RecordBatch], out: &mut impl Write) -> io::Result<()> {
-    write_record(schema.fields().iter().map(|field| Some(field.name().as_str())), out)?;
-    for_each_row(batches, |row| write_record(row.iter().map(Cell::text), out))
+pub fn write(schema: &Schema, batches: Batches, out: &mut Sink) -> Result<()> {
+    let mut header = Vec::new();
+    push_record(schema.fields().iter().map(|field| Some(field.name().as_str())), &mut header);
+    out.put(&header)?;
+    pipeline::write(batches, out, |batch, _, text| {
+        for_each_row(slice::from_ref(batch), |row| {
+            push_record(row.iter().map(Cell::text), text);
+            Ok(())
+        })
+    })
 }
 
-fn write_record<'a>(fields: impl Iterator<Item = Option<&'a str>>, out: &mut impl Write) -> io::Result<()> {
+fn push_record<'a>(fields: impl Iterator<Item = Option<&'a str>>, out: &mut Vec<u8>) {
+    let is_special = |byte| matches!(byte, b',' | b'"' | b'\n' | b'\r');
     for (index, field) in fields.enumerate() {
         if index > 0 {
-            out.write_all(b",")?;
+            out.push(b',');
         }
         match field {
             None => {}
-            Some(text) if text.is_empty() || text.contains([',', '"', '\n', '\r']) => {
-                write!(out, "\"{}\"", text.replace('"', "\"\""))?;
+            Some(text) if text.is_empty() || text.bytes().any(is_special) => {
+                out.push(b'"');
+                out.extend_from_slice(text.replace('"', "\"\"").as_bytes());
+                out.push(b'"');
             }
-            Some(text) => out.write_all(text.as_bytes())?,
+            Some(text) => out.extend_from_slice(text.as_bytes()),
         }
     }
-    out.write_all(b"\n")
+    out.push(b'\n');
 }

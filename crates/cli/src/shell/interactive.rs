@@ -1,22 +1,31 @@
 //! The prompt: line editing and history. An error here ends the entry, not the shell.
 
+use std::io;
 use std::ops::ControlFlow;
 
+use rustyline::config::{Behavior, BellStyle};
 use rustyline::error::ReadlineError;
-use rustyline::{Config, DefaultEditor};
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config, Editor};
 
+use super::editor::SqlHelper;
 use super::{Shell, interrupt};
-use crate::console::{note, state_file};
+use crate::console::{note, note_error, state_file};
 use crate::error::{Result, Stop};
 use crate::script::Script;
 
 const PROMPT: &str = "basalt> ";
-const CONTINUATION: &str = "   ...> ";
 const HISTORY_ENTRIES: usize = 10_000;
 
 pub(super) fn run(shell: &mut Shell) -> Result<()> {
-    let mut editor =
-        DefaultEditor::with_config(Config::builder().max_history_size(HISTORY_ENTRIES)?.build())?;
+    let config = Config::builder()
+        .max_history_size(HISTORY_ENTRIES)?
+        .completion_type(CompletionType::List)
+        .completion_show_all_if_ambiguous(true)
+        .bell_style(BellStyle::None)
+        // The prompt is to be seen, and kept out of the results, when those are redirected.
+        .behavior(Behavior::PreferTerm);
+    let mut editor = Editor::<SqlHelper, DefaultHistory>::with_config(config.build())?;
     // The shell works without its history file, so failures to read or write that are ignored.
     let history = state_file("history");
     if let Some(path) = &history {
@@ -25,50 +34,41 @@ pub(super) fn run(shell: &mut Shell) -> Result<()> {
     interrupt::install(shell.session.canceller())?;
 
     loop {
-        let mut entry = String::new();
-        let outcome = run_entry(shell, &mut editor, &mut entry);
-        // A statement of several lines is recalled whole.
+        editor.set_helper(Some(SqlHelper { tables: shell.database.tables().unwrap_or_default() }));
+        let entry = match editor.readline(PROMPT) {
+            Ok(entry) => entry,
+            Err(ReadlineError::Interrupted) => continue,
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(ReadlineError::Io(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
+                note_error(&"the line is not UTF-8");
+                continue;
+            }
+            Err(error) => return Err(error.into()),
+        };
         if editor.add_history_entry(entry.trim_end())?
             && let Some(path) = &history
         {
             let _ = editor.append_history(path);
         }
-        match outcome {
+        match run_entry(shell, &(entry + "\n")) {
             Ok(ControlFlow::Continue(())) => {}
             Ok(ControlFlow::Break(())) => return Ok(()),
             Err(error) => match error.downcast_ref() {
                 Some(Stop::Interrupted) => note!("\nCancelled."),
                 Some(Stop::ClosedPipe) => return Err(error),
-                None if error.is::<ReadlineError>() => return Err(error),
-                None => note!("error: {error}"),
+                None => note_error(&error),
             },
         }
     }
 }
 
-/// Reads and runs lines until no statement is left unfinished, and collects them in `entry`.
-fn run_entry(shell: &mut Shell, editor: &mut DefaultEditor, entry: &mut String) -> Result<ControlFlow<()>> {
+fn run_entry(shell: &mut Shell, entry: &str) -> Result<ControlFlow<()>> {
+    let _busy = interrupt::Busy::start();
     let mut script = Script::new(None);
-    loop {
-        let typed = match editor.readline(if entry.is_empty() { PROMPT } else { CONTINUATION }) {
-            Ok(typed) => typed + "\n",
-            Err(ReadlineError::Interrupted) => return Ok(ControlFlow::Continue(())),
-            Err(ReadlineError::Eof) => return Ok(ControlFlow::Break(())),
-            Err(ReadlineError::Io(cause)) if cause.kind() == std::io::ErrorKind::InvalidData => {
-                return Err("the line is not UTF-8".into());
-            }
-            Err(error) => return Err(error.into()),
-        };
-        entry.push_str(&typed);
-        let _busy = interrupt::Busy::start();
-        // Pasted and recalled text comes as several lines at once.
-        for line in typed.split_inclusive('\n') {
-            if shell.run_line(&mut script, line)?.is_break() {
-                return Ok(ControlFlow::Break(()));
-            }
-        }
-        if script.unfinished().is_none() {
-            return Ok(ControlFlow::Continue(()));
+    for line in entry.split_inclusive('\n') {
+        if shell.run_line(&mut script, line)?.is_break() {
+            return Ok(ControlFlow::Break(()));
         }
     }
+    Ok(ControlFlow::Continue(()))
 }

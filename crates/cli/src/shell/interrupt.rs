@@ -1,7 +1,6 @@
 //! Ctrl-C in the interactive shell. The first stops the running statement or the printing of its result; a
 //! second, if that has not worked, ends the process. Scripts keep the default, since commits are atomic.
 
-use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use basalt_engine::Canceller;
@@ -46,18 +45,4 @@ impl Drop for Busy {
 
 pub fn check() -> Result<(), Stop> {
     if INTERRUPTED.load(SeqCst) { Err(Stop::Interrupted) } else { Ok(()) }
-}
-
-/// A writer that fails after Ctrl-C.
-pub struct Interruptible<W>(pub W);
-
-impl<W: Write> Write for Interruptible<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        check().map_err(io::Error::other)?;
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
 }

@@ -1,25 +1,30 @@
 //! Runs SQL from arguments, files, piped input or a terminal.
 
 mod commands;
+mod completion;
+mod editor;
 mod interactive;
-mod interrupt;
+pub mod interrupt;
+mod progress;
+mod statement;
+mod tokens;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Write};
-use std::ops::{ControlFlow, Range};
+use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use basalt_engine::{Database, Rows, Session};
+use basalt_engine::{Database, Session};
 
+use self::progress::ProgressBar;
 use crate::args::Devices;
-use crate::console::{counted, note};
+use crate::console::note;
 use crate::doctor;
-use crate::error::{Result, cannot, output_error};
-use crate::output::Format;
+use crate::error::{Result, cannot};
+use crate::output::{Format, Sink};
 use crate::script::Script;
 
-const OUTPUT_BUFFER_BYTES: usize = 1 << 16;
+const USUAL_MAX_ROWS: usize = 40;
 
 #[derive(clap::Args)]
 pub struct ShellArgs {
@@ -75,8 +80,18 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
         Some(path) => Database::open(path, devices.options())?,
         None => Database::in_memory(devices.options())?,
     };
-    let session = database.session();
-    let mut shell = Shell { database, session, format: args.format, timer: false, is_interactive };
+    let mut session = database.session();
+    let mut shell = Shell {
+        progress: ProgressBar::new(&mut session),
+        database,
+        session,
+        out: Sink::stdout()?,
+        format: args.format,
+        max_rows: USUAL_MAX_ROWS,
+        timer: false,
+        is_interactive,
+        open_scripts: 0,
+    };
     if is_interactive {
         let place = match &args.database {
             Some(path) if is_new => format!("Created the database {}.", path.display()),
@@ -111,9 +126,15 @@ fn option_meant(path: &Path) -> Option<&'static str> {
 struct Shell {
     database: Database,
     session: Session,
+    progress: ProgressBar,
+    out: Sink,
     format: Format,
+    /// The most rows of a table on a terminal.
+    max_rows: usize,
     timer: bool,
     is_interactive: bool,
+    /// How deeply `.read` is nested.
+    open_scripts: usize,
 }
 
 impl Shell {
@@ -150,44 +171,5 @@ impl Shell {
             self.run_statement(script, statement)?;
         }
         Ok(ControlFlow::Continue(()))
-    }
-
-    fn run_statement(&mut self, script: &Script, statement: Range<usize>) -> Result<()> {
-        interrupt::check()?;
-        let start = Instant::now();
-        let outcome = script.execute(statement, &mut self.session)?;
-        let elapsed = start.elapsed();
-
-        for notice in &outcome.notices {
-            note!("note: {notice}");
-        }
-        if let Some(rows) = &outcome.rows {
-            self.print(rows)?;
-        }
-        if self.is_interactive && self.format == Format::Table {
-            match (&outcome.rows, outcome.changed) {
-                (Some(rows), _) if !crate::output::is_plan(&rows.schema) => {
-                    let count = rows.batches.iter().map(|batch| batch.num_rows() as u64).sum();
-                    note!("({})", counted(count, "row"));
-                }
-                (None, Some(count)) => note!("({} written)", counted(count, "row")),
-                _ => {}
-            }
-        }
-        if self.timer {
-            let placement = &outcome.placement;
-            let (total, planning) = (elapsed.as_secs_f64() * 1e3, placement.planning.as_secs_f64() * 1e3);
-            note!("Time: {total:.3} ms ({planning:.3} ms planning) on {placement}");
-        }
-        Ok(())
-    }
-
-    fn print(&self, rows: &Rows) -> Result<()> {
-        let stdout = interrupt::Interruptible(io::stdout().lock());
-        let mut out = BufWriter::with_capacity(OUTPUT_BUFFER_BYTES, stdout);
-        self.format
-            .write(&rows.schema, &rows.batches, &mut out)
-            .and_then(|()| out.flush())
-            .map_err(output_error)
     }
 }

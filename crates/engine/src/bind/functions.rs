@@ -6,7 +6,7 @@ use std::{ops::ControlFlow, sync::Arc};
 
 use arrow::datatypes::DataType;
 use datafusion::{
-    common::{DFSchema, Result, internal_err, utils::datafusion_strsim::levenshtein},
+    common::{DFSchema, Result, internal_err},
     logical_expr::{
         Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ExprSchemable, Operator,
         ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -21,6 +21,7 @@ use crate::{
     Error,
     cpu::STATE,
     temporal::{INTERVAL, TIME, TIMESTAMP, is_interval},
+    vocabulary::{did_you_mean, functions},
 };
 
 /// Packs the fields on either side of `(a, b) IN (subquery)`, where the binder wants one value.
@@ -173,22 +174,17 @@ pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
     ControlFlow::Break(located(Error::new(problem), &call.name))
 }
 
-/// Suggests another name only if it is a slip of the finger away.
-fn unknown(name: &str) -> String {
-    let theirs = STATE
-        .scalar_functions()
-        .keys()
+pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
+    let theirs = (STATE.scalar_functions().keys())
         .chain(STATE.aggregate_functions().keys())
-        .chain(STATE.window_functions().keys());
-    let known = theirs.map(String::as_str).chain(SCALARS.map(|own| own.0)).chain(AGGREGATES);
-    match known.map(|known| (levenshtein(known, name), known)).min() {
-        Some((edits, known))
-            if edits <= (name.len() / 3).min(2) && known.get(..1) == name.get(..1) && name.len() > 3 =>
-        {
-            format!("there is no function {name}; did you mean {known}?")
-        }
-        _ => format!("there is no function {name}"),
-    }
+        .chain(STATE.window_functions().keys())
+        .chain(STATE.table_functions().keys());
+    let ours = SCALARS.map(|own| own.0).into_iter().chain(AGGREGATES).chain(SYNONYMS.map(|names| names.0));
+    theirs.map(String::as_str).chain(ours).chain(["unnest"])
+}
+
+fn unknown(name: &str) -> String {
+    format!("there is no function {name}{}", did_you_mean(name, functions().iter().copied()))
 }
 
 /// The operator that a stand-in of this name is for.

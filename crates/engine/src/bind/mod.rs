@@ -36,7 +36,7 @@ use self::{catalog::Catalog, syntax::Names};
 pub(crate) use self::{
     catalog::{StoredTable, WorkTable},
     chains::CHAIN,
-    functions::{ROW_VALUE, is_stand_in, operator_named},
+    functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
 };
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 

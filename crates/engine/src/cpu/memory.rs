@@ -28,6 +28,10 @@ impl Memory {
         })
     }
 
+    pub(super) fn is_limited(&self) -> bool {
+        self.greedy.is_some()
+    }
+
     pub(super) fn context(&self, state: &SessionState, is_fair: bool) -> Arc<TaskContext> {
         let pool = if is_fair { &self.fair } else { &self.greedy };
         Arc::new(pool.iter().cloned().fold(TaskContext::from(state), TaskContext::with_runtime))

@@ -9,26 +9,20 @@ mod memory;
 mod patterns;
 mod plan;
 mod probe;
+mod run;
 mod scan;
 
-use std::sync::{
-    Arc, LazyLock,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::{Arc, LazyLock};
 
 use arrow::{
     array::{ArrayRef, RecordBatch, RecordBatchOptions},
     datatypes::{Field, Schema},
 };
 use datafusion::{
-    common::DataFusionError,
-    execution::{SessionState, SessionStateBuilder, TaskContext},
-    logical_expr::LogicalPlan,
+    execution::{SessionState, SessionStateBuilder},
     physical_optimizer::optimizer::PhysicalOptimizer,
-    physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
     prelude::SessionConfig,
 };
-use tokio::runtime::{Builder, Runtime};
 
 pub(crate) use self::{
     builtins::Builtin,
@@ -36,9 +30,10 @@ pub(crate) use self::{
     kernels::NEGATIVE_ROOT,
     memory::Memory,
     plan::{of_batches, of_table, operator, renamed},
-    probe::counted,
+    probe::{counted, tallied},
+    run::{collect, stream},
 };
-use crate::{Canceller, Error, Result, plan::Id};
+use crate::plan::Id;
 
 /// Functions and settings. It holds no tables, and is the same for every database.
 pub(crate) static STATE: LazyLock<SessionState> =
@@ -53,10 +48,9 @@ static FRUGAL_STATE: LazyLock<SessionState> = LazyLock::new(|| {
     state(config.set_bool("datafusion.optimizer.prefer_hash_join", false))
 });
 
-/// Never dropped, because dropping a runtime inside a caller's own runtime panics.
-static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().thread_name("basalt-cpu").thread_stack_size(crate::STACK_BYTES).build()
-});
+/// Adds no partitions to a table's own, so that its rows can stay in order.
+static ORDERLY_STATE: LazyLock<SessionState> =
+    LazyLock::new(|| state(SessionConfig::new().with_target_partitions(1)));
 
 fn state(mut config: SessionConfig) -> SessionState {
     let options = config.options_mut();
@@ -94,55 +88,4 @@ pub(crate) fn batch(ids: &[Id], arrays: Vec<ArrayRef>, rows: usize) -> RecordBat
         &RecordBatchOptions::new().with_row_count(Some(rows)),
     )
     .expect("there is an array of `rows` values for each column")
-}
-
-/// Runs a plan on all cores. Joins hash both sides in partitions if `large_joins`, and else share one table.
-pub(crate) fn collect(
-    plan: LogicalPlan,
-    large_joins: bool,
-    memory: &Memory,
-    canceller: &Canceller,
-) -> Result<Vec<RecordBatch>> {
-    let is_full =
-        |error: &DataFusionError| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_));
-    let state = if large_joins { &PARTITIONING_STATE } else { &STATE };
-    let outcome = match run(plan.clone(), state, memory.context(state, false), canceller)? {
-        Err(error) if is_full(&error) => {
-            run(plan, &FRUGAL_STATE, memory.context(&FRUGAL_STATE, true), canceller)?
-        }
-        outcome => outcome,
-    };
-    outcome.map_err(|error| {
-        let advice =
-            "the query needs more memory than its limit leaves it, even with spilling; raise --memory";
-        if is_full(&error) { Error::new(advice) } else { error.into() }
-    })
-}
-
-fn run(
-    plan: LogicalPlan,
-    state: &'static SessionState,
-    context: Arc<TaskContext>,
-    canceller: &Canceller,
-) -> Result<Result<Vec<RecordBatch>, DataFusionError>> {
-    let runtime =
-        RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))?;
-
-    let stop = Arc::new(AtomicBool::new(false));
-    let plan = probe::stoppable(plan, stop.clone())?;
-    let mut task = runtime.spawn(async move {
-        let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await?;
-        datafusion::physical_plan::collect(plan, context).await
-    });
-    // This thread watches the canceller, since the runtime's own may all be busy.
-    let outcome = futures::executor::block_on(async {
-        tokio::select! {
-            batches = &mut task => batches.map_err(|error| Error::internal(&error.to_string())),
-            () = canceller.cancelled() => Err(Error::cancelled()),
-        }
-    });
-    // After an error or a LIMIT, too, other partitions may be at work.
-    stop.store(true, Relaxed);
-    task.abort();
-    outcome
 }

@@ -21,6 +21,7 @@ use datafusion::{
     },
 };
 
+use super::kernels::Kernel;
 use crate::Error;
 
 /// A predicate that is always true, and tells `see` how many rows it was asked about. Being volatile, it is
@@ -79,13 +80,25 @@ impl ScalarUDFImpl for Probe {
     }
 }
 
-/// `input`, with its rows added to `rows` as they pass.
-pub(crate) fn counted(input: LogicalPlan, rows: Arc<AtomicU64>) -> Result<LogicalPlan> {
-    let counter = probe(move |count| {
+fn counter(rows: Arc<AtomicU64>) -> Expr {
+    probe(move |count| {
         rows.fetch_add(count as u64, Relaxed);
         Ok(())
-    });
-    Ok(LogicalPlan::Filter(Filter::try_new(counter, Arc::new(input))?))
+    })
+}
+
+/// `input`, with its rows added to `rows` as they pass.
+pub(crate) fn counted(input: LogicalPlan, rows: Arc<AtomicU64>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Filter(Filter::try_new(counter(rows), Arc::new(input))?))
+}
+
+/// As [`counted`], but it leaves the batches as they are, where a filter would merge the short ones.
+pub(crate) fn tallied(input: LogicalPlan, rows: Arc<AtomicU64>) -> crate::Result<LogicalPlan> {
+    let Some(first) = input.schema().fields().first().cloned() else { return Ok(counted(input, rows)?) };
+    let mut columns: Vec<Expr> = input.schema().columns().into_iter().map(Expr::Column).collect();
+    columns[0] =
+        Kernel::Hide.call(vec![columns[0].clone(), counter(rows)], first.data_type()).alias(first.name());
+    super::plan::project(input, columns)
 }
 
 /// `plan`, with joins that fail once `stop` is set. DataFusion can end a task only while that reads a

@@ -25,6 +25,7 @@ use crate::{
     DeviceMode, Error, Result, cpu,
     gpu::{KeyFilter, Relation, Scan},
     plan::{Expr, Id, Node, Operator, Query},
+    stream::Batches,
     text::RulesJoin,
 };
 
@@ -58,6 +59,15 @@ pub(super) struct Executor<'a> {
 
 fn positions(ids: &[Id]) -> Vec<(Id, usize)> {
     ids.iter().copied().zip(0..).collect()
+}
+
+fn has_large_joins(node: &Node) -> bool {
+    let mut found = false;
+    node.visit(&mut |node| {
+        found |= matches!(node.operator, Operator::Join { .. })
+            && node.inputs.iter().all(|input| input.rows >= LARGE_JOIN_ROWS)
+    });
+    found
 }
 
 /// The ids of `output`, and of the columns that `filters` test.
@@ -143,6 +153,20 @@ impl<'a> Executor<'a> {
         rows.or_else(|error| self.rows_in_parts(node, error))
     }
 
+    /// As [`Self::rows`], but all that the GPU has to do is done on return, and the rest as it is asked for.
+    pub fn stream(&self, node: &Node) -> Result<Batches> {
+        let Context { database, canceller, .. } = *self.context;
+        let fetch = |output| match output {
+            Output::Device(relation) => relation.download_stream(self.gpu()?, &node.output),
+            Output::Host(plan) => {
+                Ok(cpu::stream(plan, has_large_joins(node), database.memory().clone(), canceller.clone()))
+            }
+        };
+        self.run(node, &[]).and_then(fetch).or_else(|error| {
+            Ok(Box::new(self.fetch_in_parts(node, error, fetch)?.into_iter().flatten()) as Batches)
+        })
+    }
+
     /// The node's rows as the input of an operator on the CPU.
     pub fn plan(&self, node: &Node) -> Result<LogicalPlan> {
         match self.run(node, &[]) {
@@ -162,12 +186,7 @@ impl<'a> Executor<'a> {
     }
 
     pub fn collect(&self, node: &Node, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
-        let mut large_joins = false;
-        node.visit(&mut |node| {
-            large_joins |= matches!(node.operator, Operator::Join { .. })
-                && node.inputs.iter().all(|input| input.rows >= LARGE_JOIN_ROWS)
-        });
-        cpu::collect(plan, large_joins, self.context.database.memory(), self.context.canceller)
+        cpu::collect(plan, has_large_joins(node), self.context.database.memory(), self.context.canceller)
     }
 
     pub fn plan_of(&self, batches: &[RecordBatch], ids: &[Id]) -> Result<LogicalPlan> {
@@ -229,7 +248,7 @@ impl<'a> Executor<'a> {
                     self.in_parts(node, &operator, filters, error.or_in(NodeKey::of(node)))
                 })?
             } else {
-                Output::Host(self.on_cpu(node, &operator)?)
+                Output::Host(self.watched(node, self.on_cpu(node, &operator)?)?)
             };
             Ok(match (output, self.trace) {
                 (Output::Host(plan), Some(trace)) => Output::Host(cpu::counted(plan, trace.rows(node))?),
@@ -240,6 +259,16 @@ impl<'a> Executor<'a> {
                 (output, None) => output,
             })
         })
+    }
+
+    /// Counts a table's rows towards the statement's progress, if anybody watches that.
+    fn watched(&self, node: &Node, plan: LogicalPlan) -> Result<LogicalPlan> {
+        match (&node.operator, self.context.progress) {
+            (Operator::Scan { .. } | Operator::Generate { .. }, Some(progress)) => {
+                cpu::tallied(plan, progress.counter())
+            }
+            _ => Ok(plan),
+        }
     }
 
     pub fn on_cpu(&self, node: &Node, operator: &Operator) -> Result<LogicalPlan> {
@@ -330,6 +359,10 @@ impl<'a> Executor<'a> {
             columns.iter().map(|&(id, index)| Ok((id, table.column(index)?))).collect::<Result<_>>()?;
         basalt_operators::check_nested_size(columns.iter().all(|column| column.1.has_domain()))?;
         let scan = Scan { columns, rows: self.restrictions.rows(node), predicates, filters, keep };
+        // A GPU reads too quickly for it to matter that these are counted beforehand.
+        self.context
+            .progress
+            .inspect(|progress| _ = progress.counter().fetch_add(scan.rows.len() as u64, Relaxed));
         if !scan.streams(gpu) {
             return scan.whole(gpu);
         }

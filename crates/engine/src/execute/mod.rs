@@ -13,7 +13,6 @@ mod subplans;
 mod trace;
 mod workers;
 
-use arrow::array::RecordBatch;
 use basalt_device::{Need, Scheduler};
 use basalt_operators::Gpu;
 
@@ -24,10 +23,11 @@ use self::{
 };
 pub(crate) use self::{placement::NodeKey, rates::Rates};
 use crate::{
-    Canceller, Database, DeviceMode, Error, Placement, Result,
+    Canceller, Database, DeviceMode, Error, Placement, Progress, Result,
     activity::{Entry, State},
     error::Kind,
     plan::{Operator, Query},
+    stream::Batches,
 };
 
 /// The working memory that a query reserves at first, for each row of its largest table.
@@ -43,12 +43,15 @@ pub(crate) struct Context<'a> {
     pub canceller: &'a Canceller,
     pub database: &'a Database,
     pub entry: Option<&'a Entry>,
+    /// Whether the result's rows are made as they are asked for. No row leaves before the last attempt.
+    pub streams: bool,
+    pub progress: Option<&'a Progress>,
 }
 
 /// A query that has run.
 pub(crate) struct Finished {
     /// With the columns of the root's output.
-    pub batches: Vec<RecordBatch>,
+    pub batches: Batches,
     pub placement: Placement,
     /// What EXPLAIN ANALYZE prints, if that was asked for.
     pub report: Vec<String>,
@@ -74,6 +77,9 @@ impl<'a> Context<'a> {
         match self.mode {
             DeviceMode::Cpu => return Ok((None, set())),
             DeviceMode::Auto if let Some(reason) = small() => return Ok((None, reason)),
+            DeviceMode::Auto if placement::only_reads(&query.root) => {
+                return Ok((None, "it only reads a table".into()));
+            }
             _ => {}
         }
         let usable = |scheduler: &'a Scheduler| Ok(scheduler.usable().map(|_| scheduler)?);
@@ -153,10 +159,14 @@ impl<'a> Context<'a> {
         analyze: bool,
     ) -> Result<Finished> {
         self.set_state(gpu.map_or(State::OnCpu, |gpu| State::OnGpu(gpu.lease().ordinal())));
+        self.progress.inspect(|progress| progress.reset(Some(query)));
         let trace = analyze.then(|| Trace::new(gpu));
         let mut executor = Executor::new(self, query, places, gpu, trace.as_ref());
         executor.may_wait = may_wait;
-        let batches = executor.rows(&query.root)?;
+        let batches = match self.streams {
+            true => executor.stream(&query.root)?,
+            false => Box::new(executor.rows(&query.root)?.into_iter().map(Ok)),
+        };
         gpu.map(Gpu::check).transpose()?;
         let places = executor.places();
         let on_gpu = places.values().filter(|place| place.on_gpu).count();

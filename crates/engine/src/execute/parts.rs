@@ -229,6 +229,16 @@ impl Executor<'_> {
 
     /// As [`Self::in_parts`], but each part goes to the host, so the result may be larger than the device.
     pub(super) fn rows_in_parts(&self, node: &Node, error: Error) -> Result<Vec<RecordBatch>> {
+        Ok(self.fetch_in_parts(node, error, |output| self.on_host(node, output))?.concat())
+    }
+
+    /// What `fetch` brings to the host of each part.
+    pub(super) fn fetch_in_parts<T>(
+        &self,
+        node: &Node,
+        error: Error,
+        fetch: impl Fn(Output) -> Result<T>,
+    ) -> Result<Vec<T>> {
         if !error.is_gpu_full() || !self.is_on_gpu(node) {
             return Err(error);
         }
@@ -237,12 +247,12 @@ impl Executor<'_> {
             if cut.stages.is_some() {
                 return Err(too_large.clone());
             }
-            let mut batches = Vec::new();
+            let mut parts = Vec::new();
             self.each_part(node, (cut, &operator, &[]), |output, _| {
-                batches.extend(self.on_host(node, output)?);
+                parts.push(fetch(output)?);
                 Ok(())
             })?;
-            Ok(batches)
+            Ok(parts)
         })
     }
 }

@@ -61,6 +61,17 @@ pub(super) fn too_small(query: &Query) -> Option<String> {
     (rows < SMALL_ROWS && largest < LARGE_RESULT_ROWS).then(|| format!("its tables have only {rows} rows"))
 }
 
+/// Whether a GPU could do nothing for a plan but be sent its rows and send them back.
+pub(super) fn only_reads(node: &Node) -> bool {
+    match &node.operator {
+        Operator::Map(exprs) => {
+            exprs.iter().all(|expr| expr.1.as_column().is_some()) && only_reads(&node.inputs[0])
+        }
+        Operator::Limit { .. } => only_reads(&node.inputs[0]),
+        other => matches!(other, Operator::Scan { .. } | Operator::Generate { .. }),
+    }
+}
+
 /// The stored columns that a query reads.
 pub(super) fn stored_columns(query: &Query) -> Result<Vec<Arc<Column>>> {
     let mut columns = Vec::new();

@@ -13,7 +13,7 @@ mod term;
 mod window;
 
 use arrow::array::RecordBatch;
-use basalt_column::Column;
+use basalt_column::{BATCH_ROWS, Column};
 use basalt_operators::{DeviceColumn, Gpu, RowIds};
 
 pub(crate) use self::key_filter::{KeyFilter, KeyRange, Keys};
@@ -21,6 +21,7 @@ pub(crate) use self::stream::Scan;
 use crate::{
     Error, Result,
     plan::{Columns, Expr, Id, Op, Operator, Statistic, is_opaque},
+    stream::Batches,
 };
 
 /// Rows on the device.
@@ -60,6 +61,18 @@ impl Relation {
     pub fn download(&self, gpu: &Gpu, ids: &[Id]) -> Result<RecordBatch> {
         let columns = ids.iter().map(|&id| self.column(id).cloned()).collect::<Result<Vec<_>>>()?;
         Ok(crate::cpu::batch(ids, gpu.download(&columns)?, self.rows))
+    }
+
+    /// Brings the codes to the host now, and decodes each batch when it is asked for.
+    pub fn download_stream(&self, gpu: &Gpu, ids: &[Id]) -> Result<Batches> {
+        let columns = ids.iter().map(|&id| self.column(id).cloned()).collect::<Result<Vec<_>>>()?;
+        let columns = gpu.download_as(&columns, |domain, codes| (domain, codes))?;
+        let (ids, rows) = (ids.to_vec(), self.rows);
+        Ok(Box::new((0..rows).step_by(BATCH_ROWS).map(move |first| {
+            let part = first..rows.min(first + BATCH_ROWS);
+            let arrays = columns.iter().map(|(domain, codes)| domain.decode(codes, part.clone())).collect();
+            Ok(crate::cpu::batch(&ids, arrays, part.len()))
+        })))
     }
 
     pub fn column(&self, id: Id) -> Result<&DeviceColumn> {
