@@ -17,10 +17,6 @@ pub(crate) struct LocalFile {
 }
 
 impl LocalFile {
-    pub(crate) fn at(path: &Path) -> LocalFile {
-        LocalFile { path: path.to_owned(), name: path.display().to_string() }
-    }
-
     /// The name, as errors take it.
     pub(crate) fn label(&self) -> &Path {
         Path::new(&self.name)
