@@ -8,20 +8,16 @@
 #![forbid(unsafe_code)]
 
 mod columnar;
-mod csv;
 mod dat;
 mod dataset;
-mod delimited;
 mod error;
 mod format;
 mod hive;
-mod infer;
 mod open;
 mod options;
 mod place;
 mod text;
 pub mod tpcds;
-mod value;
 
 pub use basalt_column::Source;
 pub use columnar::Bounds;
@@ -30,3 +26,4 @@ pub use error::{Error, Result};
 pub use open::{NamedSource, Opened, Tables, open, open_all};
 pub use options::Options;
 pub use place::{Listing, Location};
+pub use text::plain_text;

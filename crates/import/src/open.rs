@@ -32,7 +32,7 @@ pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Opened> {
 /// Like [`open`] for each path, except that TPC-DS `.dat` files are grouped by table: the chunks of one table
 /// come together, and a folder gives all the tables in it.
 pub fn open_all(paths: &[impl AsRef<Path>], options: &Options) -> Result<Vec<Opened>> {
-    Tables::find(paths, options)?.open(options)
+    Tables::find(paths, options)?.0.iter().map(|table| table.open(options)).collect()
 }
 
 /// The first half of [`open_all`]. It can be opened again, which standard input could not.
@@ -75,33 +75,12 @@ impl Tables {
         Ok(Tables(tables))
     }
 
-    pub fn open(&self, options: &Options) -> Result<Vec<Opened>> {
-        self.0.iter().map(|table| table.open(options)).collect()
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|table| table.name.as_str())
     }
-}
 
-/// Where each of `wanted`, the columns of `first`, is among `names`, those of `file`.
-pub(crate) fn match_columns(
-    first: &Path,
-    wanted: &[String],
-    file: &Path,
-    names: &[String],
-) -> Result<Vec<usize>> {
-    let mismatch =
-        |problem| Error::file(file, format!("{problem}; the files of one table need the same columns"));
-    if names == wanted {
-        return Ok((0..names.len()).collect());
+    /// The table that has the `index`th of the names.
+    pub fn open(&self, index: usize, options: &Options) -> Result<Opened> {
+        self.0[index].open(options)
     }
-    if let Some(extra) = names.iter().find(|name| !wanted.contains(name)) {
-        return Err(mismatch(format!("it has a column \"{extra}\", which {} lacks", first.display())));
-    }
-    let position = |name: &String| {
-        let missing = || mismatch(format!("it lacks the column \"{name}\" of {}", first.display()));
-        names.iter().position(|other| other == name).ok_or_else(missing)
-    };
-    let positions = wanted.iter().map(position).collect::<Result<Vec<_>>>()?;
-    if names.len() != wanted.len() {
-        return Err(mismatch("it repeats a column's name".to_owned()));
-    }
-    Ok(positions)
 }

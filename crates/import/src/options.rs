@@ -2,16 +2,15 @@
 //!
 //! Whatever is left unsaid is detected.
 
-use std::path::PathBuf;
-
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
 use encoding_rs::Encoding;
 
 use crate::format::{Compression, Format};
+use crate::text::Rejects;
 use crate::{Error, Result};
 
-const NAMES: &str = "format, compression, encoding, delimiter, quote, escape, comment, skip, skip_footer, \
-    header, names, null, null_padding, keep_empty_rows, decimal_separator, thousands, dateformat, \
+const NAMES: &str = "format, compression, encoding, delimiter, quote, escape, skip_spaces, comment, skip, \
+    skip_footer, header, names, null, null_padding, keep_empty_rows, decimal_separator, thousands, dateformat, \
     timestampformat, types, all_varchar, sheet, rejects, hive_partitioning, union_by_name, filename and \
     binary_as_string";
 
@@ -25,6 +24,7 @@ pub struct Options {
     /// The inner `None` is "there is none", here and below.
     pub(crate) quote: Option<Option<u8>>,
     pub(crate) escape: Option<Option<u8>>,
+    pub(crate) skip_spaces: Option<bool>,
     pub(crate) comment: Option<u8>,
     pub(crate) skip: Option<u64>,
     pub(crate) skip_footer: u64,
@@ -33,7 +33,7 @@ pub struct Options {
     /// The spellings of NULL. Each `set` adds one.
     pub(crate) nulls: Option<Vec<String>>,
     pub(crate) null_padding: bool,
-    pub(crate) keep_empty_rows: bool,
+    pub(crate) keep_empty_rows: Option<bool>,
     pub(crate) decimal_separator: Option<u8>,
     pub(crate) thousands: Option<Option<char>>,
     pub(crate) date_format: Option<String>,
@@ -41,7 +41,7 @@ pub struct Options {
     pub(crate) types: Vec<(String, DataType)>,
     pub(crate) all_text: bool,
     pub(crate) sheet: Option<String>,
-    pub(crate) rejects: Option<PathBuf>,
+    pub(crate) rejects: Option<Rejects>,
     pub(crate) hive_partitioning: Option<bool>,
     pub(crate) union_by_name: bool,
     pub(crate) filename: bool,
@@ -73,6 +73,15 @@ impl Options {
         Options { trust_sample: true, ..self }
     }
 
+    /// The decimal separator that is given, or that the one of thousands leaves.
+    pub(crate) fn decimal_mark(&self) -> Option<u8> {
+        self.decimal_separator.or(match self.thousands {
+            Some(Some('.')) => Some(b','),
+            Some(Some(',')) => Some(b'.'),
+            _ => None,
+        })
+    }
+
     fn set_key(&mut self, key: &str, value: &str) -> std::result::Result<(), String> {
         match key {
             "format" => {
@@ -88,6 +97,7 @@ impl Options {
             }
             "quote" => self.quote = Some(character(value)?),
             "escape" => self.escape = Some(character(value)?),
+            "skip_spaces" => self.skip_spaces = Some(switch(value)?),
             "comment" => self.comment = character(value)?,
             "skip" => self.skip = Some(count(value)?),
             "skip_footer" => self.skip_footer = count(value)?,
@@ -95,7 +105,7 @@ impl Options {
             "names" | "column_names" => self.names = Some(items(value).map(unquote).collect()),
             "null" | "nullstr" => self.nulls.get_or_insert_default().push(value.to_owned()),
             "null_padding" => self.null_padding = switch(value)?,
-            "keep_empty_rows" => self.keep_empty_rows = switch(value)?,
+            "keep_empty_rows" => self.keep_empty_rows = Some(switch(value)?),
             "decimal_separator" | "decimal" => match value {
                 "." | "," => self.decimal_separator = value.bytes().next(),
                 _ => return Err(format!("it must be '.' or ',', not '{value}'")),
@@ -122,7 +132,7 @@ impl Options {
             "all_varchar" | "all_text" => self.all_text = switch(value)?,
             "sheet" => self.sheet = Some(value.to_owned()),
             "rejects" if value.is_empty() => return Err("it needs the name of a file".to_owned()),
-            "rejects" => self.rejects = Some(value.into()),
+            "rejects" => self.rejects = Some(Rejects::at(value.into())),
             "hive_partitioning" => self.hive_partitioning = Some(switch(value)?),
             "union_by_name" => self.union_by_name = switch(value)?,
             "filename" => self.filename = switch(value)?,

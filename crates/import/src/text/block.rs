@@ -25,6 +25,8 @@ pub(super) enum Kind {
     String,
     /// A JSON array or object.
     Nested,
+    /// A given spelling of NULL in quotes, which keep it as a value in a column of text.
+    QuotedNull,
 }
 
 /// A place in a block's text. Eight bytes, so that a block's cells stay in the cache.
@@ -54,7 +56,8 @@ impl Cell {
             1 => Kind::Bare,
             2 => Kind::Quoted,
             3 => Kind::String,
-            _ => Kind::Nested,
+            4 => Kind::Nested,
+            _ => Kind::QuotedNull,
         }
     }
 
@@ -62,6 +65,11 @@ impl Cell {
     #[inline]
     pub(super) fn is_blank(self) -> bool {
         self.len_and_kind <= Kind::Bare as u32
+    }
+
+    #[inline]
+    pub(super) fn is_null_unless_text(self) -> bool {
+        (self.len_and_kind <= Kind::Quoted as u32) | (self.len_and_kind & 7 == Kind::QuotedNull as u32)
     }
 }
 
@@ -93,6 +101,19 @@ impl Block {
     pub(super) fn column(&self, index: usize) -> Values<'_> {
         let cells = self.cells.get(index..).unwrap_or_default();
         Values { text: &self.text, cells, stride: self.names.len(), len: self.rows.len() }
+    }
+
+    /// Makes these the only spellings of NULL.
+    pub(super) fn apply_nulls(&mut self, nulls: &[String]) {
+        for cell in &mut self.cells {
+            let is_null = nulls.iter().any(|null| *null == self.text[cell.range()]);
+            *cell = match (cell.kind(), is_null) {
+                (Kind::Bare | Kind::String, true) => Cell::MISSING,
+                (Kind::Quoted, true) => Cell::new(cell.range(), Kind::QuotedNull),
+                (Kind::Bare, false) => Cell::new(cell.range(), Kind::Quoted),
+                _ => *cell,
+            };
+        }
     }
 
     /// Sets a bad row aside if such rows are `tolerated`, and fails otherwise.

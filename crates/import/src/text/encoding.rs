@@ -39,8 +39,8 @@ pub(super) fn detect(
     if let [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] = head[..] {
         return Err(Error::file(&input.name, "its encoding is UTF-32: save it as UTF-8"));
     }
-    let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
-    if let Some(encoding) = marked.or(given).or_else(|| unmarked_utf16(&head)) {
+    // A byte order mark outweighs the option, which may not say which UTF-16 it means.
+    if let Some(encoding) = given.filter(|_| Encoding::for_bom(&head).is_none()).or_else(|| evident(&head)) {
         return Ok(Found::Encoding(encoding));
     }
     // Some controls do serve as separators: 1, and 28 to 31.
@@ -71,8 +71,11 @@ pub(super) fn detect(
     }
 }
 
-/// Separators and digits have a zero in one half, and always the same half.
-fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
+/// By a byte order mark, or else by UTF-16's zeros: separators and digits have one, always in the same half.
+pub(super) fn evident(head: &[u8]) -> Option<&'static Encoding> {
+    if let Some((encoding, _)) = Encoding::for_bom(head) {
+        return Some(encoding);
+    }
     let zeros = |half: usize| head.iter().skip(half).step_by(2).filter(|&&byte| byte == 0).count();
     let prevails = |most: usize, fewest: usize| most > 1 && most * 10 > head.len() && fewest * 8 < most;
     let (first, second) = (zeros(0), zeros(1));

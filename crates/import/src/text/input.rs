@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::encoding::{self, Found};
+use super::notes::Notes;
 use crate::format::{Compression, Format, LocalFile};
 use crate::{Error, Options, Result};
 
@@ -30,15 +31,16 @@ enum Place {
 }
 
 impl Input {
-    /// Also says what it detected. Unless `thorough`, the encoding is judged by the start of the file.
+    /// Unless `thorough`, the encoding is judged by the start of the file.
     pub(super) fn open(
         file: &LocalFile,
         format: Format,
         options: &Options,
         thorough: bool,
         spill: &mut Spill,
-    ) -> Result<(Input, Vec<String>)> {
-        let (name, mut facts) = (file.label(), Vec::new());
+        Notes { facts, .. }: &mut Notes,
+    ) -> Result<Input> {
+        let name = file.label();
         let mut input = match file.open(options)? {
             (Compression::None, _) => {
                 let len = file.path.metadata().map_err(Error::io(name))?.len();
@@ -49,12 +51,14 @@ impl Input {
                 spill.add(name, |out| io::copy(&mut bytes, out).map(drop).map_err(Error::io(name)))?
             }
         };
+        // To unpack a file a second time would cost far more than a look at all of it.
+        let thorough = thorough || matches!(input.place, Place::Spilled { .. });
         let found = encoding::detect(&input, format, options.encoding, thorough)?;
         facts.push(format!("encoding {found}"));
         if found != Found::Encoding(encoding_rs::UTF_8) {
             input = spill.add(name, |out| encoding::transcode(&input, found, out))?;
         }
-        Ok((input, facts))
+        Ok(input)
     }
 
     /// As much of `range` as there is.

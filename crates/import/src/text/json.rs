@@ -27,7 +27,7 @@ const HEAD_BYTES: u64 = 1 << 20;
 pub(super) struct Json {
     input: Input,
     extent: Range<u64>,
-    pub(super) is_array: bool,
+    is_array: bool,
     /// Whether each row has a line to itself, so that reading can go on after a broken one.
     is_lines: bool,
     /// What stands around the start of the second row, and probably of the others; and where in it that is.

@@ -1,9 +1,40 @@
 //! CSV and its kin, JSON and spreadsheets: the formats whose types have to be found out.
+//!
+//! Each file becomes an [`Input`] of UTF-8, which a [`Reader`] splits into blocks of cells. A survey of the
+//! blocks settles the types, and the source then converts them.
+
+mod block;
+mod csv;
+mod encoding;
+mod input;
+mod json;
+mod names;
+mod notes;
+mod readers;
+mod rejects;
+mod sheet;
+mod source;
+mod stream;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod types;
 
 use basalt_column::Source;
 
+use self::names::find_name;
+use self::readers::Readers;
+pub(crate) use self::rejects::Rejects;
+use self::source::TextSource;
+pub use self::stream::plain_text;
+use self::survey::Files;
+use self::types::{Guesses, Rules};
 use crate::format::{Format, LocalFile};
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Result, dat, tpcds};
+
+const CHUNK_BYTES: u64 = 1 << 20;
+/// Fewer are surveyed whole in no time.
+const SAMPLED_CHUNKS: u64 = 8;
 
 /// The files of one table, opened.
 pub(crate) struct Reading {
@@ -15,12 +46,72 @@ pub(crate) struct Reading {
 }
 
 /// `files` is not empty, and all have `format`, which is not Parquet or Arrow. They must outlive the source.
-pub(crate) fn open(files: &[LocalFile], format: Format, _options: &Options) -> Result<Reading> {
-    let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
-    let source: Box<dyn Source> = match format {
-        Format::Csv => Box::new(crate::csv::open(&paths, crate::delimited::CHUNK_BYTES)?),
-        Format::Dat => Box::new(crate::dat::open(files)?),
-        _ => return Err(Error::file(files[0].label(), "this format cannot be read: save it as CSV")),
+pub(crate) fn open(files: &[LocalFile], format: Format, options: &Options) -> Result<Reading> {
+    open_in_chunks(files, format, options, CHUNK_BYTES)
+}
+
+fn open_in_chunks(files: &[LocalFile], format: Format, options: &Options, chunk_bytes: u64) -> Result<Reading> {
+    let mut options = options.clone();
+    if format != Format::Csv {
+        options.decimal_separator = options.decimal_mark().or(Some(b'.'));
+    }
+    if format == Format::Json {
+        options.decimal_separator = Some(b'.');
+    } else if format == Format::Dat {
+        options.target = Some(tpcds::schema(dat::table_of(&files[0])?));
+        options.nulls.get_or_insert_with(|| vec![String::new()]);
+    }
+    let bytes: u64 = files.iter().filter_map(|file| file.path.metadata().ok()).map(|file| file.len()).sum();
+    // Rejected rows are written out first, and the order of JSON's keys depends on every row.
+    let may_sample = options.trust_sample && options.rejects.is_none() && matches!(format, Format::Csv | Format::Dat);
+    if may_sample
+        && bytes > SAMPLED_CHUNKS * chunk_bytes
+        && let Ok(reading) = read(files, format, &options, chunk_bytes, true)
+    {
+        return Ok(reading);
+    }
+    read(files, format, &options, chunk_bytes, false)
+}
+
+fn read(paths: &[LocalFile], format: Format, options: &Options, chunk_bytes: u64, samples: bool) -> Result<Reading> {
+    let (first, Readers { readers, names, delimiter, mut notes }) =
+        (paths[0].label(), Readers::open(paths, format, options, !samples)?);
+    // An empty field is NULL anyway, unless other spellings are given.
+    let nulls = options.nulls.clone().filter(|nulls| *nulls != [""] || format == Format::Json);
+    let (files, rules) = (Files { readers, nulls, chunk_bytes }, Rules::new(options, delimiter));
+    let mut guesses = Guesses::default();
+    guesses.expect(&names, &rules);
+    let misled = || Error::WrongGuess { path: first.to_owned() };
+    let mut survey = match samples {
+        true => files.sample(&rules, guesses).ok_or_else(misled)?,
+        false => files.survey(&rules, guesses)?,
     };
-    Ok(Reading { part_files: vec![0; source.parts()], source, notes: Vec::new() })
+
+    // An empty file has the table's columns, and JSON leaves out the keys that have no value.
+    if let Some(target) = options.target.as_ref().filter(|_| names.is_empty()) {
+        let absent = target.fields().iter().filter(|field| find_name(&survey.guesses.names, field.name()).is_none());
+        let absent: Vec<_> = absent.map(|field| field.name().clone()).collect();
+        survey.guesses.expect(&absent, &rules);
+    }
+    let found = &survey.guesses.names;
+    if found.is_empty() {
+        return Err(Error::file(first, "it is empty, without even the name of a column"));
+    } else if let Some((name, _)) = options.types.iter().find(|(name, _)| find_name(found, name).is_none()) {
+        let all = notes::list(&Vec::from_iter(found.iter().map(|name| notes::excerpt(name))), 12);
+        return Err(Error::file(first, format!("the option types names \"{name}\", but the columns are {all}")));
+    }
+    let plans = types::plan(&survey.guesses, &rules).map_err(|problem| Error::file(first, problem))?;
+    if samples && plans.lacks_evidence {
+        return Err(misled());
+    }
+
+    notes.extend(plans.notes);
+    if survey.empty_rows > 0 {
+        notes.push(format!("keep_empty_rows false: {} with only separators left out", notes::rows(survey.empty_rows)));
+    }
+    let source = TextSource::new(files, plans.columns, survey.chunks, samples, options);
+    if let Some(rejects) = &options.rejects {
+        notes.push(format!("{} rejected, and kept in {}", notes::rows(source.set_aside(rejects)?), rejects.path.display()));
+    }
+    Ok(Reading { part_files: source.part_files(), source: Box::new(source), notes })
 }

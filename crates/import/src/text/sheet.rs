@@ -21,6 +21,12 @@ pub(super) fn open(file: &LocalFile, options: &Options, spill: &mut Spill, notes
     spill.add(file.label(), |out| write_csv(&cells, mark, out).map_err(Error::io(file.label())))
 }
 
+/// The options for reading what [`open`] writes.
+pub(super) fn as_written(options: &Options) -> Options {
+    let (delimiter, quote, escape, skip_spaces) = (Some(b','), Some(Some(b'"')), Some(None), Some(false));
+    Options { delimiter, quote, escape, skip_spaces, ..options.clone() }
+}
+
 fn choose(file: &LocalFile, options: &Options, notes: &mut Notes) -> Result<Range<Data>> {
     let mut workbook = open_workbook(file)?;
     let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);

@@ -3,7 +3,7 @@
 use super::split::{Dialect, Split, Splitter};
 use crate::text::block::{Kind, MAX_COLUMNS, Window};
 use crate::text::input::next_line;
-use crate::text::types::{is_null_word, is_value};
+use crate::text::types::{is_null_word, is_value, sort_of};
 
 const HEAD_ROWS: usize = 200;
 /// The most rows that may stand above a header.
@@ -79,7 +79,10 @@ impl Head {
         let row = self.rows.get(self.first)?;
         let (names, values) = self.votes(self.first);
         if names + values > 0 {
-            return Some(names > values);
+            // Columns are often numbered, beside some that have names.
+            let numbers: Vec<_> = row.fields.iter().filter(|field| is_value(field)).map(|field| field.parse::<u32>()).collect();
+            let counts_up = numbers.windows(2).all(|pair| matches!(pair, [Ok(a), Ok(b)] if b.checked_sub(*a) == Some(1)));
+            return Some(names >= values || names > 0 && counts_up);
         }
         let below = self.rows_from(self.first + 1).filter(|other| other.fields != row.fields);
         let recurs = |(column, field): (usize, &String)| {
@@ -102,7 +105,7 @@ impl Head {
             let below = below.filter(|field| !is_nothing(field)).take(20);
             if share(below.clone(), |field| is_value(field)) < 0.5 {
                 continue;
-            } else if !is_value(field) {
+            } else if !is_value(field) || below.clone().all(|other| sort_of(other) != sort_of(field)) {
                 names += 1;
             } else if !is_year(field) || share(below, |field| is_year(field)) > 0.5 {
                 values += 1;

@@ -199,6 +199,10 @@ fn name_columns(
             }
             Ok(header.into_iter().zip(places).map(|(name, place)| place.map_or(name, |p| names[p].clone())).collect())
         }
+        (_, Some(header), Expected::Like(earlier)) if options.union_by_name => {
+            let known = |name: &String| find_name(&earlier.names, name).map(|index| earlier.names[index].clone());
+            Ok(header.into_iter().map(|name| known(&name).unwrap_or(name)).collect())
+        }
         (_, Some(header), Expected::Like(earlier)) => match_names(&header, earlier),
     }
 }
@@ -208,7 +212,7 @@ fn match_names(header: &[String], earlier: &Csv) -> std::result::Result<Vec<Stri
     if *header == *earlier.names {
         return Ok(header.to_vec());
     }
-    let (other, rule) = (earlier.input.name.display(), "the files of one table need the same columns");
+    let (other, rule) = (earlier.input.name.display(), "the files of one table need the same columns, or the option union_by_name");
     let respell = |name: &String| match find_name(&earlier.names, name) {
         Some(index) => Ok(earlier.names[index].clone()),
         None => Err(format!("it has a column \"{name}\", which {other} lacks; {rule}")),
