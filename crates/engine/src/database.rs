@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::{
     DeviceMode, Error, Options, Result, Session, activity::Activity, cpu::Memory, execute::Rates,
-    text::RuleIndexes,
+    registered::Registered, text::RuleIndexes,
 };
 
 /// The shares of a limit on host memory. The rest is for results, and for what operators do not account for.
@@ -36,6 +36,7 @@ struct Shared {
     memory: Memory,
     told_of_no_gpu: AtomicBool,
     rule_indexes: RuleIndexes,
+    registered: Registered,
 }
 
 impl Database {
@@ -67,6 +68,7 @@ impl Database {
             activity: Activity::default(),
             told_of_no_gpu: false.into(),
             rule_indexes: RuleIndexes::default(),
+            registered: Registered::default(),
         })))
     }
 
@@ -76,6 +78,10 @@ impl Database {
 
     pub(crate) fn rule_indexes(&self) -> &RuleIndexes {
         &self.0.rule_indexes
+    }
+
+    pub(crate) fn registered(&self) -> &Registered {
+        &self.0.registered
     }
 
     pub(crate) fn device(&self) -> DeviceMode {
@@ -89,6 +95,7 @@ impl Database {
             .store
             .try_snapshot()?
             .tables()
+            .chain(&self.0.registered.all())
             .map(|table| (table.name().into(), table.schema().clone()))
             .collect())
     }
@@ -146,6 +153,7 @@ impl Database {
             activity: Activity::default(),
             told_of_no_gpu: true.into(),
             rule_indexes: RuleIndexes::default(),
+            registered: Registered::default(),
             memory: self.0.memory.clone(),
         }))
     }

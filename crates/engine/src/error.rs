@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use arrow::{datatypes::DataType, error::ArrowError};
 use datafusion::{
-    common::{DataFusionError, Span},
+    common::{DataFusionError, SchemaError, Span},
     sql::sqlparser::parser::ParserError,
 };
 
@@ -18,6 +18,14 @@ pub struct Error {
     message: String,
     position: Option<(usize, usize)>,
     kind: Kind,
+    mistake: Option<Mistake>,
+}
+
+/// What may only be misspelt.
+#[derive(Clone, Debug)]
+pub(crate) enum Mistake {
+    Syntax,
+    Table(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +51,7 @@ impl Error {
     }
 
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), position: None, kind: Kind::Other }
+        Self { message: message.into(), position: None, kind: Kind::Other, mistake: None }
     }
 
     pub(crate) fn unsupported(what: impl Display) -> Self {
@@ -87,6 +95,14 @@ impl Error {
 
     pub(crate) fn kind(&self) -> Kind {
         self.kind
+    }
+
+    pub(crate) fn mistake(&self) -> Option<&Mistake> {
+        self.mistake.as_ref()
+    }
+
+    pub(crate) fn followed_by(self, advice: &str) -> Self {
+        Self { message: self.message + advice, mistake: None, ..self }
     }
 
     /// Names the operator that the GPU could not run, unless one is named already.
@@ -147,7 +163,13 @@ impl From<basalt_operators::Error> for Error {
 
 impl From<basalt_store::Error> for Error {
     fn from(error: basalt_store::Error) -> Self {
-        Self::new(error.to_string())
+        let message = error.to_string();
+        let mistake = if let basalt_store::Error::NoSuchTable(name) = error {
+            Some(Mistake::Table(name))
+        } else {
+            None
+        };
+        Self { mistake, ..Self::new(message) }
     }
 }
 
@@ -183,10 +205,11 @@ impl From<ParserError> for Error {
             let (line, column) = place.split_once(", Column: ")?;
             Some((message, line.parse().ok()?, column.parse().ok()?))
         });
-        match place {
+        let error = match place {
             Some((message, line, column)) => Self::new(format!("syntax error: {message}")).at(line, column),
             None => Self::new(format!("syntax error: {text}")),
-        }
+        };
+        Self { mistake: Some(Mistake::Syntax), ..error }
     }
 }
 
@@ -194,7 +217,15 @@ impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let first = error.iter().next().unwrap_or(&error);
         let converted = match (first.find_root(), first.diagnostic()) {
-            (DataFusionError::External(cause), _) => Self::new(cause.to_string()),
+            (DataFusionError::External(cause), _) => {
+                let mistake = cause.downcast_ref::<Self>().and_then(|own| own.mistake.clone());
+                Self { mistake, ..Self::new(cause.to_string()) }
+            }
+            (DataFusionError::SchemaError(cause, _), _)
+                if let SchemaError::FieldNotFound { field, valid_fields } = &**cause =>
+            {
+                Self::new(wording::no_column(field, valid_fields)).or_at(|| field.spans().first())
+            }
             (DataFusionError::ArrowError(cause, _), _) => Self::from(&**cause),
             (DataFusionError::SQL(cause, _), _) => Self::from((**cause).clone()),
             (DataFusionError::SchemaError(..), Some(diagnostic)) => {

@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod advice;
 mod bind;
 mod cancel;
 mod cpu;
@@ -26,12 +27,15 @@ mod lower;
 mod options;
 mod outcome;
 mod plan;
+mod prepare;
 mod progress;
+mod registered;
 mod rewrite;
 mod running;
 mod session;
 mod split;
 mod stream;
+mod summarize;
 mod system;
 mod temporal;
 mod text;
@@ -47,6 +51,7 @@ pub use database::Database;
 pub use error::{Error, Result};
 pub use options::{DeviceMode, Options, parse_size};
 pub use outcome::{Outcome, Placement, Rows};
+pub use prepare::{Prepared, Value};
 pub use progress::Progress;
 pub use session::Session;
 pub use split::split_statements;

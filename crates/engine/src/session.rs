@@ -6,7 +6,7 @@ use std::{
 };
 
 use arrow::{
-    array::{ArrayRef, RecordBatch, RecordBatchOptions, StringViewArray},
+    array::{RecordBatch, RecordBatchOptions},
     datatypes::{Field, Schema, SchemaRef},
 };
 use datafusion::sql::sqlparser::ast::{self, Set, Statement};
@@ -15,10 +15,12 @@ use crate::{
     Boundary, Canceller, Database, DeviceMode, Error, Outcome, Placement, Progress, Result, RowStream, Rows,
     activity::{Entry, State},
     bind::{self, Binder},
+    describe::{self, Listing},
     execute::Context,
     options::parse_timeout,
     parse_size,
     plan::{Operator, Query},
+    prepare::parse_plain,
     running::Running,
 };
 
@@ -64,14 +66,14 @@ impl Session {
 
     /// Runs one statement to its end.
     pub fn execute(&mut self, sql: &str) -> Result<Outcome> {
-        let (mut outcome, _) = self.guarded(sql, |session| session.statement(bind::parse(sql)?))?;
+        let (mut outcome, _) = self.guarded(sql, |session| session.statement(parse_plain(sql)?))?;
         outcome.notices.extend(self.database.notice());
         Ok(outcome)
     }
 
     /// Runs one statement up to its first rows. The others are made as they are read, in bounded memory.
     pub fn stream(&mut self, sql: &str) -> Result<Outcome<RowStream>> {
-        self.start_stream(sql, |session| session.streamed(bind::parse(sql)?))
+        self.start_stream(sql, |session| session.streamed(parse_plain(sql)?))
     }
 
     pub(crate) fn start_stream(
@@ -99,12 +101,14 @@ impl Session {
         let entry = Arc::new(self.database.activity().begin(sql));
         let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout)?;
         self.entry = Some(entry);
-        let result = running.step(|| stacker::grow(crate::STACK_BYTES, || work(self)));
+        let result = running.step(|| {
+            stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
+        });
         self.entry = None;
         Ok((result?, running))
     }
 
-    fn streamed(&mut self, statement: Statement) -> Result<Outcome<RowStream>> {
+    pub(crate) fn streamed(&mut self, statement: Statement) -> Result<Outcome<RowStream>> {
         match statement {
             Statement::Query(query) => self.query_stream(&self.binder()?.query(*query, &[])?),
             other => self.statement(other)?.map_rows(|rows| Ok(rows.into())),
@@ -114,6 +118,7 @@ impl Session {
     fn statement(&mut self, statement: Statement) -> Result<Outcome> {
         match statement {
             Statement::Query(query) => self.query(&self.binder()?.query(*query, &[])?),
+            _ if let Some((kind, query)) = Listing::of_query(&statement) => self.list_columns(kind, query),
             Statement::Explain { analyze, statement, format: None, options, .. } => {
                 let analyze =
                     options.iter().flatten().try_fold(analyze, |_, option| asks_to_analyze(option))?;
@@ -201,13 +206,7 @@ impl Session {
         } else {
             (self.context().explain(query)?, Placement::default())
         };
-        let batch =
-            RecordBatch::try_from_iter([("plan", Arc::new(StringViewArray::from(lines)) as ArrayRef)])?;
-        Ok(Outcome {
-            rows: Some(Rows::new(batch.schema(), vec![batch])),
-            placement: Placement { planning, ..placement },
-            ..Outcome::default()
-        })
+        Ok(Outcome { placement: Placement { planning, ..placement }, ..describe::plan(lines)? })
     }
 
     fn set(&mut self, name: &str, values: &[ast::Expr]) -> Result<Outcome> {

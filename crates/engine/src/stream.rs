@@ -31,6 +31,17 @@ impl RowStream {
         Ok(Self { schema, rest: first.is_some().then_some(batches), first, running: None })
     }
 
+    /// These rows, each batch changed into one of `schema`.
+    pub(crate) fn mapped(
+        self,
+        schema: SchemaRef,
+        change: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + 'static,
+    ) -> Result<Self> {
+        let first = self.first.map(&change).transpose()?;
+        let rest = self.rest.map(|rest| Box::new(rest.map(move |batch| change(batch?))) as Batches);
+        Ok(Self { schema, first, rest, running: self.running })
+    }
+
     /// Makes the statement last for as long as it has rows to make.
     pub(crate) fn keep(&mut self, running: Running) {
         if self.first.is_some() {

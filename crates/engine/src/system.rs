@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray};
+use arrow::datatypes::SchemaRef;
 use basalt_column::MemorySource;
 use basalt_operators::Chunk;
 use basalt_store::{Mode, Store, Table};
 use hashbrown::HashMap;
 
-use crate::{Database, Result};
+use crate::{Database, Error, Result};
+
+pub(crate) const NAMES: [&str; 3] = ["basalt_devices", "basalt_cached_columns", "basalt_queries"];
 
 fn numbers<T>(rows: &[T], value: impl Fn(&T) -> usize) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| value(row) as i64)))
@@ -86,9 +89,14 @@ pub(crate) fn table(database: &Database, name: &str) -> Result<Option<Arc<Table>
         "basalt_queries" => queries(database),
         _ => return Ok(None),
     })?;
+    in_memory(name, batch.schema(), vec![batch]).map(Some)
+}
+
+/// A table that is in no database.
+pub(crate) fn in_memory(name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Arc<Table>> {
     let store = Store::in_memory();
     let mut write = store.write()?;
-    write.load(name, &MemorySource::new(batch.schema(), vec![batch]), Mode::Create, &|_| {})?;
+    write.load(name, &MemorySource::new(schema, batches), Mode::Create, &|_| {})?;
     write.commit()?;
-    Ok(store.snapshot().table(name).cloned())
+    store.snapshot().table(name).cloned().ok_or_else(|| Error::internal("a table was not created"))
 }

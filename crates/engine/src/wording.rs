@@ -1,8 +1,12 @@
 //! DataFusion's messages about mistakes in a statement, said again in SQL's terms.
 
 use arrow::datatypes::DataType;
+use datafusion::common::Column;
 
-use crate::sql_type_name;
+use crate::{
+    sql_type_name,
+    vocabulary::{did_you_mean, near},
+};
 
 fn between<'a>(text: &'a str, before: &str, after: &str) -> Option<&'a str> {
     Some(text.split_once(before)?.1.split_once(after)?.0)
@@ -36,6 +40,26 @@ fn no_overload(call: &str) -> String {
 
 pub(crate) fn no_operator(operation: &str) -> String {
     format!("there is no operator {operation}; add a cast")
+}
+
+pub(crate) fn no_column(wanted: &Column, known: &[Column]) -> String {
+    let name = &wanted.name;
+    let Some(table) = &wanted.relation else {
+        return format!(
+            "column '{name}' not found{}",
+            did_you_mean(name, known.iter().map(|column| &*column.name))
+        );
+    };
+    let own = known.iter().filter(|column| column.relation.as_ref() == Some(table));
+    let advice = match (
+        near(name, own.map(|column| &*column.name)).first(),
+        known.iter().find(|column| column.name == *name),
+    ) {
+        (_, Some(elsewhere)) => format!("; did you mean {elsewhere}?"),
+        (Some(meant), _) => format!("; did you mean {table}.{meant}?"),
+        _ => String::new(),
+    };
+    format!("column '{name}' not found in '{table}'{advice}")
 }
 
 pub(crate) fn reworded(message: &str) -> String {

@@ -155,7 +155,7 @@ fn refuse_unenforced(create: &CreateTable) -> Result<()> {
     Ok(())
 }
 
-fn target_columns(table: &str, schema: &Schema, listed: &[ObjectName]) -> Result<Vec<usize>> {
+pub(crate) fn target_columns(table: &str, schema: &Schema, listed: &[ObjectName]) -> Result<Vec<usize>> {
     let mut targets = Vec::new();
     for name in listed {
         let problem = |problem: &str| {

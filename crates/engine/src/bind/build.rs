@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 use crate::{Error, Result};
 
 /// Moves an expression out, for it to be wrapped and put back.
-pub(super) fn take(expr: &mut Expr) -> Expr {
+pub(crate) fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
 }
 
@@ -44,11 +44,11 @@ pub(super) fn own_expressions(node: &mut impl VisitMut, change: impl FnMut(&mut 
     let _ = node.visit(&mut Visitor { change, depth: 0 });
 }
 
-pub(super) fn text(text: impl ToString) -> Expr {
+pub(crate) fn text(text: impl ToString) -> Expr {
     Expr::value(Value::SingleQuotedString(text.to_string()))
 }
 
-pub(super) fn number(number: u64) -> Expr {
+pub(crate) fn number(number: u64) -> Expr {
     Expr::value(Value::Number(number.to_string(), false))
 }
 
@@ -56,7 +56,7 @@ pub(super) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
-pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+pub(crate) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 
@@ -83,7 +83,7 @@ pub(super) fn case(condition: Expr, result: Expr, otherwise: Option<Expr>) -> Ex
     }
 }
 
-pub(super) fn cast(expr: Expr, data_type: ast::DataType) -> Expr {
+pub(crate) fn cast(expr: Expr, data_type: ast::DataType) -> Expr {
     Expr::Cast { kind: ast::CastKind::Cast, expr: Box::new(expr), data_type, array: false, format: None }
 }
 
@@ -126,4 +126,14 @@ pub(super) fn around(
         return Ok(*outer);
     }
     Err(Error::internal("a query was parsed as something else"))
+}
+
+/// `SELECT * FROM table`.
+pub(crate) fn all_of(table: &ast::ObjectName) -> Result<Query> {
+    let mut query = super::parse_query("SELECT * FROM t")?;
+    let _ = ast::visit_relations_mut(&mut query, |name| {
+        name.clone_from(table);
+        ControlFlow::<()>::Continue(())
+    });
+    Ok(query)
 }

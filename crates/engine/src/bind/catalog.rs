@@ -73,16 +73,18 @@ impl Catalog {
         &self.snapshot
     }
 
-    /// As [`Self::table`], or else a system table.
+    /// As [`Self::table`], or else a registered or a system table.
     pub fn readable_table(&self, name: &str) -> crate::Result<Arc<Table>> {
-        self.table(name).or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
+        self.table(name)
+            .or_else(|error| self.database.registered().get(name).ok_or(error))
+            .or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
     }
 
     pub fn table(&self, name: &str) -> crate::Result<Arc<Table>> {
-        self.snapshot
-            .table(name)
-            .cloned()
-            .ok_or_else(|| Error::from(basalt_store::Error::NoSuchTable(name.into())))
+        self.snapshot.table(name).cloned().ok_or_else(|| match self.database.registered().get(name) {
+            Some(_) => Error::new(format!("table \"{name}\" is registered, so it can only be read")),
+            None => basalt_store::Error::NoSuchTable(name.into()).into(),
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! From text to a plan: parsing, and having DataFusion bind the names to a snapshot's tables.
 
-mod build;
+pub(crate) mod build;
 mod catalog;
 mod chains;
 mod functions;

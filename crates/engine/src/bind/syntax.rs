@@ -35,7 +35,7 @@ impl Names {
         super::scopes::resolve(query, catalog)?;
         let mut folded = Vec::new();
         let _ = ast::visit_relations(query, |name| {
-            let table = super::table_name(name).ok().and_then(|name| catalog.snapshot().table(&name));
+            let table = super::table_name(name).ok().and_then(|name| catalog.readable_table(&name).ok());
             folded.extend(table.iter().flat_map(|table| folded_columns(table.schema())).cloned());
             ControlFlow::<()>::Continue(())
         });

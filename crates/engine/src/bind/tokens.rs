@@ -23,5 +23,6 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
             _ => tokens.push(token),
         }
     }
+    crate::summarize::respell(&mut tokens);
     Ok(tokens)
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// With `or_null`, a value that does not fit becomes NULL.
-pub(super) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
+pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     use DataType::*;
     let from = array.data_type();
     let options = CastOptions { safe: or_null, ..CastOptions::default() };

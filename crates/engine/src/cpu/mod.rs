@@ -26,6 +26,7 @@ use datafusion::{
 
 pub(crate) use self::{
     builtins::Builtin,
+    cast::cast,
     expr::{Evaluator, evaluate_constant, exact_value},
     kernels::NEGATIVE_ROOT,
     memory::Memory,

@@ -23,6 +23,8 @@ pub(crate) enum Op {
     Literal(ScalarValue),
     /// The one value of a column of a subplan, which becomes a literal before the operator runs.
     Subquery(usize, Id),
+    /// `$1` is 0. Only a plan that is made for its types, and never runs, has these.
+    Parameter(usize),
     And,
     Or,
     Not,

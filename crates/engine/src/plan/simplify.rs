@@ -14,6 +14,11 @@ impl Expr {
             Op::Not => return negation(args.remove(0)),
             Op::Case => return case(args, ty),
             Op::Cast | Op::TryCast if args[0].ty == ty => return args.remove(0),
+            Op::Cast | Op::TryCast
+                if args[0].ty == DataType::Null && matches!(args[0].op, Op::Parameter(_)) =>
+            {
+                return Expr { ty, ..args.remove(0) };
+            }
             Op::Cast | Op::TryCast if args[0].ty == DataType::Null => return Expr::null(&ty),
             Op::Compare(comparison) if args[0].is_constant() && !args[1].is_constant() => {
                 args.reverse();

@@ -1,0 +1,50 @@
+//! Arrow batches that a program has made into tables, which are never written to the database's folder.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use basalt_store::Table;
+use parking_lot::RwLock;
+
+use crate::{Database, Error, Result, system};
+
+/// By their names in lower case.
+#[derive(Default)]
+pub(crate) struct Registered(RwLock<BTreeMap<String, Arc<Table>>>);
+
+impl Registered {
+    pub fn get(&self, name: &str) -> Option<Arc<Table>> {
+        self.0.read().get(&name.to_ascii_lowercase()).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Table>> {
+        self.0.read().values().cloned().collect()
+    }
+}
+
+impl Database {
+    /// Makes a copy of the batches a table that every session can read, in place of any registered by that name.
+    pub fn register(&self, name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<()> {
+        if self.store().try_snapshot()?.table(name).is_some() {
+            return Err(basalt_store::Error::TableExists(name.into()).into());
+        }
+        let shape = |schema: &SchemaRef| {
+            Vec::from_iter(
+                schema.fields().iter().map(|field| (field.name().clone(), field.data_type().clone())),
+            )
+        };
+        if let Some(index) = batches.iter().position(|batch| shape(batch.schema_ref()) != shape(&schema)) {
+            return Err(Error::new(format!(
+                "batch {index} of \"{name}\" does not have the columns of its schema"
+            )));
+        }
+        let table = system::in_memory(name, schema, batches)?;
+        self.registered().0.write().insert(name.to_ascii_lowercase(), table);
+        Ok(())
+    }
+
+    /// Says whether there was such a table. Queries that are reading it go on.
+    pub fn unregister(&self, name: &str) -> bool {
+        self.registered().0.write().remove(&name.to_ascii_lowercase()).is_some()
+    }
+}
