@@ -27,4 +27,4 @@ pub use faults::{Fault, Faults};
 pub use lease::{Counter, Lease, Usage};
 pub use memory::Buffer;
 pub use scheduler::{DeviceStatus, Emulation, Need, Scheduler};
-pub use setup::{Diagnosis, cache_folder, diagnose, install_nvrtc};
+pub use setup::{Diagnosis, cache_folder, diagnose, has_nvrtc, install_nvrtc};

@@ -36,6 +36,11 @@ pub fn diagnose() -> Diagnosis {
     }
 }
 
+/// Whether there is an NVRTC of any version. Unlike [`diagnose`], this does not start the driver.
+pub fn has_nvrtc() -> bool {
+    Nvrtc::open(NEWEST_CUDA).is_ok()
+}
+
 fn driver_major() -> i32 {
     cuda::driver_version().map_or(NEWEST_CUDA, |(major, _)| major)
 }

@@ -10,6 +10,8 @@
 //! assert_eq!(rows.batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
 //! # Ok::<(), basalt_engine::Error>(())
 //! ```
+//!
+//! `docs/library.md` shows how to register Arrow batches, prepare statements, stream results and cancel.
 
 #![forbid(unsafe_code)]
 
@@ -58,6 +60,11 @@ pub use split::split_statements;
 pub use stream::RowStream;
 pub use temporal::temporal_text;
 pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
+
+/// Has the manual's examples run as tests. They share one binary with the others.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
 const STACK_BYTES: usize = 256 << 20;

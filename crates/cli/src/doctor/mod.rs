@@ -65,7 +65,7 @@ pub fn offer_nvrtc(device: DeviceMode) {
         return;
     }
     let refusal = console::state_file("nvrtc-declined");
-    if refusal.as_ref().is_some_and(|path| path.exists()) {
+    if refusal.as_ref().is_some_and(|path| path.exists()) || basalt_device::has_nvrtc() {
         return;
     }
     let diagnosis = diagnose();

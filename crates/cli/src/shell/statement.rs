@@ -9,12 +9,22 @@ use basalt_engine::{Placement, RowStream};
 use super::{Shell, interrupt, tokens};
 use crate::console::{self, Paint, counted, note, note_in};
 use crate::error::{Error, Result};
-use crate::output::{Format, Screen, is_plan};
+use crate::output::boxed::{self, Screen};
+use crate::output::{Format, write_plan};
 use crate::panics;
 use crate::script::Script;
 
 /// Their rows are a list of tables or columns, which is of no use in part.
 const LISTINGS: [&str; 4] = ["desc", "describe", "show", "summarize"];
+
+/// How a result is printed.
+enum Look {
+    /// Every value, in the chosen format, as the rows come.
+    Whole,
+    /// Cut down to a terminal, after the last row.
+    Fitted(Screen),
+    Plan,
+}
 
 impl Shell {
     pub(super) fn run_statement(&mut self, script: &Script, statement: Range<usize>) -> Result<()> {
@@ -34,8 +44,12 @@ impl Shell {
         }
         let (summary, end) = match outcome.rows {
             Some(rows) => {
-                let is_plan = is_plan(rows.schema());
-                let (count, end) = self.print(rows, self.screen(sql), locate)?;
+                let verb =
+                    tokens::significant(sql).next().map_or("", |token| token.text).to_ascii_lowercase();
+                let is_plan = verb == "explain" && rows.schema().fields().len() == 1;
+                let look =
+                    if is_plan && self.format == Format::Table { Look::Plan } else { self.look(&verb) };
+                let (count, end) = self.print(rows, look, locate)?;
                 ((!is_plan).then(|| counted(count, "row")), end)
             }
             None => {
@@ -47,25 +61,24 @@ impl Shell {
         Ok(())
     }
 
-    /// What a table has to fit, if it goes to a terminal.
-    fn screen(&self, sql: &str) -> Option<Screen> {
-        let columns = self.out.columns().filter(|_| self.format == Format::Table)?;
-        let verb = tokens::significant(sql).next().map_or("", |token| token.text);
-        let is_listing = LISTINGS.iter().any(|listing| verb.eq_ignore_ascii_case(listing));
-        let max_rows = if is_listing { usize::MAX } else { self.max_rows };
-        Some(Screen { columns, max_rows, has_colour: console::has_colour(io::stdout()) })
+    fn look(&self, verb: &str) -> Look {
+        let Some(columns) = self.out.columns().filter(|_| self.format == Format::Table) else {
+            return Look::Whole;
+        };
+        let max_rows = if LISTINGS.contains(&verb) { usize::MAX } else { self.max_rows };
+        Look::Fitted(Screen { columns, max_rows, has_colour: console::has_colour(io::stdout()) })
     }
 
     /// Gives the number of rows, and when the last of them came.
     fn print(
         &mut self,
         mut rows: RowStream,
-        screen: Option<Screen>,
+        look: Look,
         locate: &dyn Fn(basalt_engine::Error) -> Error,
     ) -> Result<(u64, Instant)> {
         let schema = rows.schema().clone();
         // The bar would get in the way of rows that somebody is reading.
-        if (screen.is_none() || is_plan(&schema)) && !self.out.is_file() {
+        if !matches!(look, Look::Fitted(_)) && !self.out.is_file() {
             self.progress.stop();
         }
         let (mut count, mut end) = (0, Instant::now());
@@ -78,7 +91,12 @@ impl Shell {
             end = Instant::now();
             Some(batch.map_err(locate))
         };
-        self.format.write(&schema, &mut std::iter::from_fn(next), screen, &mut self.out)?;
+        let batches = &mut std::iter::from_fn(next);
+        match look {
+            Look::Whole => self.format.write(&schema, batches, &mut self.out)?,
+            Look::Fitted(screen) => boxed::write(screen, &schema, batches, &mut self.out)?,
+            Look::Plan => write_plan(batches, &mut self.out)?,
+        }
         Ok((count, end))
     }
 

@@ -13,7 +13,11 @@ use datafusion::sql::sqlparser::{
 };
 use hashbrown::HashMap;
 
-use crate::{Error, Result, bind::located, temporal::INTERVAL};
+use crate::{
+    Error, Result,
+    bind::{self, located},
+    temporal::INTERVAL,
+};
 
 /// As many as PostgreSQL's protocol can number.
 const MAX_PARAMETERS: usize = 65_535;
@@ -60,6 +64,11 @@ fn placeholder(expr: &Expr) -> Option<(&str, Span)> {
         Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(text), span }) => Some((text, *span)),
         _ => None,
     }
+}
+
+fn has_parameter(tree: &impl Visit) -> bool {
+    let stop = |expr: &Expr| placeholder(expr).map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()));
+    visit_expressions(tree, stop).is_break()
 }
 
 pub(super) fn refuse_any(statement: &mut Statement) -> Result<()> {
@@ -131,6 +140,20 @@ impl Places {
 impl VisitorMut for Places {
     type Break = Error;
 
+    /// A view or a default is stored as text, and would outlive the value.
+    fn post_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
+        use Statement::*;
+        let takes_values = match &*statement {
+            Query(_) | Insert(_) | Update(_) | Delete(_) | Explain { .. } | Copy { .. } => true,
+            CreateTable(create) => !has_parameter(&create.columns) && !has_parameter(&create.constraints),
+            _ => false,
+        };
+        if takes_values || self.0.is_empty() {
+            return ControlFlow::Continue(());
+        }
+        ControlFlow::Break(Error::unsupported(format!("a parameter in this {}", bind::keywords(statement))))
+    }
+
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         if let Some(limit @ LimitClause::LimitOffset { .. }) = &query.limit_clause {
             self.need_values(limit, &COUNT);
@@ -142,10 +165,7 @@ impl VisitorMut for Places {
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         for item in &mut select.projection {
             if let SelectItem::UnnamedExpr(expr) = item
-                && visit_expressions(expr, |part| {
-                    placeholder(part).map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
-                })
-                .is_break()
+                && has_parameter(expr)
             {
                 let alias = Ident::with_quote('"', expr.to_string());
                 *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
