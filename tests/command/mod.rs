@@ -8,3 +8,4 @@ mod formats;
 mod load;
 mod matching;
 mod scripts;
+mod shell;

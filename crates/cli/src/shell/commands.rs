@@ -135,7 +135,10 @@ impl Shell {
 
     fn table(&self, name: &str) -> Result<(String, SchemaRef)> {
         let snapshot = self.database.store().try_snapshot()?;
-        let table = snapshot.table(name).ok_or_else(|| basalt_store::Error::NoSuchTable(name.to_owned()))?;
+        let table = snapshot.table(name).ok_or_else(|| {
+            let advice = did_you_mean(name, snapshot.tables().map(|table| table.name()));
+            format!("{}{advice}", basalt_store::Error::NoSuchTable(name.to_owned()))
+        })?;
         Ok((table.name().to_owned(), table.schema().clone()))
     }
 }

@@ -65,7 +65,7 @@ pub(super) fn is_native(expr: &Expr) -> bool {
             "floor" | "ceil" => expr.ty.is_floating() && expr.args.len() == 1,
             _ => false,
         },
-        Op::Subquery(..) | Op::TryCast | Op::Like { .. } | Op::Binary(_) => false,
+        Op::Subquery(..) | Op::Parameter(_) | Op::TryCast | Op::Like { .. } | Op::Binary(_) => false,
         _ => true,
     }
 }
@@ -210,7 +210,7 @@ impl Scope<'_> {
                     factor(),
                 )
             }
-            Op::Subquery(..) | Op::TryCast | Op::Like { .. } | Op::Binary(_) => {
+            Op::Subquery(..) | Op::Parameter(_) | Op::TryCast | Op::Like { .. } | Op::Binary(_) => {
                 return Err(Error::internal("this operation is tabulated"));
             }
         })

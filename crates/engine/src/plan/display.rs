@@ -36,6 +36,7 @@ impl Columns {
                 }
             }
             Op::Subquery(index, _) => format!("subplan {}", index + 1),
+            Op::Parameter(index) => format!("${}", index + 1),
             Op::And => infix("AND"),
             Op::Or => infix("OR"),
             Op::Not => format!("NOT {}", operand(&expr.args[0])),

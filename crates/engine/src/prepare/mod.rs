@@ -76,8 +76,9 @@ impl Session {
             let Prepared { sql, parameters, schema } = prepared;
             if values.len() != parameters.len() {
                 let (wanted, given) = (parameters.len(), values.len());
+                let noun = if wanted == 1 { "value" } else { "values" };
                 return Err(Error::new(format!(
-                    "the statement takes {wanted} values, but was given {given}"
+                    "the statement takes {wanted} {noun}, but was given {given}"
                 )));
             }
             let mut statement = bind::parse(sql)?;

@@ -124,7 +124,7 @@ fn literal(value: &ArrayRef, ty: &DataType, is_bare: bool) -> Result<Expr> {
     }
     let converted = converted?;
     let is_rounded = !(value.data_type().is_string() || ty.is_floating() || ty.is_decimal())
-        && cpu::cast(&converted, value.data_type(), true)? != *value;
+        && cpu::cast(&converted, value.data_type(), true)?.as_ref() != value.as_ref();
     if is_rounded {
         return Err(Error::new(format!("{text} is not a valid {}", sql_type_name(ty))));
     }
