@@ -8,7 +8,8 @@ and tables in memory, read from Basalt's own Parquet files.
 Basalt first runs with `--device gpu`. The queries that pass are wholly on the GPU; the rest run again
 with `--device auto`.
 
-With `--users N`, that many connections to each engine then share one more pass.
+With `--users N`, that many connections to each engine then share one more pass. With `--small-gpu SIZE`,
+Basalt also runs with that much GPU memory and `--device auto`.
 """
 
 import argparse
@@ -246,8 +247,9 @@ def print_results(results: list[Result], totals: dict[str, Total]) -> None:
         print(
             f"{result.name:8} {ours:>10} {theirs:>10} {ratio:>7}  {result.status:9}  {result.ran_on or '-'}"
         )
-    for label, summed in [("All", totals["all"]), ("Wholly on the GPU", totals["wholly_gpu"])]:
-        line = f"{label}: {summed.queries} of {len(results)} queries"
+    labels = {"all": "All", "wholly_gpu": "Wholly on the GPU", "small_gpu": "With little GPU memory"}
+    for key, summed in totals.items():
+        line = f"{labels[key]}: {summed.queries} of {len(results)} queries"
         if summed.ratio is not None:
             line += f", Basalt {summed.basalt_seconds:.3f} s, DuckDB {summed.duckdb_seconds:.3f} s"
             line += f": {summed.ratio:.2f} times DuckDB"
@@ -262,12 +264,17 @@ def write_report(path: Path | None, summary: dict[str, Any]) -> None:
 def compare(args: argparse.Namespace, queries: dict[str, str], scratch: Path) -> None:
     # Basalt's process has ended before DuckDB loads, so each has the whole machine.
     results, report = run_basalt(args, list(queries), scratch)
+    limited = argparse.Namespace(
+        **vars(args) | {"device": "auto", "gpu_memory": args.small_gpu, "users": None}
+    )
+    on_small_gpu = run_basalt(limited, list(queries), scratch)[0] if args.small_gpu else []
     connection = load_duckdb(args.database, scratch)
     duckdb_seconds = run_duckdb(connection, queries, args.passes)
-    for result in results:
+    for result in results + on_small_gpu:
         result.duckdb_seconds = duckdb_seconds.get(result.name)
 
     totals = {"all": total(results), "wholly_gpu": total([result for result in results if result.wholly_gpu])}
+    totals |= {"small_gpu": total(on_small_gpu)} if args.small_gpu else {}
     hardware = {
         "gpus": report["gpus"],
         "cpu": processor_name(),
@@ -295,7 +302,7 @@ def compare(args: argparse.Namespace, queries: dict[str, str], scratch: Path) ->
     if args.users:
         runs = compare_users(connection, queries, report["loads"][0])
         write_report(args.report, summary | {"users": {name: asdict(run) for name, run in runs.items()}})
-    if left_out := [result.name for result in results if result.times() is None]:
+    if left_out := [result.name for result in results + on_small_gpu if result.times() is None]:
         sys.exit(f"error: wrong or failed, and left out of the sums: {','.join(left_out)}")
 
 
@@ -315,6 +322,11 @@ def parse_arguments() -> argparse.Namespace:
     add("--users", type=int, metavar="N", help="also compare the throughput of this many connections")
     add("--device", choices=["auto", "cpu", "both"], help="run Basalt with this device alone")
     add("--gpu-memory", metavar="SIZE", help="limit Basalt's use of each GPU")
+    add(
+        "--small-gpu",
+        metavar="SIZE",
+        help="also run Basalt with this limit, against the same times of DuckDB",
+    )
     add("--report", type=Path, metavar="FILE.json", help="also write the results as JSON")
     add("--write-answers", type=Path, metavar="DIR", help="time nothing; write DuckDB's results as NAME.csv")
     args = parser.parse_args()

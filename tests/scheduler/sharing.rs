@@ -1,6 +1,6 @@
 //! One query on several GPUs and the CPU.
 
-use basalt_engine::DeviceMode::Both;
+use basalt_engine::DeviceMode::{Both, Gpu};
 
 use super::{assert_idle, check, gpus, session, shop, text};
 
@@ -53,4 +53,20 @@ fn an_error_in_any_share_is_the_querys() {
         assert!(error.unwrap_err().to_string().contains("division by zero"));
         assert_idle(&database);
     }
+}
+
+#[test]
+fn a_very_large_aggregate_uses_every_gpu_unasked() {
+    let database = shop(1_000_000, gpus(2));
+    let branches: Vec<String> =
+        (0..100).map(|day| format!("SELECT price FROM sales WHERE day = {day}")).collect();
+    let sql = format!(
+        "SELECT count(*), sum(price) FROM ({}) LEFT JOIN shops ON id = price",
+        branches.join(" UNION ALL ")
+    );
+    let plan = check(&database, Gpu, &sql);
+    let shares =
+        plan.lines().find(|line| line.contains("shared by rows")).unwrap_or_else(|| panic!("{plan}"));
+    assert!(shares.matches('%').count() == 2 && !shares.contains("CPU"), "{shares}");
+    assert_idle(&database);
 }

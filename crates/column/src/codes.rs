@@ -134,6 +134,21 @@ impl Recoding {
         }
     }
 
+    /// This and then `next`, for codes of at most `max_code`.
+    pub(crate) fn then(&self, next: &Recoding, max_code: u128) -> Recoding {
+        match (self, next) {
+            (_, Recoding::Shift(0)) => self.clone(),
+            (Recoding::Shift(first), Recoding::Shift(second)) => Recoding::Shift(first.wrapping_add(*second)),
+            (Recoding::Table(table), _) => {
+                Recoding::Table(table.iter().map(|&code| next.code(code.into()) as u32).collect())
+            }
+            (Recoding::Shift(_), Recoding::Table(table)) => {
+                let codes = (0..=max_code).map_while(|code| table.get(self.code(code) as usize));
+                Recoding::Table(codes.copied().collect())
+            }
+        }
+    }
+
     /// Translates all of `codes` into codes of `width` bytes.
     pub fn apply(&self, codes: &Codes, width: usize) -> Codes {
         let mut recoded = Codes::zeroed(width, codes.len());

@@ -2,19 +2,19 @@
 //!
 //! **Invariant:** a column never changes, so its id, domain and statistics can be cached for its lifetime.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use rayon::prelude::*;
 
-use crate::parallel::{PARALLEL_ROWS, Threads};
+use crate::parallel::Threads;
 use crate::segment::Body;
 use crate::types::Kind;
-use crate::{Codes, Domain, Recoding, SEGMENT_ROWS, Segment, SegmentBuilder, Statistics, encode};
+use crate::unified::Unified;
+use crate::versions::Family;
+use crate::{Codes, Domain, SEGMENT_ROWS, Segment, SegmentBuilder, Statistics};
 
 #[derive(Debug)]
 pub struct Column {
@@ -23,17 +23,9 @@ pub struct Column {
     segments: Vec<Arc<Segment>>,
     /// The first row of each segment, then the number of rows.
     starts: Vec<usize>,
-    unified: OnceLock<Unified>,
+    unified: OnceLock<Arc<Unified>>,
     statistics: OnceLock<Statistics>,
-}
-
-#[derive(Debug)]
-struct Unified {
-    domain: Arc<Domain>,
-    /// Per segment, the way into `domain` from its codes.
-    recodings: Vec<Recoding>,
-    /// Per segment, codes for it if it is plain and has none of its own.
-    plain_codes: Vec<Option<Codes>>,
+    pub(crate) family: Arc<Family>,
 }
 
 impl Column {
@@ -47,13 +39,14 @@ impl Column {
             starts.push(starts[starts.len() - 1] + segment.len());
         }
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Column { id, data_type, segments, starts, unified: OnceLock::new(), statistics: OnceLock::new() }
+        let (unified, statistics) = (OnceLock::new(), OnceLock::new());
+        Column { id, data_type, segments, starts, unified, statistics, family: Arc::default() }
     }
 
     /// The version of this column that has `segments`. What is known of the segments that both have is kept,
     /// on devices too.
     pub fn with_segments(&self, segments: Vec<Arc<Segment>>) -> Column {
-        Column::new(self.data_type.clone(), segments)
+        Column { family: self.family.clone(), ..Column::new(self.data_type.clone(), segments) }
     }
 
     /// Encodes arrays of the [canonical](crate::canonical_type) `data_type`. All segments but the last are full.
@@ -121,8 +114,7 @@ impl Column {
     }
 
     pub fn statistics(&self) -> &Statistics {
-        let threads = Threads::for_rows(self.len());
-        self.statistics.get_or_init(|| threads.isolate(|| Statistics::of(threads, self)))
+        self.statistics.get_or_init(|| self.family.statistics(self))
     }
 
     /// Writes the codes of `rows` in [`domain`](Self::domain), at its width, to the start of `out`.
@@ -133,38 +125,27 @@ impl Column {
         assert!(rows.end <= self.len(), "rows {rows:?} of a column of {}", self.len());
         let unified = self.unified();
         let width = unified.domain.width();
-        let out = &mut out[..rows.len() * width];
-        if rows.len() <= PARALLEL_ROWS {
-            return self.fill(unified, rows.start, out);
+        let (mut row, mut index, mut out) =
+            (rows.start, self.segment_of(rows.start), &mut out[..rows.len() * width]);
+        while !out.is_empty() {
+            let (codes, first) = (self.codes(unified, index), row - self.starts[index]);
+            let len = (codes.len() - first).min(out.len() / width);
+            unified.recodings[index].write(codes, first..first + len, width, out);
+            (row, index, out) = (row + len, index + 1, &mut out[len * width..]);
         }
-        let chunks = out.par_chunks_mut(PARALLEL_ROWS * width).enumerate();
-        chunks.for_each(|(chunk, out)| self.fill(unified, rows.start + chunk * PARALLEL_ROWS, out));
     }
 
     /// As [`Self::write_codes`], for the rows `first + offset`. The offsets ascend.
-    pub fn write_codes_at(&self, first: usize, offsets: &[u32], out: &mut [u8]) {
-        // Each row is likely a cache miss, so far fewer make a thread's share.
-        const PIECE: usize = PARALLEL_ROWS / 16;
+    pub fn write_codes_at(&self, first: usize, mut offsets: &[u32], mut out: &mut [u8]) {
         let unified = self.unified();
         let width = unified.domain.width();
-        offsets.par_chunks(PIECE).zip(out.par_chunks_mut(PIECE * width)).for_each(
-            |(mut offsets, mut out)| {
-                while let Some(&offset) = offsets.first() {
-                    let index = self.segment_of(first + offset as usize);
-                    let count =
-                        offsets.partition_point(|&offset| first + (offset as usize) < self.starts[index + 1]);
-                    let rows =
-                        offsets[..count].iter().map(|&offset| first + offset as usize - self.starts[index]);
-                    unified.recodings[index].write(
-                        &self.codes(unified, index).at(rows),
-                        0..count,
-                        width,
-                        out,
-                    );
-                    (offsets, out) = (&offsets[count..], &mut out[count * width..]);
-                }
-            },
-        );
+        while let Some(&offset) = offsets.first() {
+            let index = self.segment_of(first + offset as usize);
+            let count = offsets.partition_point(|&offset| first + (offset as usize) < self.starts[index + 1]);
+            let rows = offsets[..count].iter().map(|&offset| first + offset as usize - self.starts[index]);
+            unified.recodings[index].write(&self.codes(unified, index).at(rows), 0..count, width, out);
+            (offsets, out) = (&offsets[count..], &mut out[count * width..]);
+        }
     }
 
     /// The least and greatest code of the segments that have `rows`, not counting NULL's. `None` if they have
@@ -189,48 +170,10 @@ impl Column {
 
     fn codes<'a>(&'a self, unified: &'a Unified, index: usize) -> &'a Codes {
         let own_codes = self.segments[index].coded().map(|(_, codes)| codes);
-        own_codes.or(unified.plain_codes[index].as_ref()).expect("plain segments got codes")
-    }
-
-    /// Fills all of `out` with the codes from `row` on.
-    fn fill(&self, unified: &Unified, mut row: usize, mut out: &mut [u8]) {
-        let width = unified.domain.width();
-        let mut index = self.segment_of(row);
-        while !out.is_empty() {
-            let codes = self.codes(unified, index);
-            let first = row - self.starts[index];
-            let len = (codes.len() - first).min(out.len() / width);
-            unified.recodings[index].write(codes, first..first + len, width, out);
-            (row, index, out) = (row + len, index + 1, &mut out[len * width..]);
-        }
+        own_codes.or(unified.plain_codes[index].as_deref()).expect("plain segments got codes")
     }
 
     fn unified(&self) -> &Unified {
-        self.unified.get_or_init(|| {
-            let threads = match Kind::of(&self.data_type) {
-                Kind::Offset | Kind::Float => Threads::One,
-                Kind::Text | Kind::Opaque => Threads::for_rows(self.len()),
-            };
-            threads.isolate(|| self.unify(threads))
-        })
-    }
-
-    fn unify(&self, threads: Threads) -> Unified {
-        let encoded = threads.map(&self.segments, |segment| match segment.coded() {
-            Some(_) => None,
-            None => Some(encode(&segment.decode(0..segment.len()))),
-        });
-        let (domains, plain_codes): (Vec<Cow<Domain>>, _) = (self.segments.iter().zip(encoded))
-            .filter_map(|(segment, encoded)| match encoded {
-                Some((domain, codes)) => Some((Cow::Owned(domain), Some(codes))),
-                None => segment.coded().map(|(domain, _)| (Cow::Borrowed(domain), None)),
-            })
-            .unzip();
-        let (domain, recodings) = if domains.is_empty() {
-            (Domain::empty(self.data_type.clone(), false), Vec::new())
-        } else {
-            Domain::unify_on(threads, &domains.iter().map(AsRef::as_ref).collect::<Vec<_>>())
-        };
-        Unified { domain: Arc::new(domain), recodings, plain_codes }
+        self.unified.get_or_init(|| self.family.unified(self))
     }
 }

@@ -1,4 +1,5 @@
-//! What the planner knows about a column. Computed from the segments alone, and the same on every run.
+//! What the planner knows about a column. Computed from the segments alone, and then adjusted after small
+//! writes.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -349,3 +349,100 @@ fn batches_in_memory_come_back_in_order() {
     assert!(joined(&batches.map(|batch| batch.unwrap().column(0).clone()).collect::<Vec<_>>()) == numbers);
     assert_eq!(source.expected_rows(), 200_000);
 }
+
+#[test]
+fn versions_of_a_column_agree_with_columns_made_afresh() {
+    let mut random = Rng::with_seed(11);
+    for data_type in all_types() {
+        let fresh = |random: &mut Rng, most: usize| {
+            let rows = random.usize(1..most);
+            Arc::new(Segment::encode(&random_array(random, &data_type, rows)))
+        };
+        let mut column = Column::new(data_type.clone(), (0..12).map(|_| fresh(&mut random, 300)).collect());
+        for _ in 0..40 {
+            let mut segments = column.segments().to_vec();
+            let place = random.usize(..segments.len());
+            match random.u8(..4) {
+                0 if segments.len() > 1 => drop(segments.remove(place)),
+                1 => segments[place] = fresh(&mut random, 300),
+                _ => segments.push(fresh(&mut random, 9)),
+            }
+            column = column.with_segments(segments);
+            // Some versions are never read.
+            if random.bool() {
+                let arrays: Vec<_> =
+                    column.segments().iter().map(|segment| segment.decode(0..segment.len())).collect();
+                check_codes(
+                    &mut random,
+                    &joined(&arrays),
+                    column.domain(),
+                    &codes_of(&column, 0..column.len()),
+                );
+                let (own, afresh) =
+                    (*column.statistics(), *Column::from_arrays(&data_type, &arrays).statistics());
+                assert!(own.nulls == afresh.nulls && (afresh.unique || !own.unique), "{own:?} {afresh:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_key_stays_unique_until_an_append_repeats_a_value() {
+    let segment = |values: Vec<i64>| Arc::new(Segment::encode(&Int64Array::from(values)));
+    let first = Column::new(DataType::Int64, vec![segment((0..1000).map(|value| value * 2).collect())]);
+    assert!(first.statistics().unique);
+    for (added, unique) in
+        [(vec![2000, 2001], true), (vec![3, 5], true), (vec![3, 4], false), (vec![2000, 2000], false)]
+    {
+        let next = first.with_segments(vec![first.segments()[0].clone(), segment(added)]);
+        assert_eq!(next.statistics().unique, unique);
+    }
+}
+
+#[test]
+fn selections_keep_the_rows_that_comparing_values_does() {
+    let mut random = Rng::with_seed(12);
+    let values = |array: &ArrayRef| -> Vec<Option<i128>> {
+        let digits = if let DataType::Decimal128(..) = array.data_type() {
+            array.clone()
+        } else {
+            cast(array, &DataType::Decimal128(38, 0)).unwrap()
+        };
+        digits.as_primitive::<arrow::datatypes::Decimal128Type>().iter().collect()
+    };
+    for data_type in all_types().iter().filter(|ty| ty.is_integer() || matches!(ty, DataType::Decimal128(..)))
+    {
+        for _ in 0..150 {
+            let lengths = [random.usize(1..400), random.usize(..40), random.usize(..40)];
+            let [array, first, second] = lengths.map(|len| random_array(&mut random, data_type, len));
+            let keys = [first, second, array.slice(0, random.usize(..=array.len().min(5)))];
+            let (own, wanted) = (values(&array), values(&joined(&keys)));
+            let ((domain, codes), set) = (encode(&array), KeySet::new(&keys));
+            let distinct: HashSet<i128> = wanted.iter().flatten().copied().collect();
+            assert!(!set.is_unique() || distinct.len() == wanted.iter().flatten().count());
+
+            let mut limit =
+                || own[random.usize(..own.len())].map_or(i128::MIN, |value| value + random.i128(-1..2));
+            let (min, max, start) = (limit(), limit(), own.len() / 7);
+            let mut rows = Selection::Run(start..own.len());
+            rows.keep_between(&domain, &codes, (min, max));
+            let between: Vec<bool> = (0..own.len())
+                .map(|row| row >= start && own[row].is_some_and(|value| (min..=max).contains(&value)))
+                .collect();
+            assert_eq!(rows.flags(own.len()), between);
+            assert!(
+                Segment::encode(&array).decode_selected(&rows)
+                    == arrow::compute::filter(&array, &between.clone().into()).unwrap()
+            );
+
+            for mut rows in [rows, Selection::Run(0..own.len())] {
+                let before = rows.flags(own.len());
+                set.select(&domain, &codes, &mut rows);
+                for (row, kept) in rows.flags(own.len()).into_iter().enumerate() {
+                    let is_key = before[row] && own[row].is_some_and(|value| distinct.contains(&value));
+                    assert!(kept == is_key || kept && !set.is_exact() && before[row] && own[row].is_some());
+                }
+            }
+        }
+    }
+}

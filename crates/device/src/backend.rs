@@ -23,8 +23,8 @@ pub(crate) trait Backend: Send + Sync {
     fn stream(&self) -> Result<Arc<dyn Stream>>;
 }
 
-/// Writes the bytes of an upload that start at an offset.
-pub(crate) type Producer<'a> = &'a dyn Fn(usize, &mut [u8]);
+/// Writes the bytes of an upload that start at an offset. Several threads call it at once, for different pieces.
+pub type Producer<'a> = &'a (dyn Fn(usize, &mut [u8]) + Sync);
 
 /// A queue of work, done in order. Only `download`, `upload_from` and `synchronise` wait for it.
 ///

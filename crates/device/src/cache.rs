@@ -13,6 +13,11 @@ use crate::Buffer;
 /// Set in the key of an entry that belongs to no stored column. Any other has the column's id in its low half.
 pub const UNOWNED_KEY: u64 = 1 << 56;
 
+/// The id of the stored column that an entry belongs to.
+pub fn owner_of(key: u64) -> Option<u64> {
+    (key & UNOWNED_KEY == 0).then_some(key & u64::from(u32::MAX))
+}
+
 /// Counts of uses are halved after this many leases, so that an old workload gives way to a new one.
 const HALF_LIFE: u64 = 256;
 
@@ -38,6 +43,18 @@ impl Cache {
 
     pub fn remove(&mut self, key: u64) {
         self.columns.remove(&key);
+    }
+
+    pub fn supersede(&mut self, old: u64, new: u64) {
+        self.columns.retain(|&key, _| owner_of(key) != Some(old));
+        let uses = self.uses.remove(&old).unwrap_or(0);
+        *self.uses.entry(new).or_default() += uses;
+    }
+
+    /// The bytes that it has of the stored column `id`, whole or in chunks.
+    pub fn bytes_of(&self, id: u64) -> usize {
+        let own = self.columns.iter().filter(|&(&key, _)| owner_of(key) == Some(id));
+        own.map(|(_, (buffer, _))| buffer.bytes()).sum()
     }
 
     pub fn count_use(&mut self, key: u64) {

@@ -122,7 +122,10 @@ impl Stream for EmulatedStream {
 
     unsafe fn upload_from(&self, to: Address, bytes: usize, produce: Producer) -> Result<()> {
         self.health.check("a copy", Some(Fault::Copy))?;
-        produce(0, unsafe { slice::from_raw_parts_mut(pointer(to), bytes) });
+        // In pieces, as on a real GPU, so that producers meet offsets.
+        const PIECE_BYTES: usize = 48 << 10;
+        let pieces = unsafe { slice::from_raw_parts_mut(pointer(to), bytes) }.chunks_mut(PIECE_BYTES);
+        pieces.enumerate().for_each(|(index, piece)| produce(index * PIECE_BYTES, piece));
         Ok(())
     }
 

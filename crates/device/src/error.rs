@@ -1,6 +1,6 @@
 //! What can go wrong with a GPU. Each message names the cause and, where there is one, the cure.
 
-pub type Result<T> = std::result::Result<T, DeviceError>;
+pub type Result<T, E = DeviceError> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DeviceError {

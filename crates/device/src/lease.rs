@@ -4,6 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
     ffi::CStr,
+    ops::Range,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -14,7 +15,7 @@ use hashbrown::HashMap;
 use crate::{
     Buffer, DeviceError, DeviceInfo, Result,
     abi::{Address, KERNELS, Kernel},
-    backend::Stream,
+    backend::{Producer, Stream},
     memory::Account,
     scheduler::{Device, Seat},
 };
@@ -169,24 +170,36 @@ impl Lease {
     }
 
     /// Uploads what `produce(offset, piece)` writes, through pinned memory. Offsets are multiples of 16.
-    pub fn upload_from(&self, bytes: usize, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
-        self.produce(self.allocate(bytes)?, produce)
+    pub fn upload_from(&self, bytes: usize, produce: Producer) -> Result<Buffer> {
+        let buffer = self.allocate(bytes)?;
+        self.upload_into(&buffer, 0..bytes, produce)?;
+        Ok(buffer)
     }
 
-    fn produce(&self, buffer: Buffer, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
-        // SAFETY: the range is the buffer.
-        unsafe { self.stream.upload_from(buffer.address(), buffer.bytes(), produce) }?;
-        self.usage.borrow_mut().uploaded += buffer.bytes() as u64;
-        Ok(buffer)
+    /// As [`Self::upload_from`], into some `bytes` of a buffer. Offsets count from their start.
+    pub fn upload_into(&self, buffer: &Buffer, bytes: Range<usize>, produce: Producer) -> Result<()> {
+        // SAFETY: `range` checks the bounds.
+        unsafe { self.stream.upload_from(buffer.range(bytes.start, bytes.len()), bytes.len(), produce) }?;
+        self.usage.borrow_mut().uploaded += bytes.len() as u64;
+        Ok(())
     }
 
     /// The column `key` from the device's cache, uploaded as by [`Self::upload_from`] if it is not there.
     /// It stays pinned until [`Self::unpin_unused`] or the end of the lease.
-    pub fn cached(&self, key: u64, bytes: usize, produce: &dyn Fn(usize, &mut [u8])) -> Result<Buffer> {
+    pub fn cached(&self, key: u64, bytes: usize, produce: Producer) -> Result<Buffer> {
+        self.cached_by(key, bytes, |buffer| self.upload_into(buffer, 0..bytes, produce))
+    }
+
+    /// As [`Self::cached`], for a column that `fill` writes.
+    pub fn cached_by<E: From<DeviceError>>(
+        &self,
+        key: u64,
+        bytes: usize,
+        fill: impl FnOnce(&Buffer) -> Result<(), E>,
+    ) -> Result<Buffer, E> {
         if let Some(buffer) = self.pin(key) {
             return Ok(buffer);
         }
-        // The upload waits, so other streams may read the column as soon as it is in the cache.
         let budget = &self.device.budget;
         let account = budget.open_account(bytes).or_else(|_| {
             self.unpin_unused()?;
@@ -194,7 +207,10 @@ impl Lease {
             self.account.lower_floor(bytes);
             budget.open_account(bytes)
         })?;
-        let buffer = self.produce(budget.allocate(&account, &self.stream, bytes)?, produce)?;
+        let buffer = budget.allocate(&account, &self.stream, bytes)?;
+        fill(&buffer)?;
+        // Other streams may read the column as soon as it is in the cache.
+        self.synchronise()?;
         budget.cache.lock().insert(key, buffer.clone());
         Ok(self.hold(key, buffer))
     }
@@ -206,6 +222,11 @@ impl Lease {
             let cached = self.device.budget.cache.lock().get(key);
             cached.map(|buffer| self.hold(key, buffer))
         })
+    }
+
+    /// Drops from the cache all that belongs to the column `old`, whose uses now count for the column `new`.
+    pub fn supersede(&self, old: u64, new: u64) {
+        self.device.budget.cache.lock().supersede(old, new);
     }
 
     /// Whether the column `key` is in the device's cache just now.

@@ -19,8 +19,8 @@ mod nvrtc;
 mod scheduler;
 mod setup;
 
-pub use backend::DeviceInfo;
-pub use cache::UNOWNED_KEY;
+pub use backend::{DeviceInfo, Producer};
+pub use cache::{UNOWNED_KEY, owner_of};
 pub use claim::CacheClaim;
 pub use error::{DeviceError, Result};
 pub use faults::{Fault, Faults};

@@ -232,9 +232,12 @@ impl Scheduler {
         self.devices.iter().map(status).collect()
     }
 
-    /// Whether any device holds the column `key`.
-    pub fn holds(&self, key: u64) -> bool {
-        self.working().any(|device| device.holds(key))
+    /// How many of the stored column's `bytes` even the best placed device lacks.
+    pub fn lacking(&self, id: u64, bytes: usize) -> usize {
+        let lacks = |device: &Arc<Device>| {
+            if device.holds(id) { 0 } else { bytes.saturating_sub(device.budget.cache.lock().bytes_of(id)) }
+        };
+        self.working().map(lacks).min().unwrap_or(bytes)
     }
 
     /// The queries that a new one would share the least busy device with, or wait behind.

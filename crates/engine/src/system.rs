@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray};
 use basalt_column::MemorySource;
-use basalt_operators::Chunk;
 use basalt_store::{Mode, Store, Table};
 use hashbrown::HashMap;
 
@@ -52,7 +51,7 @@ fn cached_columns(database: &Database) -> Result<Vec<(&'static str, ArrayRef)>> 
     let mut totals = std::collections::BTreeMap::<_, (usize, u32)>::new();
     for (device, status) in database.device_status().into_iter().enumerate() {
         for (key, bytes, uses) in status.cached {
-            let total = totals.entry((device, Chunk::column_id(key))).or_default();
+            let total = totals.entry((device, basalt_device::owner_of(key))).or_default();
             *total = (total.0 + bytes, total.1.max(uses));
         }
     }

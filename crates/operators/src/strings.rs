@@ -10,18 +10,15 @@ use arrow::{
 };
 use basalt_column::{Domain, Encoding};
 use basalt_device::{
-    Buffer,
+    Buffer, Producer,
     abi::{self, LengthArgs, LikeArgs, SliceArgs},
 };
-use rayon::prelude::*;
 
 use crate::{DeviceColumn, Error, Gpu, Result, RowIds};
 
 /// Set in a stored column's id, these name its dictionary's two buffers in the device's cache.
 const OFFSETS_KEY: u64 = 1 << 62;
 const BYTES_KEY: u64 = 1 << 63;
-/// The bytes that one thread copies at a time.
-const COPY_BYTES: usize = 1 << 18;
 
 /// What a kernel goes through.
 struct Strings {
@@ -65,21 +62,15 @@ impl LikePattern {
 }
 
 /// Fills `out` with the entries' bytes from `first` on, as if they lay end to end at `offsets`.
-fn copy_bytes(entries: &StringViewArray, offsets: &[u64], first: usize, out: &mut [u8]) {
-    out.par_chunks_mut(COPY_BYTES).enumerate().for_each(|(piece, mut out)| {
-        let position = (first + piece * COPY_BYTES) as u64;
-        let index = offsets.partition_point(|&offset| offset <= position) - 1;
-        let mut skipped = (position - offsets[index]) as usize;
-        for index in index..entries.len() {
-            let bytes = &entries.value(index).as_bytes()[std::mem::take(&mut skipped)..];
-            let (head, rest) = out.split_at_mut(bytes.len().min(out.len()));
-            head.copy_from_slice(&bytes[..head.len()]);
-            out = rest;
-            if out.is_empty() {
-                break;
-            }
-        }
-    });
+fn copy_bytes(entries: &StringViewArray, offsets: &[u64], first: usize, mut out: &mut [u8]) {
+    let mut index = offsets.partition_point(|&offset| offset <= first as u64) - 1;
+    let mut skipped = first - offsets[index] as usize;
+    while !out.is_empty() {
+        let bytes = &entries.value(index).as_bytes()[std::mem::take(&mut skipped)..];
+        let (head, rest) = out.split_at_mut(bytes.len().min(out.len()));
+        head.copy_from_slice(&bytes[..head.len()]);
+        (index, out) = (index + 1, rest);
+    }
 }
 
 impl Gpu {
@@ -120,7 +111,7 @@ impl Gpu {
             Some(*end)
         });
         let offsets: Vec<u64> = [0].into_iter().chain(ends).collect();
-        let send = |key: u64, bytes: usize, produce: &dyn Fn(usize, &mut [u8])| match stored {
+        let send = |key: u64, bytes: usize, produce: Producer| match stored {
             Some(id) => self.lease.cached(id | key, bytes, produce),
             None => self.lease.upload_from(bytes, produce),
         };

@@ -1,6 +1,6 @@
 //! Columns to the device, from it, and from one domain to another.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use arrow::array::{Array, ArrayRef};
 use basalt_column::{Codes, Domain, Recoding, encode};
@@ -129,26 +129,45 @@ impl Gpu {
 
     /// The column without row ids, in `domain`, which has all of its values.
     pub(crate) fn materialise(&self, column: &DeviceColumn, domain: &Domain) -> Result<DeviceColumn> {
-        let rows = column.rows();
-        let buffer = self.lease.allocate(rows * domain.width())?;
-        let recoding = column.domain.recoding_to(domain);
-        self.recode(&[self.transfer(column, rows, &recoding, (&buffer, 0), domain.width())?], rows)?;
-        let domain = Domain { nullable: column.nullable(), ..domain.clone() };
-        Ok(DeviceColumn::new(Arc::new(domain), buffer, rows).known_unique(column.is_unique()))
+        let (copy, transfer) = self.copy_in(column, domain)?;
+        self.recode(&[transfer], column.rows())?;
+        Ok(copy)
     }
 
     /// Replaces equally long columns by copies without row ids, in as few launches as can be.
     pub fn gather(&self, columns: Vec<&mut DeviceColumn>) -> Result<()> {
-        let rows = columns.first().map_or(0, |column| column.rows());
-        let (mut transfers, mut copies) = (Vec::new(), Vec::new());
-        for column in &columns {
-            let domain = Domain { nullable: column.nullable(), ..(*column.domain).clone() };
-            let buffer = self.lease.allocate(rows * domain.width())?;
-            transfers.push(self.transfer(column, rows, &Recoding::Shift(0), (&buffer, 0), domain.width())?);
-            copies.push(DeviceColumn::new(Arc::new(domain), buffer, rows).known_unique(column.is_unique()));
-        }
-        self.recode(&transfers, rows)?;
+        let copies = columns.iter().map(|column| self.copy_in(column, &column.domain));
+        let (copies, transfers): (Vec<_>, Vec<_>) = copies.collect::<Result<_>>()?;
+        self.recode(&transfers, columns.first().map_or(0, |column| column.rows()))?;
         columns.into_iter().zip(copies).for_each(|(column, copy)| *column = copy);
+        Ok(())
+    }
+
+    /// Room for the column in `domain`, and the transfer that fills it.
+    fn copy_in(&self, column: &DeviceColumn, domain: &Domain) -> Result<(DeviceColumn, Transfer)> {
+        let (rows, recoding) = (column.rows(), column.domain.recoding_to(domain));
+        let buffer = self.lease.allocate(rows * domain.width())?;
+        let transfer = self.transfer(column, rows, &recoding, (&buffer, 0), domain.width())?;
+        let domain = Domain { nullable: column.nullable(), ..domain.clone() };
+        Ok((DeviceColumn::new(Arc::new(domain), buffer, rows).known_unique(column.is_unique()), transfer))
+    }
+
+    /// For each of `moves`, fills its rows of `to` with the codes of `from` that start at its first number.
+    pub(crate) fn move_codes(
+        &self,
+        from: (&Buffer, &Arc<Domain>),
+        to: (&Buffer, &Domain),
+        moves: impl Iterator<Item = (usize, Range<usize>)>,
+    ) -> Result<()> {
+        let (widths, recoding) = ((from.1.width(), to.1.width()), from.1.recoding_to(to.1));
+        let no_rows = DeviceColumn::new(from.1.clone(), from.0.clone(), 0);
+        let mut transfer = [self.transfer(&no_rows, 0, &recoding, (to.0, 0), widths.1)?];
+        for (first, rows) in moves {
+            // This kernel loads one code at a time, so a run may start anywhere.
+            transfer[0].recode.column.codes = from.0.range(first * widths.0, rows.len() * widths.0);
+            transfer[0].recode.output = to.0.range(rows.start * widths.1, rows.len() * widths.1);
+            self.recode(&transfer, rows.len())?;
+        }
         Ok(())
     }
 
@@ -202,7 +221,7 @@ impl Gpu {
         for batch in transfers.chunks(abi::MAX_RECODES as usize) {
             let mut args = RecodeArgs { count: batch.len() as u32, rows: rows as u32, ..Default::default() };
             args.recodes.iter_mut().zip(batch).for_each(|(slot, transfer)| *slot = transfer.recode);
-            // SAFETY: `transfer` checked each column's length and output range, and a table covers its domain.
+            // SAFETY: each column's length and output range have been checked, and a table covers its domain.
             unsafe { self.lease.launch(abi::ROWS_RECODE, tiles(rows) * batch.len(), 0, &args) }?;
         }
         Ok(())

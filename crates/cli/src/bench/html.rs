@@ -15,18 +15,19 @@ fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-fn seconds(query: &Measurement) -> Option<f64> {
-    query.warm_seconds.or(query.cold_seconds)
-}
-
 fn queries(report: &Report) -> String {
-    let longest = report.queries.iter().chain(&report.cpu_queries).filter_map(seconds).fold(1e-9, f64::max);
+    let longest = report
+        .queries
+        .iter()
+        .chain(&report.cpu_queries)
+        .filter_map(Measurement::seconds)
+        .fold(1e-9, f64::max);
     let row = |(index, query): (usize, &Measurement)| {
         let runs = || [Some(query), report.cpu_queries.get(index)].into_iter().flatten();
-        let time = |run| {
+        let time = |run: &Measurement| {
             format!(
                 "<td class=n>{}",
-                seconds(run).map_or("-".into(), |seconds| format!("{:.1}", seconds * 1e3))
+                run.seconds().map_or("-".into(), |seconds| format!("{:.1}", seconds * 1e3))
             )
         };
         let bar = |run: &Measurement| {
@@ -34,7 +35,7 @@ fn queries(report: &Report) -> String {
                 if run.ran_on.as_ref().is_some_and(|place| place.contains("GPU")) { "gpu" } else { "cpu" };
             format!(
                 "<div class='bar {class}' style='width:{:.2}%'></div>",
-                seconds(run).unwrap_or(0.0) / longest * 100.0
+                run.seconds().unwrap_or(0.0) / longest * 100.0
             )
         };
         let class = if matches!(query.status, Status::Wrong | Status::Failed) { " class=bad" } else { "" };

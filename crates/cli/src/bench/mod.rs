@@ -3,6 +3,7 @@
 mod answers;
 mod html;
 mod operators;
+mod process;
 mod report;
 mod text;
 mod timeline;
@@ -26,6 +27,8 @@ pub enum Benchmark {
     Aggregate(operators::Args),
     /// Time the GPU's join
     Join(operators::Args),
+    /// Time copying stored columns to the GPU
+    Upload(operators::Args),
 }
 
 pub fn run(benchmark: &Benchmark, devices: &Devices) -> Result<()> {
@@ -36,6 +39,7 @@ pub fn run(benchmark: &Benchmark, devices: &Devices) -> Result<()> {
         Benchmark::Sort(args) => (operators::Kind::Sort, args),
         Benchmark::Aggregate(args) => (operators::Kind::Aggregate, args),
         Benchmark::Join(args) => (operators::Kind::Join, args),
+        Benchmark::Upload(args) => (operators::Kind::Upload, args),
     };
     if devices.device == basalt_engine::DeviceMode::Cpu {
         return Err("the operator benchmarks time the GPU, so they cannot run with --device cpu".into());

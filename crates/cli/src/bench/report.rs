@@ -20,6 +20,7 @@ pub struct Report {
     /// With `--compare cpu`.
     pub cpu_queries: Vec<Measurement>,
     pub loads: Vec<Load>,
+    pub peak_memory_bytes: Option<u64>,
 }
 
 #[derive(Default, Serialize)]
@@ -36,6 +37,13 @@ pub struct Measurement {
     /// This and the next are of the best warm pass, or else of the cold one.
     pub planning_seconds: Option<f64>,
     pub ran_on: Option<String>,
+}
+
+impl Measurement {
+    /// Warm, if there was such a pass.
+    pub fn seconds(&self) -> Option<f64> {
+        self.warm_seconds.or(self.cold_seconds)
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -107,8 +115,7 @@ fn milliseconds(seconds: Option<f64>) -> String {
 
 /// Prints how a run compares with one on the CPU alone.
 pub fn compare(own: (&[Measurement], Option<&Load>), cpu: (&[Measurement], Option<&Load>)) -> Result<()> {
-    let time =
-        |query: &Measurement| query.warm_seconds.or(query.cold_seconds).filter(|_| query.error.is_none());
+    let time = |query: &Measurement| query.seconds().filter(|_| query.error.is_none());
     let pairs = own.0.iter().zip(cpu.0).filter_map(|(own, cpu)| time(own).zip(time(cpu)));
     let (ours, theirs) = pairs.fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
     say!("\nOne query at a time: {:.1} times the speed of the CPU alone.", theirs / ours)?;

@@ -15,7 +15,7 @@ use super::answers::Answer;
 use super::report::{self, Lines, Measurement, Report, Status};
 use super::users::{Load, Users};
 use super::workload::{self, Query};
-use super::{html, timeline};
+use super::{html, process, timeline};
 use crate::args::Devices;
 use crate::console::{counted, note, say};
 use crate::error::{Result, cannot};
@@ -129,7 +129,11 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         queries: alone,
         cpu_queries: cpu.0,
         loads: load.into_iter().chain(cpu.1).collect(),
+        peak_memory_bytes: process::peak_bytes(),
     };
+    report
+        .peak_memory_bytes
+        .inspect(|&bytes| note!("Peak memory on the host: {:.2} GB.", bytes as f64 / 1e9));
     if let Some(path) = &args.html {
         fs::write(path, html::page(&report, &samples)).map_err(cannot("write", path))?;
     }

@@ -1,6 +1,5 @@
 //! Several users at once, each with a session: sharing one pass over the queries, or each looping for a time.
 
-use std::fs;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Barrier, OnceLock};
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use basalt_engine::{Database, DeviceMode, Session};
 use serde::Serialize;
 
 use super::answers::Answer;
+use super::process::{cpu_seconds, resident_bytes};
 use super::report::Measurement;
 use super::workload::Query;
 use crate::console::say;
@@ -39,6 +39,8 @@ pub struct Load {
     pub gpu_use: [f64; 3],
     /// The leases that each GPU gave out.
     pub gpu_leases: Vec<u64>,
+    /// With a duration, the process's memory on the host after each quarter of it.
+    pub resident_bytes: Vec<u64>,
 }
 
 pub struct Users<'a> {
@@ -57,14 +59,6 @@ struct Sample {
     seconds: f64,
     used_gpu: bool,
     error: Option<String>,
-}
-
-/// The time that the process has had on all cores, where the system says.
-fn cpu_seconds() -> Option<f64> {
-    const TICKS_PER_SECOND: f64 = 100.0;
-    let status = fs::read_to_string("/proc/self/stat").ok()?;
-    let ticks = status.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
-    ticks.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS_PER_SECOND)).sum()
 }
 
 impl Users<'_> {
@@ -93,6 +87,7 @@ impl Users<'_> {
             };
             order.iter().cycle().take_while(|_| start.elapsed() < duration).map(checked).collect()
         };
+        let mut resident = Vec::new();
         let timed: Vec<_> = std::thread::scope(|scope| {
             let user = &user;
             let threads: Vec<_> = sessions
@@ -100,6 +95,12 @@ impl Users<'_> {
                 .enumerate()
                 .map(|(number, session)| scope.spawn(move || user(number, session)))
                 .collect();
+            for moment in
+                self.duration.iter().flat_map(|&duration| (1..=4).map(move |quarter| duration / 4 * quarter))
+            {
+                std::thread::sleep(moment.saturating_sub(start.elapsed()));
+                resident.extend(resident_bytes());
+            }
             threads
                 .into_iter()
                 .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -125,9 +126,7 @@ impl Users<'_> {
             samples.get((share * count).ceil() as usize - 1).map_or(0.0, |sample| sample.seconds)
         };
         let gpu_use = |sample: &Sample| {
-            let alone = &self.alone[sample.query];
-            let is_long =
-                alone.warm_seconds.or(alone.cold_seconds).is_some_and(|seconds| seconds >= HEAVY_SECONDS);
+            let is_long = self.alone[sample.query].seconds().is_some_and(|seconds| seconds >= HEAVY_SECONDS);
             if sample.used_gpu { usize::from(!is_long) } else { 2 }
         };
         let errors = || {
@@ -149,6 +148,7 @@ impl Users<'_> {
             gpu_use: [0, 1, 2]
                 .map(|class| samples.iter().filter(|sample| gpu_use(sample) == class).count() as f64 / count),
             gpu_leases,
+            resident_bytes: resident,
         })
     }
 
@@ -190,7 +190,9 @@ impl Load {
         let [median, high, higher, longest] = self.latency_seconds.map(|seconds| seconds * 1e3);
         let [heavy, moderate, none] = self.gpu_use.map(|share| share * 100.0);
         let leases: Vec<String> = self.gpu_leases.iter().map(u64::to_string).collect();
-        vec![
+        let resident: Vec<String> =
+            self.resident_bytes.iter().map(|&bytes| format!("{:.2} GB", bytes as f64 / 1e9)).collect();
+        let mut facts = vec![
             (
                 if checked { "right answers" } else { "answers, unchecked" },
                 format!("{} in {:.2} s, {:.0} an hour", self.answers, self.seconds, self.answers_per_hour),
@@ -208,7 +210,9 @@ impl Load {
             ),
             ("use of the GPU", format!("{heavy:.0}% heavy, {moderate:.0}% moderate, {none:.0}% none")),
             ("leases per GPU", if leases.is_empty() { "no GPU".into() } else { leases.join(", ") }),
-        ]
+        ];
+        facts.extend((!resident.is_empty()).then(|| ("memory by quarters", resident.join(", "))));
+        facts
     }
 
     pub fn title(&self) -> String {

@@ -10,6 +10,10 @@ use datafusion::execution::{
 
 use crate::Result;
 
+/// One input of a join may be held outside the pools if it takes at most this part of one.
+const SPARE_SHARE: usize = 16;
+const BYTES_PER_VALUE: usize = 16;
+
 /// The pools of all of a database's queries, if there is a limit.
 #[derive(Clone)]
 pub(crate) struct Memory {
@@ -17,6 +21,7 @@ pub(crate) struct Memory {
     greedy: Option<Arc<RuntimeEnv>>,
     /// For a plan that did not fit: no operator that can spill takes what another needs to start.
     fair: Option<Arc<RuntimeEnv>>,
+    limit: Option<usize>,
 }
 
 impl Memory {
@@ -25,7 +30,13 @@ impl Memory {
         Ok(Self {
             greedy: limit.map(|bytes| with(Arc::new(GreedyMemoryPool::new(bytes)))).transpose()?,
             fair: limit.map(|bytes| with(Arc::new(FairSpillPool::new(bytes)))).transpose()?,
+            limit,
         })
+    }
+
+    /// The rows of so many columns that may be held without being accounted for, if there is a limit.
+    pub fn spare_rows(&self, columns: usize) -> Option<usize> {
+        self.limit.map(|bytes| bytes / SPARE_SHARE / (columns.max(1) * BYTES_PER_VALUE))
     }
 
     pub(super) fn context(&self, state: &SessionState, is_fair: bool) -> Arc<TaskContext> {

@@ -10,6 +10,7 @@ mod patterns;
 mod plan;
 mod probe;
 mod scan;
+mod sieve;
 
 use std::sync::{
     Arc, LazyLock,
@@ -35,8 +36,10 @@ pub(crate) use self::{
     expr::{Evaluator, evaluate_constant, exact_value},
     kernels::NEGATIVE_ROOT,
     memory::Memory,
-    plan::{of_batches, of_table, operator, renamed},
+    plan::{limited, of_batches, operator, renamed},
     probe::counted,
+    scan::Scan,
+    sieve::{HostFilter, among},
 };
 use crate::{Canceller, Error, Result, plan::Id};
 

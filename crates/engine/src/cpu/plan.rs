@@ -72,20 +72,11 @@ pub(super) fn ordered(columns: Vec<df::Expr>, keys: &[SortKey]) -> Vec<df::SortE
     columns.into_iter().zip(keys).map(|(column, key)| column.sort(!key.descending, key.nulls_first)).collect()
 }
 
-fn scan(provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
+pub(super) fn scan(provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
     let projected_schema = Arc::new(DFSchema::try_from(provider.schema())?);
     let scan = df::TableScanBuilder::new("rows", provider_as_source(provider)).build()?;
     // With no qualifier, a column is the same expression wherever DataFusion looks it up by name.
     Ok(LogicalPlan::TableScan(df::TableScan { projected_schema, ..scan }))
-}
-
-/// Some rows of a stored table.
-pub(crate) fn of_table(
-    table: &basalt_store::Table,
-    columns: &[(Id, usize)],
-    rows: std::ops::Range<usize>,
-) -> Result<LogicalPlan> {
-    scan(super::scan::provider(table, columns, rows)?)
 }
 
 /// Rows in memory, in order. Their columns are those of `ids` at the positions given.
@@ -187,7 +178,7 @@ pub(crate) fn operator(
     renamed(plan, node.output.iter().map(|&id| (id, id)))
 }
 
-fn limited(input: LogicalPlan, skip: usize, fetch: Option<usize>) -> LogicalPlan {
+pub(crate) fn limited(input: LogicalPlan, skip: usize, fetch: Option<usize>) -> LogicalPlan {
     let count = |rows: usize| Box::new(lit(rows.min(i64::MAX as usize) as i64));
     LogicalPlan::Limit(df::Limit { skip: Some(count(skip)), fetch: fetch.map(count), input: Arc::new(input) })
 }

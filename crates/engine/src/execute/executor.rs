@@ -34,7 +34,7 @@ const LARGE_JOIN_ROWS: f64 = 2e6;
 #[derive(Clone)]
 pub(super) enum Output {
     Device(Relation),
-    /// Not yet run, and not filtered by any keys.
+    /// Not yet run, and not filtered by any keys on a device.
     Host(LogicalPlan),
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Executor<'a> {
     pub query: &'a Query,
     places: RefCell<Places>,
     gpu: Option<&'a Gpu>,
-    trace: Option<&'a Trace<'a>>,
+    pub trace: Option<&'a Trace<'a>>,
     pub subplans: RefCell<HashMap<usize, Subplan>>,
     /// The last rows of the recursions in progress, innermost last.
     pub work_tables: RefCell<Vec<(String, Vec<RecordBatch>)>>,
@@ -61,7 +61,7 @@ fn positions(ids: &[Id]) -> Vec<(Id, usize)> {
 }
 
 /// The ids of `output`, and of the columns that `filters` test.
-pub(super) fn with_filtered(output: &[Id], filters: &[KeyFilter]) -> Vec<Id> {
+pub(super) fn with_filtered<K>(output: &[Id], filters: &[KeyFilter<K>]) -> Vec<Id> {
     output.iter().copied().chain(filters.iter().map(|filter| filter.column)).collect()
 }
 
@@ -129,7 +129,7 @@ impl<'a> Executor<'a> {
         self.gpu.ok_or_else(|| Error::internal("an operator is placed on a GPU that was not leased"))
     }
 
-    fn measured<T>(&self, node: &Node, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn measured<T>(&self, node: &Node, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.context.canceller.check()?;
         match self.trace {
             Some(trace) => trace.measure(node, work),
@@ -229,7 +229,7 @@ impl<'a> Executor<'a> {
                     self.in_parts(node, &operator, filters, error.or_in(NodeKey::of(node)))
                 })?
             } else {
-                Output::Host(self.on_cpu(node, &operator)?)
+                Output::Host(self.on_cpu(node, &operator, &[])?)
             };
             Ok(match (output, self.trace) {
                 (Output::Host(plan), Some(trace)) => Output::Host(cpu::counted(plan, trace.rows(node))?),
@@ -242,64 +242,23 @@ impl<'a> Executor<'a> {
         })
     }
 
-    pub fn on_cpu(&self, node: &Node, operator: &Operator) -> Result<LogicalPlan> {
-        let columns = &self.query.columns;
-        match operator {
-            Operator::Shared { subplan, columns: ids } => {
-                let ids = ids
-                    .iter()
-                    .map(|&(id, inner)| Ok((id, self.position_in(*subplan, inner)?)))
-                    .collect::<Result<Vec<_>>>()?;
-                cpu::of_batches(&self.subplan_rows(*subplan)?, &ids, columns)
-            }
-            Operator::Scan { table, columns } => cpu::renamed(
-                cpu::of_table(table, columns, self.restrictions.rows(node))?,
-                node.output.iter().map(|&id| (id, id)),
-            ),
-            Operator::WorkTable { name, columns: ids } => {
-                let tables = self.work_tables.borrow();
-                let (_, rows) = tables
-                    .iter()
-                    .rfind(|table| table.0 == *name)
-                    .ok_or_else(|| Error::internal("a work table is outside its recursion"))?;
-                cpu::of_batches(rows, ids, columns)
-            }
-            _ if let Some(join) = RulesJoin::of(node, operator) => self.rules_join_on_cpu(node, &join),
-            Operator::Recursive { name, columns: united, distinct } => {
-                self.recurse(node, name, united, *distinct)
-            }
-            _ => {
-                let inputs = node.inputs.iter().map(|input| self.plan(input)).collect::<Result<_>>()?;
-                cpu::operator(node, operator, inputs, columns)
-            }
-        }
-    }
-
     pub fn on_gpu(&self, node: &Node, operator: &Operator, filters: &[KeyFilter]) -> Result<Output> {
         let gpu = self.gpu()?;
         let source = match operator {
             Operator::Scan { .. } => return self.scan(node, &[], filters, &node.output).map(Output::Device),
             Operator::Filter(predicates) if matches!(node.inputs[0].operator, Operator::Scan { .. }) => {
                 let (scan, predicates) = (&node.inputs[0], predicates.iter().collect::<Vec<_>>());
-                let rows = self.restrictions.rows(scan).len() as u64;
-                self.trace.inspect(|trace| _ = trace.rows(scan).fetch_add(rows, Relaxed));
+                self.count_scanned(scan);
                 return self.scan(scan, &predicates, filters, &node.output).map(Output::Device);
             }
             Operator::Values { batch, columns } => {
                 Relation::upload(gpu, std::slice::from_ref(batch), columns, &self.query.columns)?
             }
             Operator::Generate { .. } => {
-                self.upload(node, &self.collect(node, self.on_cpu(node, operator)?)?, &[])?
+                self.upload(node, &self.collect(node, self.on_cpu(node, operator, &[])?)?, &[])?
             }
             Operator::Shared { subplan, columns } => {
-                let inner = |filter: &KeyFilter| {
-                    Some(KeyFilter {
-                        column: columns.iter().find(|column| column.0 == filter.column)?.1,
-                        ..filter.clone()
-                    })
-                };
-                let shared =
-                    self.subplan_relation(*subplan, &filters.iter().filter_map(inner).collect::<Vec<_>>())?;
+                let shared = self.subplan_relation(*subplan, &inner_filters(columns, filters))?;
                 let columns = columns.iter().map(|&(id, inner)| Ok((id, shared.column(inner)?.clone())));
                 Relation { rows: shared.rows, columns: columns.collect::<Result<_>>()? }
             }
@@ -313,6 +272,12 @@ impl<'a> Executor<'a> {
             _ => return self.unary(node, operator, filters),
         };
         source.filtered(gpu, &[], filters, &node.output).map(Output::Device)
+    }
+
+    /// For EXPLAIN ANALYZE, of a scan that is run as part of the filter above it.
+    pub fn count_scanned(&self, scan: &Node) {
+        let rows = self.restrictions.rows(scan).len() as u64;
+        self.trace.inspect(|trace| _ = trace.rows(scan).fetch_add(rows, Relaxed));
     }
 
     /// A table's own predicates and its key filters make one pass.
@@ -341,13 +306,7 @@ impl<'a> Executor<'a> {
     fn union(&self, node: &Node, columns: &[(Id, Vec<Id>)], filters: &[KeyFilter]) -> Result<Relation> {
         let (mut rows, mut parts) = (0, Vec::new());
         for (index, input) in node.inputs.iter().enumerate() {
-            let source =
-                |id| columns.iter().find(|column| column.0 == id).map_or(id, |column| column.1[index]);
-            let filters: Vec<_> = filters
-                .iter()
-                .map(|filter| KeyFilter { column: source(filter.column), ..filter.clone() })
-                .collect();
-            let relation = self.relation(input, &filters)?;
+            let relation = self.relation(input, &branch_filters(columns, index, filters))?;
             rows += relation.rows;
             parts.push(
                 columns
@@ -430,11 +389,11 @@ impl<'a> Executor<'a> {
 }
 
 /// The filters that a unary operator's input can test instead, and the others.
-pub(super) fn route_filters(
+pub(super) fn route_filters<K: Clone>(
     node: &Node,
     operator: &Operator,
-    filters: &[KeyFilter],
-) -> (Vec<KeyFilter>, Vec<KeyFilter>) {
+    filters: &[KeyFilter<K>],
+) -> (Vec<KeyFilter<K>>, Vec<KeyFilter<K>>) {
     let (mut below, mut here) = (Vec::new(), Vec::new());
     for filter in filters {
         match filtered_input(operator, &node.inputs[0], filter.column) {
@@ -443,6 +402,25 @@ pub(super) fn route_filters(
         }
     }
     (below, here)
+}
+
+/// The filters on a union, for its `index`th input.
+pub(super) fn branch_filters<K: Clone>(
+    columns: &[(Id, Vec<Id>)],
+    index: usize,
+    filters: &[KeyFilter<K>],
+) -> Vec<KeyFilter<K>> {
+    let source = |id| columns.iter().find(|column| column.0 == id).map_or(id, |column| column.1[index]);
+    filters.iter().map(|filter| KeyFilter { column: source(filter.column), ..filter.clone() }).collect()
+}
+
+/// The filters on a reader of a subplan, for the subplan itself.
+pub(super) fn inner_filters<K: Clone>(columns: &[(Id, Id)], filters: &[KeyFilter<K>]) -> Vec<KeyFilter<K>> {
+    let inner = |filter: &KeyFilter<K>| {
+        let column = columns.iter().find(|column| column.0 == filter.column)?.1;
+        Some(KeyFilter { column, ..filter.clone() })
+    };
+    filters.iter().filter_map(inner).collect()
 }
 
 /// The column of a unary operator's input that a key filter on `column` can test instead, if any.

@@ -23,7 +23,7 @@ pub(super) fn key_column(expr: &Expr) -> Option<Id> {
 }
 
 /// Whether the rows of `side` that match nothing can be dropped before the join.
-fn can_drop_unmatched(kind: JoinKind, side: usize) -> bool {
+pub(super) fn can_drop_unmatched(kind: JoinKind, side: usize) -> bool {
     match kind {
         JoinKind::Inner | JoinKind::Semi => true,
         JoinKind::Left | JoinKind::Anti | JoinKind::Mark(_) => side == 1,
@@ -32,12 +32,12 @@ fn can_drop_unmatched(kind: JoinKind, side: usize) -> bool {
 }
 
 /// The filters from above, for each side, and those that have to wait for the join's result.
-fn distribute(
+pub(super) fn distribute<K: Clone>(
     node: &Node,
     kind: JoinKind,
     keys: &[JoinKey],
-    filters: &[KeyFilter],
-) -> ([Vec<KeyFilter>; 2], Vec<KeyFilter>) {
+    filters: &[KeyFilter<K>],
+) -> ([Vec<KeyFilter<K>>; 2], Vec<KeyFilter<K>>) {
     let (mut sides, mut after) = ([Vec::new(), Vec::new()], Vec::new());
     for filter in filters {
         let owner = (0..2).find(|&side| node.inputs[side].output.contains(&filter.column));
@@ -73,13 +73,19 @@ fn rows_behind_each(node: &Node) -> f64 {
 }
 
 /// A side counts with its rows before any aggregate, as those are what the other side's keys would spare it.
-fn expected_rows(node: &Node, filters: &[Vec<KeyFilter>; 2], side: usize) -> f64 {
+pub(super) fn expected_rows<K>(node: &Node, filters: &[Vec<KeyFilter<K>>; 2], side: usize) -> f64 {
     let input = &node.inputs[side];
     filters[side].iter().fold(input.rows * rows_behind_each(input), |rows, filter| rows * filter.share)
 }
 
-fn first_side(node: &Node, filters: &[Vec<KeyFilter>; 2]) -> usize {
+pub(super) fn first_side<K>(node: &Node, filters: &[Vec<KeyFilter<K>>; 2]) -> usize {
     usize::from(expected_rows(node, filters, 1) < expected_rows(node, filters, 0))
+}
+
+/// The key columns of a join's first and second side, if it has one key. Either can stand for the other.
+pub(super) fn twins(keys: &[JoinKey], first: usize) -> Option<(Id, Id)> {
+    let [key] = keys else { return None };
+    key.sides[first].as_column().zip(key.sides[1 - first].as_column())
 }
 
 impl Executor<'_> {
@@ -100,11 +106,7 @@ impl Executor<'_> {
         let early_keys = early.scope(gpu).columns(keys.iter().map(|key| key.sides[first]))?;
         // A filter is the whole join if each row that passes it has one match, of which nothing is wanted.
         let keep = with_filtered(&node.output, &after);
-        // Its key may be wanted, since the other side has the same values.
-        let twins = keys
-            .first()
-            .filter(|_| keys.len() == 1)
-            .and_then(|key| key.sides[first].as_column().zip(key.sides[second].as_column()));
+        let twins = twins(&keys, first);
         let is_wanted = |id: Id| keep.contains(&id) && twins.is_none_or(|twins| twins.0 != id);
         let one_match = match kind {
             JoinKind::Inner => {
@@ -121,7 +123,7 @@ impl Executor<'_> {
                 continue;
             };
             decided = one_match && keys.len() == 1 && residual.is_empty() && Gpu::keys_are_exact(values);
-            let share = self.share_of(column, values)?;
+            let share = self.share_of(column, values.rows(), values.domain().max_code)?;
             filters[second].push(KeyFilter {
                 column,
                 keys: Keys::Among(values.clone()),
@@ -186,17 +188,12 @@ impl Executor<'_> {
         joined.filtered(gpu, &[], &after, &node.output)
     }
 
-    /// The share of `column`'s rows that is expected to be among `keys`.
-    fn share_of(&self, column: Id, keys: &DeviceColumn) -> Result<f64> {
+    /// The share of `column`'s rows that is expected to be among `count` keys, out of `span` that they could be.
+    pub(super) fn share_of(&self, column: Id, count: usize, span: u128) -> Result<f64> {
         let Some((table, index)) = &self.query.columns[column].origin else { return Ok(1.0) };
-        let (distinct, count) = (table.column(*index)?.statistics().distinct as f64, keys.rows() as f64);
-        Ok((count
-            / if count <= distinct {
-                distinct.max(1.0)
-            } else {
-                distinct.max(keys.domain().max_code as f64).max(1.0)
-            })
-        .min(1.0))
+        let (distinct, count) = (table.column(*index)?.statistics().distinct as f64, count as f64);
+        let values = if count <= distinct { distinct } else { distinct.max(span as f64) };
+        Ok((count / values.max(1.0)).min(1.0))
     }
 }
 

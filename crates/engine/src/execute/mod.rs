@@ -3,6 +3,7 @@
 mod cut;
 mod executor;
 mod explain;
+mod host;
 mod joins;
 mod parts;
 mod placement;
@@ -82,8 +83,8 @@ impl<'a> Context<'a> {
             Err(reason) => Ok((None, reason.to_string().split(';').next().unwrap_or_default().into())),
             Ok(scheduler) if self.mode == DeviceMode::Auto => {
                 let on_cpu = self.database.activity().count(State::OnCpu);
-                let (on_gpu, reason) =
-                    placement::compare_costs(query, self.database.rates(), scheduler, on_cpu)?;
+                let (columns, rates) = (placement::stored_columns(query)?, self.database.rates());
+                let (on_gpu, reason) = placement::compare_costs(query, &columns, rates, scheduler, on_cpu);
                 Ok((on_gpu.then_some(scheduler), reason))
             }
             Ok(scheduler) => Ok((Some(scheduler), set())),
@@ -139,6 +140,7 @@ impl<'a> Context<'a> {
                 Kind::BeyondGpu(_) | Kind::GpuFull(_) | Kind::Device if self.mode != DeviceMode::Gpu => {
                     return on_cpu(&error.to_string());
                 }
+                Kind::GpuFull(node) => return Err(does_not_fit(query, node, &error)),
                 _ => return Err(error),
             }
         }
@@ -206,6 +208,14 @@ impl<'a> Context<'a> {
         gpu.force_locks = self.aggregate_locks;
         Ok(gpu)
     }
+}
+
+fn does_not_fit(query: &Query, culprit: Option<NodeKey>, error: &Error) -> Error {
+    let node = query.nodes().into_iter().find(|&node| Some(NodeKey::of(node)) == culprit);
+    let what = node.map_or("the query".into(), |node| format!("the operator {}", node.operator.name()));
+    Error::new(format!(
+        "{what} does not fit the GPU, even in parts ({error}); raise --gpu-memory, or set the device to auto"
+    ))
 }
 
 fn refuse_cpu(query: &Query, places: &Places) -> Result<()> {

@@ -106,7 +106,7 @@ impl Executor<'_> {
     ) -> Result<Output> {
         self.restrictions.with_part(cut, part, || match (&cut.stages, self.has_gpu()) {
             (None, true) => self.on_gpu(cut.source, operator, filters),
-            (None, false) => self.on_cpu(cut.source, operator).map(Output::Host),
+            (None, false) => self.on_cpu(cut.source, operator, &[]).map(Output::Host),
             (Some((partial, _)), true) => {
                 self.apply(partial, self.relation(cut.source, filters)?, &cut.output()).map(Output::Device)
             }

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::Rates;
 use crate::{
     Result,
-    gpu::obstacle,
+    gpu::{WHOLE_SHARE, obstacle},
     plan::{Node, Operator, Query},
 };
 
@@ -78,22 +78,23 @@ pub(super) fn stored_columns(query: &Query) -> Result<Vec<Arc<Column>>> {
 /// Whether the GPU is expected to be the quicker, given what it holds and how many queries each device has.
 pub(super) fn compare_costs(
     query: &Query,
+    columns: &[Arc<Column>],
     rates: &Rates,
     scheduler: &Scheduler,
     on_cpu: usize,
-) -> Result<(bool, String)> {
-    let columns = stored_columns(query)?;
-    let missing = columns
-        .iter()
-        .filter(|column| !scheduler.holds(column.id()))
-        .map(|column| column.bytes())
-        .sum::<usize>();
-    let uses = if missing < scheduler.memory_limit() / 4 { USES_PER_UPLOAD } else { 1.0 };
+) -> (bool, String) {
+    let lacking = |column: &Arc<Column>| {
+        // A version of a column that a small write has changed is as good as the column.
+        let ids = [column.id()].into_iter().chain(column.copies().into_iter().map(|copy| copy.id));
+        ids.map(|id| scheduler.lacking(id, column.bytes())).min().unwrap_or(0)
+    };
+    let missing: usize = columns.iter().map(lacking).sum();
+    let uses = if missing < scheduler.memory_limit() / WHOLE_SHARE { USES_PER_UPLOAD } else { 1.0 };
     let gpu =
         rates.gpu.seconds(query) * (1 + scheduler.crowd()) as f64 + missing as f64 * rates.upload / uses;
     let cpu = rates.cpu.seconds(query) * (1 + on_cpu) as f64;
     let reason = format!("about {:.1} ms on the GPU and {:.1} ms on the CPU", gpu * 1e3, cpu * 1e3);
-    Ok((gpu + MIN_GAIN_SECONDS < cpu, reason))
+    (gpu + MIN_GAIN_SECONDS < cpu, reason)
 }
 
 pub(super) fn all_on_cpu(query: &Query, reason: &str) -> Places {

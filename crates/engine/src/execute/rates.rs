@@ -8,8 +8,9 @@ use std::{
 };
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch};
-use basalt_column::MemorySource;
+use basalt_column::{Column, MemorySource};
 use basalt_device::Scheduler;
+use basalt_operators::Gpu;
 use basalt_store::Mode;
 
 use crate::{
@@ -21,6 +22,8 @@ use crate::{
 /// The rows of the two fact tables that are timed.
 const MEASURED_ROWS: [i32; 2] = [1 << 10, 1 << 23];
 const KEYS: i32 = 1000;
+/// Raised when what is measured changes, so that older files are not read.
+const METHOD: u32 = 2;
 /// Reading a value of a table, compared with passing a row through an operator.
 const SCAN_WORK: f64 = 0.25;
 /// The same for searching a text of a hundred bytes or so with `MATCHES`.
@@ -79,7 +82,7 @@ impl Rates {
         }
         let mut machine = DefaultHasher::new();
         scheduler.devices().for_each(|device| device.name.hash(&mut machine));
-        (rayon::current_num_threads(), env!("CARGO_PKG_VERSION")).hash(&mut machine);
+        (rayon::current_num_threads(), env!("CARGO_PKG_VERSION"), METHOD).hash(&mut machine);
         let file = basalt_device::cache_folder()
             .map(|folder| folder.join(format!("rates-{:016x}", machine.finish())));
         let known =
@@ -113,12 +116,7 @@ impl Rates {
 
     fn measure(database: &Database) -> Result<Self> {
         let mut write = database.store().write()?;
-        for (name, rows) in [
-            ("keys", KEYS),
-            ("small", MEASURED_ROWS[0]),
-            ("first", MEASURED_ROWS[1]),
-            ("large", MEASURED_ROWS[1]),
-        ] {
+        for (name, rows) in [("keys", KEYS), ("small", MEASURED_ROWS[0]), ("large", MEASURED_ROWS[1])] {
             let column = |value: fn(i32) -> i32| {
                 Arc::new(Int32Array::from_iter_values((0..rows).map(value))) as ArrayRef
             };
@@ -129,30 +127,37 @@ impl Rates {
         write.commit()?;
 
         let mut session = database.session();
-        let mut time = |device: &str, table: &str| -> Result<(Query, f64, f64)> {
+        let mut time = |device: &str, table: &str| -> Result<(Query, f64)> {
             session.execute(&format!("SET basalt.device = '{device}'"))?;
             let sql = format!(
                 "SELECT keys.v % 10, sum(t.v) FROM {table} t JOIN keys USING (k) WHERE keys.v < 500 GROUP BY 1 ORDER BY 1"
             );
             let query = session.binder()?.query(bind::parse_query(&sql)?, &[])?;
-            let run = |_| {
-                let start = Instant::now();
-                session.query(&query).map(|_| start.elapsed().as_secs_f64())
-            };
-            let times = (0..5).map(run).collect::<Result<Vec<f64>>>()?;
-            Ok((query, times[0], times.iter().copied().fold(f64::MAX, f64::min)))
+            let seconds = least_seconds(|| session.query(&query).map(drop))?;
+            Ok((query, seconds))
         };
-        let mut speed = |device: &str| -> Result<(Speed, f64)> {
-            // The first large upload also pins its buffers.
-            time(device, "first")?;
-            let ((small, _, fixed), (large, cold, warm)) = (time(device, "small")?, time(device, "large")?);
-            let row = (warm - fixed).max(warm / 10.0) / Speed { step: 0.0, row: 1.0 }.seconds(&large);
-            Ok((Speed { step: fixed / small.nodes().len() as f64, row }, (cold - warm).max(warm)))
+        let mut speed = |device: &str| -> Result<Speed> {
+            let ((small, fixed), (large, whole)) = (time(device, "small")?, time(device, "large")?);
+            let row = (whole - fixed).max(whole / 10.0) / Speed { step: 0.0, row: 1.0 }.seconds(&large);
+            Ok(Speed { step: fixed / small.nodes().len() as f64, row })
         };
-        let ((cpu, _), (gpu, upload)) = (speed("cpu")?, speed("gpu")?);
-        // The codes of `k` have two bytes, and those of `v` four.
-        Ok(Self { cpu, gpu, upload: upload / f64::from(MEASURED_ROWS[1] * 6) })
+        Ok(Self { cpu: speed("cpu")?, gpu: speed("gpu")?, upload: Self::measure_upload(database)? })
     }
+
+    fn measure_upload(database: &Database) -> Result<f64> {
+        let values: ArrayRef = Arc::new(Int32Array::from_iter_values(0..MEASURED_ROWS[1]));
+        let column = Column::from_arrays(values.data_type(), std::slice::from_ref(&values));
+        let gpu = Gpu::new(database.scheduler()?.lease(0, &[])?)?;
+        Ok(least_seconds(|| Ok(gpu.upload(&column).map(drop)?))? / column.bytes() as f64)
+    }
+}
+
+/// The best of a few runs. The first also uploads, allocates and starts threads.
+fn least_seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    (0..5).try_fold(f64::MAX, |least, _| {
+        let start = Instant::now();
+        work().map(|()| least.min(start.elapsed().as_secs_f64()))
+    })
 }
 
 #[cfg(test)]

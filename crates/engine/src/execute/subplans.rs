@@ -100,18 +100,22 @@ impl Executor<'_> {
         Ok(rows)
     }
 
+    /// If each reader wants only a sliver, running the subplan for each is less work than running it whole.
+    pub(super) fn runs_for_each_reader<K>(&self, index: usize, filters: &[KeyFilter<K>]) -> bool {
+        if filters.is_empty() || self.subplans.borrow().contains_key(&index) {
+            return false;
+        }
+        let reads =
+            |node: &&Node| matches!(node.operator, Operator::Shared { subplan, .. } if subplan == index);
+        let readers = self.query.nodes().into_iter().filter(reads).count() as f64;
+        filters.iter().fold(readers, |work, filter| work * filter.share) < MAX_PRIVATE_WORK
+            && super::cut::is_repeatable(&self.query.subplans[index], self.query)
+    }
+
     /// At least the subplan's rows that pass `filters`.
     pub(super) fn subplan_relation(&self, index: usize, filters: &[KeyFilter]) -> Result<Relation> {
-        // If each reader wants only a sliver, running the subplan for each is less work than running it whole.
-        if !filters.is_empty() && !self.subplans.borrow().contains_key(&index) {
-            let reads =
-                |node: &&Node| matches!(node.operator, Operator::Shared { subplan, .. } if subplan == index);
-            let readers = self.query.nodes().into_iter().filter(reads).count() as f64;
-            if filters.iter().fold(readers, |work, filter| work * filter.share) < MAX_PRIVATE_WORK
-                && super::cut::is_repeatable(&self.query.subplans[index], self.query)
-            {
-                return self.relation(&self.query.subplans[index], filters);
-            }
+        if self.runs_for_each_reader(index, filters) {
+            return self.relation(&self.query.subplans[index], filters);
         }
         let Subplan { device, host } = self.subplan(index)?;
         let relation = device.map_or_else(

@@ -4,7 +4,7 @@
 use std::{ops::Range, time::Instant};
 
 use arrow::array::RecordBatch;
-use basalt_device::Need;
+use basalt_device::{Lease, Need};
 use basalt_operators::Gpu;
 use parking_lot::Mutex;
 
@@ -34,11 +34,43 @@ struct Queue {
     returned: Vec<Range<u32>>,
     /// Each worker's units a second: 0 until it has done a part, and `None` once it has stopped.
     speeds: Vec<Option<f64>>,
-    done: Vec<(Range<u32>, usize, Vec<RecordBatch>)>,
+    done: Vec<Done>,
     error: Option<Error>,
 }
 
+/// A device that helps the query's own GPU.
+enum Helper {
+    Gpu(Box<Lease>),
+    Cpu,
+}
+
+impl Helper {
+    fn name(&self) -> String {
+        match self {
+            Self::Gpu(lease) => lease.info().name.clone(),
+            Self::Cpu => "CPU".into(),
+        }
+    }
+}
+
+/// A part's rows, and the number of the worker that did it. The query's own GPU is worker 0.
+type Done = (Range<u32>, usize, Vec<RecordBatch>);
+
 impl Queue {
+    /// A queue from which each worker's first part has been taken, so that every one gets to show its speed.
+    fn with_first_parts(helpers: &[Helper]) -> (Self, Vec<Option<Range<u32>>>) {
+        let speeds = vec![Some(0.0); helpers.len() + 1];
+        let mut queue = Self { left: 0..WHOLE, returned: Vec::new(), speeds, done: Vec::new(), error: None };
+        let gpus = 1 + helpers.iter().filter(|helper| matches!(helper, Helper::Gpu(_))).count();
+        let gpu_part = (WHOLE / 4 / gpus as u32).max(LEAST_PART);
+        let mut firsts = vec![queue.take(gpu_part, false)];
+        firsts.extend(helpers.iter().map(|helper| match helper {
+            Helper::Gpu(_) => queue.take(gpu_part, false),
+            Helper::Cpu => queue.take(FIRST_CPU_PART, true),
+        }));
+        (queue, firsts)
+    }
+
     /// GPUs take from the front, so that the same rows tend to stay in their caches, and the CPU from the back.
     fn take(&mut self, most: u32, from_back: bool) -> Option<Range<u32>> {
         let source =
@@ -79,15 +111,45 @@ impl Executor<'_> {
         operator: &Operator,
         filters: &[KeyFilter],
     ) -> Result<Option<Relation>> {
+        // Other devices cannot use this one's keys.
+        let cut = if filters.is_empty() { self.cut_to_share(node, operator)? } else { None };
+        let Some(cut) = cut else { return Ok(None) };
+        let (gpu, helpers) = (self.gpu()?, self.helpers()?);
+        let names: Vec<String> =
+            [gpu.lease().info().name.clone()].into_iter().chain(helpers.iter().map(Helper::name)).collect();
+        let cpu = helpers.iter().position(|helper| matches!(helper, Helper::Cpu)).map(|index| index + 1);
+
+        let mut done = self.run_together(node, (&cut, operator), helpers)?;
+        let units =
+            |worker| done.iter().filter(|part| part.1 == worker).map(|part| part.0.len()).sum::<usize>();
+        if (0..names.len()).map(units).sum::<usize>() < WHOLE as usize {
+            return Ok(None);
+        }
+        let share =
+            |(worker, name)| format!("{name} {:.0}%", units(worker) as f64 * 100.0 / f64::from(WHOLE));
+        let shares: Vec<String> = names.iter().enumerate().map(share).collect();
+        self.remark(node, format!("shared by rows: {}", shares.join(", ")));
+        self.cpu_helped.set(self.cpu_helped.get() || cpu.is_some_and(|cpu| units(cpu) > 0));
+
+        done.sort_by_key(|part| part.0.start);
+        let batches: Vec<RecordBatch> = done.into_iter().flat_map(|part| part.2).collect();
+        let columns: Vec<_> = cut.output().into_iter().zip(0..).collect();
+        self.merged(node, &cut, Relation::upload(gpu, &batches, &columns, &self.query.columns)?, &[])
+            .map(Some)
+    }
+
+    fn cut_to_share<'n>(&self, node: &'n Node, operator: &Operator) -> Result<Option<Cut<'n>>> {
         let (scheduler, is_both) =
             (self.context.database.scheduler()?, self.context.mode == DeviceMode::Both);
         let wanted = self.is_leader && (is_both || scheduler.devices().nth(1).is_some());
-        // Other devices cannot use this one's keys.
-        if !wanted || !filters.is_empty() || !self.restrictions.is_empty() || node.inputs.is_empty() {
+        if !wanted || !self.restrictions.is_empty() || node.inputs.is_empty() {
             return Ok(None);
         }
         let mut all_on_gpu = true;
         node.visit(&mut |node| all_on_gpu &= self.is_on_gpu(node));
+        if !all_on_gpu || table_rows(node) < MIN_ROWS_FOR_BOTH {
+            return Ok(None);
+        }
         let is_worthwhile = |cut: &Cut| {
             let By::Rows(scans) = &cut.by else { return false };
             let rows: f64 = scans.iter().map(|scan| table_rows(scan)).sum();
@@ -98,107 +160,56 @@ impl Executor<'_> {
                 rows >= MIN_ROWS_FOR_GPUS && is_reduced && scheduler.crowd() == 0
             }
         };
-        let cuts = if all_on_gpu && table_rows(node) >= MIN_ROWS_FOR_BOTH {
-            Cut::all(node, operator, self.query, None)?
-        } else {
-            Vec::new()
-        };
-        let Some(cut) = cuts.iter().find(|cut| is_worthwhile(cut)) else { return Ok(None) };
+        Ok(Cut::all(node, operator, self.query, None)?.into_iter().find(is_worthwhile))
+    }
 
-        let gpu = self.gpu()?;
-        let (mut taken, mut others) = (vec![gpu.lease().ordinal()], Vec::new());
+    /// The other GPUs that can be had without waiting, and with `both` the CPU.
+    fn helpers(&self) -> Result<Vec<Helper>> {
+        let scheduler = self.context.database.scheduler()?;
+        let (mut taken, mut helpers) = (vec![self.gpu()?.lease().ordinal()], Vec::new());
         while let Ok(lease) = scheduler.try_lease(Need { excluded: &taken, ..Need::default() }) {
             taken.push(lease.ordinal());
-            others.push(Some(lease));
+            helpers.push(Helper::Gpu(lease.into()));
         }
-        let mut names: Vec<String> = [gpu.lease()]
-            .into_iter()
-            .chain(others.iter().flatten())
-            .map(|lease| lease.info().name.clone())
-            .collect();
-        if is_both {
-            others.push(None);
-            names.push("CPU".into());
-        }
-        let mut queue = Queue {
-            left: 0..WHOLE,
-            returned: Vec::new(),
-            speeds: vec![Some(0.0); names.len()],
-            done: Vec::new(),
-            error: None,
-        };
-        let first_gpu_part = (WHOLE / 4 / taken.len() as u32).max(LEAST_PART);
-        let firsts: Vec<_> = (0..names.len())
-            .map(|worker| {
-                if worker < taken.len() {
-                    queue.take(first_gpu_part, false)
-                } else {
-                    queue.take(FIRST_CPU_PART, true)
-                }
-            })
-            .collect();
+        helpers.extend((self.context.mode == DeviceMode::Both).then_some(Helper::Cpu));
+        Ok(helpers)
+    }
 
+    /// The parts that were done, which are all of them unless devices have failed.
+    fn run_together(&self, node: &Node, job: (&Cut, &Operator), helpers: Vec<Helper>) -> Result<Vec<Done>> {
         // Subplans run once, here, so that every device sees the same rows.
-        let subplans = node
-            .subplans()
-            .into_iter()
-            .map(|index| Ok((index, self.subplan_rows(index)?)))
-            .collect::<Result<Vec<_>>>()?;
+        let subplans = node.subplans().into_iter().map(|index| Ok((index, self.subplan_rows(index)?)));
+        let subplans = subplans.collect::<Result<Vec<_>>>()?;
+        let (queue, firsts) = Queue::with_first_parts(&helpers);
         let (queue, context, query, places) = (Mutex::new(queue), self.context, self.query, self.places());
-        let worker = |gpu: Option<&Gpu>, number: usize, first: Option<Range<u32>>| {
+        let work = |gpu: Option<&Gpu>, number: usize, first: Option<Range<u32>>| {
             let places = if gpu.is_some() { places.clone() } else { placement::all_on_cpu(query, "") };
-            Executor::worker(context, query, places, gpu, &subplans).work(
-                (cut, operator),
-                &queue,
-                number,
-                first,
-            );
+            Executor::worker(context, query, places, gpu, &subplans).work(job, &queue, number, first);
         };
+        let give_back = |number: usize| queue.lock().returned.extend(firsts[number].clone());
+        let help = |helper: Helper, number: usize| match helper {
+            Helper::Cpu => work(None, number, firsts[number].clone()),
+            Helper::Gpu(lease) => match Gpu::new(*lease) {
+                Ok(gpu) => work(Some(&gpu), number, firsts[number].clone()),
+                Err(_) => give_back(number),
+            },
+        };
+        let cpu = matches!(helpers.last(), Some(Helper::Cpu)).then_some(helpers.len());
         std::thread::scope(|scope| {
-            for ((lease, first), number) in others.into_iter().zip(&firsts[1..]).zip(1..) {
-                let (worker, queue) = (&worker, &queue);
-                let run = move || match lease.map(Gpu::new).transpose() {
-                    Ok(gpu) => worker(gpu.as_ref(), number, first.clone()),
-                    Err(_) => queue.lock().returned.extend(first.clone()),
-                };
-                if std::thread::Builder::new()
-                    .stack_size(crate::STACK_BYTES)
-                    .spawn_scoped(scope, run)
-                    .is_err()
-                {
-                    queue.lock().returned.extend(first.clone());
-                }
+            for (helper, number) in helpers.into_iter().zip(1..) {
+                let thread = std::thread::Builder::new().stack_size(crate::STACK_BYTES);
+                _ = thread.spawn_scoped(scope, move || help(helper, number)).map_err(|_| give_back(number));
             }
-            self.work((cut, operator), &queue, 0, firsts[0].clone());
+            self.work(job, &queue, 0, firsts[0].clone());
         });
         // A device may have given a part back after the others had gone.
         let rest = queue.lock().take(WHOLE, false);
-        if is_both {
-            worker(None, names.len() - 1, rest)
-        } else {
-            self.work((cut, operator), &queue, 0, rest)
+        match cpu {
+            Some(number) => work(None, number, rest),
+            None => self.work(job, &queue, 0, rest),
         }
-
-        let Queue { mut done, error, .. } = queue.into_inner();
-        error.map_or(Ok(()), Err)?;
-        if done.iter().map(|part| part.0.len()).sum::<usize>() < WHOLE as usize {
-            return Ok(None);
-        }
-        let share = |worker| {
-            done.iter().filter(|part| part.1 == worker).map(|part| part.0.len()).sum::<usize>() as f64
-                / f64::from(WHOLE)
-        };
-        let shares: Vec<String> = names
-            .iter()
-            .enumerate()
-            .map(|(worker, name)| format!("{name} {:.0}%", share(worker) * 100.0))
-            .collect();
-        self.remark(node, format!("shared by rows: {}", shares.join(", ")));
-        self.cpu_helped.set(self.cpu_helped.get() || is_both && share(names.len() - 1) > 0.0);
-        done.sort_by_key(|part| part.0.start);
-        let batches: Vec<RecordBatch> = done.into_iter().flat_map(|part| part.2).collect();
-        let columns: Vec<_> = cut.output().into_iter().zip(0..).collect();
-        self.merged(node, cut, Relation::upload(gpu, &batches, &columns, &query.columns)?, &[]).map(Some)
+        let Queue { done, error, .. } = queue.into_inner();
+        error.map_or(Ok(done), Err)
     }
 
     /// Does parts until none is left, or until this device fails.

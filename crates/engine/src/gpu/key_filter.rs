@@ -8,12 +8,12 @@ use super::condition::codes_around;
 use crate::{Error, Result, plan::Id};
 
 /// Reading a column to drop fewer rows than this costs more than carrying them to the join.
-const MAX_USEFUL_SHARE: f64 = 0.9;
+pub(crate) const MAX_USEFUL_SHARE: f64 = 0.9;
 
 #[derive(Clone)]
-pub(crate) struct KeyFilter {
+pub(crate) struct KeyFilter<K = Keys> {
     pub column: Id,
-    pub keys: Keys,
+    pub keys: K,
     /// The share of the rows that is expected to pass.
     pub share: f64,
     /// Whether the result depends on it. If not, one that would drop next to nothing is skipped.

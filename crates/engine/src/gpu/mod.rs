@@ -16,8 +16,8 @@ use arrow::array::RecordBatch;
 use basalt_column::Column;
 use basalt_operators::{DeviceColumn, Gpu, RowIds};
 
-pub(crate) use self::key_filter::{KeyFilter, KeyRange, Keys};
-pub(crate) use self::stream::Scan;
+pub(crate) use self::key_filter::{KeyFilter, KeyRange, Keys, MAX_USEFUL_SHARE};
+pub(crate) use self::stream::{Scan, WHOLE_SHARE};
 use crate::{
     Error, Result,
     plan::{Columns, Expr, Id, Op, Operator, Statistic, is_opaque},

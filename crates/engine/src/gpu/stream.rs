@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A table streams if it would have to upload more than one in this many of the device's bytes.
-const WHOLE_SHARE: usize = 4;
+pub(crate) const WHOLE_SHARE: usize = 4;
 /// A chunk has a row for this many of the device's bytes, within these powers of two.
 const BYTES_PER_CHUNK_ROW: usize = 256;
 const CHUNK_BITS: (u32, u32) = (12, 25);
@@ -42,7 +42,7 @@ impl Scan<'_> {
     /// Whether the table is too large to be uploaded whole.
     pub fn streams(&self, gpu: &Gpu) -> bool {
         let (lease, columns) = (gpu.lease(), self.columns.iter().map(|column| &column.1));
-        let missing = columns.clone().filter(|column| !lease.holds(column.id()));
+        let missing = columns.clone().filter(|column| !gpu.has_version_of(column));
         let bytes: usize = missing.map(|column| column.len() * column.domain().width()).sum();
         bytes > 0 && bytes > (lease.memory_limit() / WHOLE_SHARE).min(lease.available() / 2)
             || columns.clone().any(|column| column.len() > MAX_ROWS)

@@ -127,9 +127,7 @@ impl Lowering {
     /// A node that reads the level's subplan, and the level in terms of that node's columns.
     fn read(&mut self, level: &Level) -> (Node, Level) {
         let used = level.keys.iter().flatten().chain(level.calls.iter().flat_map(|call| &call.args));
-        let mut inner: Vec<Id> = used.flat_map(Expr::columns).collect();
-        inner.sort_unstable();
-        inner.dedup();
+        let inner = Id::distinct(used.flat_map(Expr::columns));
         let columns: Vec<(Id, Id)> =
             inner.into_iter().map(|inner| (self.columns.add(self.columns[inner].clone()), inner)).collect();
         let rename = |expr: &Expr| {

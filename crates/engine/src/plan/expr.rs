@@ -149,9 +149,7 @@ impl Expr {
     pub fn columns(&self) -> Vec<Id> {
         let mut ids = Vec::new();
         self.visit(&mut |expr| ids.extend(expr.as_column()));
-        ids.sort_unstable();
-        ids.dedup();
-        ids
+        Id::distinct(ids)
     }
 
     pub fn is_constant(&self) -> bool {

@@ -26,6 +26,16 @@ pub(crate) use basalt_operators::{Arithmetic, Comparison};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Id(pub u32);
 
+impl Id {
+    /// In order, and each once.
+    pub fn distinct(ids: impl IntoIterator<Item = Id>) -> Vec<Id> {
+        let mut ids = Vec::from_iter(ids);
+        ids.sort_unstable();
+        ids.dedup();
+        ids
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct ColumnInfo {
     pub name: String,

@@ -9,16 +9,15 @@ use crate::{
     plan::{Id, Node, Operator, Query},
 };
 
-/// The first stages have to leave at most this share of the rows.
-const MAX_GROUPS_PER_ROW: f64 = 0.25;
-
 pub(super) fn split(node: &Node, query: &mut Query) -> Result<Option<Stages>> {
     let Some(whole) = Mergeable::of(node) else { return Ok(None) };
     let Operator::Union(columns) = &whole.input.operator else { return Ok(None) };
     let Some(split) = Split::new(&whole, whole.input, |_| true, &mut query.columns) else { return Ok(None) };
     let groups = Estimator::new(query).tuples(whole.input, &split.key_columns())?;
     // With only constants to group by, the first stages would make rows of no rows.
-    if groups > whole.input.rows * MAX_GROUPS_PER_ROW || split.keys.is_empty() && !whole.keys.is_empty() {
+    if groups > whole.input.rows * super::partial::MAX_GROUPS_PER_ROW
+        || split.keys.is_empty() && !whole.keys.is_empty()
+    {
         return Ok(None);
     }
 

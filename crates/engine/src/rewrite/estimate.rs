@@ -69,10 +69,7 @@ impl<'a> Estimator<'a> {
             let source = |id: &Id| {
                 definitions.iter().find(|known| known.0 == *id).map_or(vec![*id], |known| known.1.columns())
             };
-            let mut sources: Vec<Id> = ids.iter().flat_map(source).collect();
-            sources.sort_unstable();
-            sources.dedup();
-            sources
+            Id::distinct(ids.iter().flat_map(source))
         };
 
         let tuples = match &node.operator {
@@ -226,9 +223,7 @@ impl<'a> Estimator<'a> {
             Operator::Filter(predicates) => input * self.share(predicates, input)?,
             Operator::Join { kind, conditions } => self.join_rows(&node, *kind, conditions)?,
             Operator::Aggregate { keys, .. } => {
-                let mut read: Vec<Id> = keys.iter().flat_map(|key| key.1.columns()).collect();
-                read.sort_unstable();
-                read.dedup();
+                let read = Id::distinct(keys.iter().flat_map(|key| key.1.columns()));
                 self.tuples(&node.inputs[0], &read)?
             }
             Operator::Sort { limit: fetch, .. } | Operator::Limit { fetch, .. } => {

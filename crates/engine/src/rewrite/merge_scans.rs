@@ -107,9 +107,7 @@ impl Group {
     }
 
     fn pays(&self, estimator: &Estimator) -> Result<bool> {
-        let mut read: Vec<Id> = self.0.iter().flat_map(|member| self.condition(member).columns()).collect();
-        read.sort_unstable();
-        read.dedup();
+        let read = Id::distinct(self.0.iter().flat_map(|member| self.condition(member).columns()));
         if self.0.iter().all(|member| self.condition(member).is(true)) {
             return Ok(true);
         }

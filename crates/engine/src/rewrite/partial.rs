@@ -14,7 +14,7 @@ const CACHED_WORDS: f64 = 4e6;
 pub(super) const CASE_COST: f64 = 4.0;
 pub(super) const JOIN_COST: f64 = 6.0;
 /// A first stage has to leave at most this share of the rows, and this share of the cost.
-const MAX_GROUPS_PER_ROW: f64 = 0.25;
+pub(super) const MAX_GROUPS_PER_ROW: f64 = 0.25;
 const MAX_COST_SHARE: f64 = 0.8;
 
 /// Each computation written into the next may double the size of the expressions.
@@ -152,10 +152,7 @@ impl Split {
 
     /// The columns that the first stage's keys read.
     pub fn key_columns(&self) -> Vec<Id> {
-        let mut ids: Vec<Id> = self.keys.iter().flat_map(|key| key.1.columns()).collect();
-        ids.sort_unstable();
-        ids.dedup();
-        ids
+        Id::distinct(self.keys.iter().flat_map(|key| key.1.columns()))
     }
 
     /// The cost of a row with this split, if that is well below `whole`, its cost without.

@@ -7,7 +7,7 @@ use arrow::{
     compute::concat,
     datatypes::{DataType, Int32Type},
 };
-use basalt_column::{Column, SEGMENT_ROWS};
+use basalt_column::{Column, SEGMENT_ROWS, Segment};
 
 use crate::{
     case::{FEW_SIZES, SIZES, assert_same, each_size},
@@ -99,5 +99,33 @@ fn opaque_values_are_carried_along() {
         let parts = [&first, &second].map(|array| vec![case.gpu.upload_array(array).unwrap()]);
         let both = case.gpu.download(&case.gpu.concat(&parts).unwrap()).unwrap();
         assert!(both == [concat(&[&first, &second]).unwrap()]);
+    });
+}
+
+#[test]
+fn a_new_version_of_a_column_uploads_only_its_new_segments() {
+    each_size(&[5001], |case| {
+        for kind in Kind::all() {
+            let mut segment = |rows, distinct| {
+                Arc::new(Segment::encode(&kind.column(&mut case.rng, rows, distinct).array()))
+            };
+            let [a, b, c, small, other] = [(5001, 9), (5003, 9), (5007, 9), (3, 3), (300, 300)]
+                .map(|(rows, distinct)| segment(rows, distinct));
+            let mut column =
+                Column::new(a.decode(0..0).data_type().clone(), vec![a.clone(), b.clone(), c.clone()]);
+            case.gpu.resident(&column).unwrap();
+            // An append, a change in the middle that may widen the codes, and a deletion that may narrow them.
+            for segments in [vec![&a, &b, &c, &small], vec![&a, &other, &c, &small], vec![&c]] {
+                let (earlier, uploaded) = (column.id(), case.gpu.lease().usage().uploaded);
+                column = column.with_segments(segments.into_iter().cloned().collect());
+                let resident = case.gpu.resident(&column).unwrap();
+                assert!(case.gpu.lease().usage().uploaded - uploaded < 5000, "{kind:?}");
+                assert!(!case.gpu.lease().holds(earlier));
+                let arrays: Vec<_> =
+                    column.segments().iter().map(|segment| segment.decode(0..segment.len())).collect();
+                let expected = concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>()).unwrap();
+                assert!(case.gpu.download(&[resident]).unwrap() == [expected], "{kind:?}");
+            }
+        }
     });
 }

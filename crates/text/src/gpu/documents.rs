@@ -1,7 +1,7 @@
 //! Normalised documents on a device.
 
 use basalt_device::{
-    Buffer, Lease, Result,
+    Buffer, Lease, Producer, Result,
     abi::{BLOCK_THREADS, TextDocuments, TextScan},
 };
 use rayon::prelude::*;
@@ -59,17 +59,15 @@ impl DeviceDocuments {
             starts.extend(piece.starts[1..].iter().map(|start| before + start));
         }
         let copy_text = |mut position: usize, mut out: &mut [u8]| {
-            let (mut piece, mut copies) =
-                ((starts.partition_point(|&start| start <= position as u64) - 1) / PIECE, vec![]);
+            let mut piece = (starts.partition_point(|&start| start <= position as u64) - 1) / PIECE;
             while !out.is_empty() {
                 let from = &pieces[piece].text[position - starts[piece * PIECE] as usize..];
                 let (to, rest) = out.split_at_mut(from.len().min(out.len()));
+                to.copy_from_slice(&from[..to.len()]);
                 (piece, position, out) = (piece + 1, position + to.len(), rest);
-                copies.push((to, from));
             }
-            copies.into_par_iter().for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
         };
-        let send = |key: u64, bytes: usize, produce: &dyn Fn(usize, &mut [u8])| match id {
+        let send = |key: u64, bytes: usize, produce: Producer| match id {
             Some(id) => lease.cached(id | key, bytes, produce),
             None => lease.upload_from(bytes, produce),
         };

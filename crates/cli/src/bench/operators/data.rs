@@ -28,10 +28,15 @@ pub fn checksum(rows: usize, term: impl Fn(usize) -> u64 + Send + Sync) -> u64 {
 
 /// A BIGINT column. Each value is below 2^63.
 pub fn column(gpu: &Gpu, rows: usize, value: impl Fn(u64) -> u64 + Sync) -> Result<DeviceColumn> {
+    Ok(gpu.upload(&stored(rows, value))?)
+}
+
+/// The same on the host.
+pub fn stored(rows: usize, value: impl Fn(u64) -> u64 + Sync) -> Column {
     let segment = |first: usize| {
         let values = (first..rows.min(first + SEGMENT_ROWS)).map(|row| value(row as u64) as i64);
         Arc::new(Segment::encode(&Int64Array::from_iter_values(values)))
     };
     let segments = (0..rows).into_par_iter().step_by(SEGMENT_ROWS).map(segment).collect();
-    Ok(gpu.upload(&Column::new(DataType::Int64, segments))?)
+    Column::new(DataType::Int64, segments)
 }

@@ -1,9 +1,10 @@
-//! `basalt bench sort|aggregate|join`: one operator at a time, on data that is already on the GPU.
+//! `basalt bench sort|aggregate|join|upload`: one operator at a time. All but the last find their data on the GPU.
 
 mod aggregate;
 mod data;
 mod join;
 mod sort;
+mod upload;
 
 use std::env;
 use std::io::{self, Write};
@@ -23,6 +24,7 @@ pub enum Kind {
     Sort,
     Aggregate,
     Join,
+    Upload,
 }
 
 #[derive(clap::Args)]
@@ -53,6 +55,7 @@ pub fn run(kind: Kind, args: &Args, gpu_memory: Option<u64>) -> Result<()> {
         Kind::Sort => sort::run(&gpu, rows),
         Kind::Aggregate => aggregate::run(&mut gpu, rows),
         Kind::Join => join::run(&gpu, rows),
+        Kind::Upload => upload::run(&gpu, rows),
     }
 }
 

@@ -20,7 +20,7 @@ pub fn run(gpu: &Gpu, rows: usize) -> Result<()> {
 fn pairs(gpu: &Gpu, rows: usize) -> Result<()> {
     let key = |row: u64| random(0, row) as u32;
     let keys = gpu.lease().upload_from(rows * 4, &|offset, piece| {
-        let keys = piece.par_chunks_exact_mut(4).enumerate();
+        let keys = piece.chunks_exact_mut(4).enumerate();
         keys.for_each(|(index, bytes)| {
             bytes.copy_from_slice(&key((offset / 4 + index) as u64).to_le_bytes())
         });

@@ -4,7 +4,6 @@ use std::{
     cell::Cell,
     ffi::{CStr, c_void},
     ptr::{self, null_mut},
-    slice,
     sync::Arc,
 };
 
@@ -15,6 +14,7 @@ use cudarc::driver::{
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
+use self::staging::{Lane, Pinned};
 use crate::{
     DeviceError, DeviceInfo, Result,
     abi::{Address, KERNELS},
@@ -28,6 +28,8 @@ macro_rules! call {
         check(stringify!($function), unsafe { sys::$function($($argument),*) })
     };
 }
+
+mod staging;
 
 fn check(call: &str, status: CUresult) -> Result<()> {
     if status == CUresult::CUDA_SUCCESS {
@@ -103,7 +105,7 @@ impl Card {
         let cubins = nvrtc::cubins(self.architecture, driver_version()?.0)?;
         let mut handle = null_mut();
         call!(cuDevicePrimaryCtxRetain(&mut handle, self.handle))?;
-        let mut context = Context { handle, functions: Vec::new(), staging: Mutex::default() };
+        let mut context = Context { handle, functions: Vec::new(), idle_lanes: Mutex::default() };
         context.enter()?;
 
         // Left at its default, the pool returns memory at each wait, and allocating costs milliseconds.
@@ -155,8 +157,8 @@ fn load_functions(cubins: &[(&str, Vec<u8>)], shared_bytes: u32) -> Result<Vec<s
 struct Context {
     handle: sys::CUcontext,
     functions: Vec<sys::CUfunction>,
-    /// Idle staging buffers. Pinning is slow, so they are kept.
-    staging: Mutex<Vec<Pinned>>,
+    /// Pinning is slow, so they are kept.
+    idle_lanes: Mutex<Vec<Lane>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread on which their context is current.
@@ -172,47 +174,10 @@ impl Context {
         }
         Ok(())
     }
-
-    /// Lends two staging buffers, so that one is filled or drained while the other is copied.
-    fn with_staging(&self, work: impl FnOnce(&mut [Pinned; 2]) -> Result<()>) -> Result<()> {
-        let take = || self.staging.lock().pop().map_or_else(|| Pinned::new(STAGING_BYTES), Ok);
-        let mut pair = [take()?, take()?];
-        let result = work(&mut pair);
-        self.staging.lock().extend(pair);
-        result
-    }
 }
 
-/// Large enough to repay waking the threads that fill it.
-const STAGING_BYTES: usize = 32 << 20;
 /// Up to this size, the driver copies pageable memory inline with its commands.
 const SMALL_COPY_BYTES: usize = 64 << 10;
-
-/// Page-locked host memory, which copies six times as fast as the ordinary kind.
-struct Pinned {
-    pointer: *mut c_void,
-    bytes: usize,
-}
-
-impl Pinned {
-    fn new(bytes: usize) -> Result<Self> {
-        let mut pointer = null_mut();
-        // No flags: write-combined memory is slow to read.
-        call!(cuMemHostAlloc(&mut pointer, bytes, 0))?;
-        Ok(Self { pointer, bytes })
-    }
-
-    fn prefix(&mut self, bytes: usize) -> &mut [u8] {
-        // SAFETY: the driver allocated `self.bytes`, and callers wait for any copy that uses them.
-        unsafe { &mut slice::from_raw_parts_mut(self.pointer.cast(), self.bytes)[..bytes] }
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        let _ = call!(cuMemFreeHost(self.pointer));
-    }
-}
 
 pub(crate) struct CudaGpu {
     info: DeviceInfo,
@@ -283,43 +248,20 @@ impl Stream for CudaStream {
     }
 
     unsafe fn upload_from(&self, to: Address, bytes: usize, produce: Producer) -> Result<()> {
-        self.context.enter()?;
-        self.context.with_staging(|pair| {
-            for (turn, offset) in (0..bytes).step_by(STAGING_BYTES).enumerate() {
-                let (buffer, length) = (&mut pair[turn % 2], STAGING_BYTES.min(bytes - offset));
-                produce(offset, buffer.prefix(length));
-                self.synchronise()?;
-                call!(cuMemcpyHtoDAsync_v2(to + offset as u64, buffer.pointer, length, self.handle))?;
-            }
-            self.synchronise()
-        })
+        self.staged_upload(to, bytes, produce)
     }
 
     unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
-        self.context.enter()?;
-        let request = |buffer: &Pinned, offset: usize, length| {
-            call!(cuMemcpyDtoHAsync_v2(buffer.pointer, from + offset as u64, length, self.handle))
-        };
-        let bytes = to.len();
-        if bytes <= SMALL_COPY_BYTES {
-            let mut inbox = self.inbox.lock();
-            request(&inbox, 0, bytes)?;
-            self.synchronise()?;
-            to.copy_from_slice(inbox.prefix(bytes));
-            return Ok(());
+        if to.len() > SMALL_COPY_BYTES {
+            return self.staged_download(to, from);
         }
-        self.context.with_staging(|pair| {
-            request(&pair[0], 0, STAGING_BYTES.min(bytes))?;
-            for (turn, piece) in to.chunks_mut(STAGING_BYTES).enumerate() {
-                self.synchronise()?;
-                let next = (turn + 1) * STAGING_BYTES;
-                if next < bytes {
-                    request(&pair[(turn + 1) % 2], next, STAGING_BYTES.min(bytes - next))?;
-                }
-                piece.copy_from_slice(pair[turn % 2].prefix(piece.len()));
-            }
-            Ok(())
-        })
+        self.context.enter()?;
+        let mut inbox = self.inbox.lock();
+        let received = inbox.prefix(to.len());
+        call!(cuMemcpyDtoHAsync_v2(received.as_mut_ptr().cast(), from, to.len(), self.handle))?;
+        self.synchronise()?;
+        to.copy_from_slice(received);
+        Ok(())
     }
 
     unsafe fn launch(
