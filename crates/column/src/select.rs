@@ -32,14 +32,6 @@ impl Selection {
         *self = Selection::Run(0..0);
     }
 
-    /// Its rows from the `positions.start`th to the `positions.end`th.
-    pub fn part(&self, positions: Range<usize>) -> Selection {
-        match self {
-            Selection::Run(rows) => Selection::Run(rows.start + positions.start..rows.start + positions.end),
-            Selection::Listed(rows) => Selection::Listed(rows[positions].to_vec()),
-        }
-    }
-
     /// Whether it has each of the first `count` rows, which are all that it may have.
     pub fn flags(&self, count: usize) -> Vec<bool> {
         let mut flags = vec![false; count];

@@ -39,6 +39,10 @@ impl Memory {
         self.limit.map(|bytes| bytes / SPARE_SHARE / (columns.max(1) * BYTES_PER_VALUE))
     }
 
+    pub(super) fn is_limited(&self) -> bool {
+        self.limit.is_some()
+    }
+
     pub(super) fn context(&self, state: &SessionState, is_fair: bool) -> Arc<TaskContext> {
         let pool = if is_fair { &self.fair } else { &self.greedy };
         Arc::new(pool.iter().cloned().fold(TaskContext::from(state), TaskContext::with_runtime))

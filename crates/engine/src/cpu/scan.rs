@@ -1,7 +1,14 @@
 //! Scanning a stored table. Rows are chosen by their codes, and those that pass are decoded a batch at a time, so
 //! no table is ever whole in Arrow.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{
+    fmt,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use arrow::{
     array::{RecordBatch, RecordBatchOptions},
@@ -37,31 +44,33 @@ pub(crate) struct Scan<'a> {
     pub share: f64,
     pub filters: &'a [HostFilter],
     pub keep: &'a [Id],
+    /// Counts the rows that have been looked at.
+    pub progress: Option<Arc<AtomicU64>>,
 }
 
 struct Reader {
     schema: SchemaRef,
     columns: Vec<Arc<Column>>,
     sieves: Vec<Sieve>,
+    progress: Option<Arc<AtomicU64>>,
 }
 
 /// A segment, and rows of it.
 type Run = (usize, Range<usize>);
 
 impl Reader {
-    fn read(&self, (segment, rows): Run) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    /// One batch even if no row passes, so that taking one from each partition in turn keeps the table's order.
+    fn read(&self, (segment, rows): Run) -> Result<RecordBatch> {
+        self.progress.iter().for_each(|progress| _ = progress.fetch_add(rows.len() as u64, Relaxed));
         let mut rows = Selection::Run(rows);
         for sieve in &self.sieves {
             if !rows.is_empty() {
                 sieve.sift(segment, &mut rows)?;
             }
         }
-        Ok((0..rows.len()).step_by(BATCH_ROWS).map(move |first| {
-            let rows = rows.part(first..rows.len().min(first + BATCH_ROWS));
-            let arrays = self.columns.iter().map(|column| column.segments()[segment].decode_selected(&rows));
-            let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-            Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options)?)
-        }))
+        let arrays = self.columns.iter().map(|column| column.segments()[segment].decode_selected(&rows));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays.collect(), &options)?)
     }
 }
 
@@ -83,8 +92,7 @@ impl PartitionStream for Partition {
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
         let reader = self.reader.clone();
-        let read = move |run| reader.read(run).map_or_else(|error| vec![Err(error)], Iterator::collect);
-        let batches = self.runs.clone().into_iter().flat_map(read).map(|batch| Ok(batch?));
+        let batches = self.runs.clone().into_iter().map(move |run| Ok(reader.read(run)?));
         Box::pin(RecordBatchStreamAdapter::new(self.schema().clone(), futures::stream::iter(batches)))
     }
 }
@@ -105,7 +113,12 @@ impl Scan<'_> {
             |(id, column): &(Id, Arc<Column>)| Field::new(super::name(*id), column.data_type().clone(), true);
         let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Vec<_>>()));
         let columns = columns.into_iter().map(|column| column.1).collect();
-        let reader = Arc::new(Reader { schema: schema.clone(), columns, sieves: self.sieves()? });
+        let reader = Arc::new(Reader {
+            schema: schema.clone(),
+            columns,
+            sieves: self.sieves()?,
+            progress: self.progress.clone(),
+        });
 
         let threads = super::STATE.config().target_partitions();
         let runs = self.runs(threads);

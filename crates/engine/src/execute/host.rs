@@ -85,6 +85,9 @@ impl Executor<'_> {
                 let inputs = node.inputs.iter().enumerate().map(branch).collect::<Result<_>>()?;
                 return cpu::operator(node, operator, inputs, columns);
             }
+            Operator::Generate { .. } if let Some(progress) = self.context.progress => {
+                cpu::tallied(cpu::operator(node, operator, Vec::new(), columns)?, progress.counter())?
+            }
             _ if node.inputs.is_empty() => cpu::operator(node, operator, Vec::new(), columns)?,
             _ => {
                 let (below, here) = route_filters(node, operator, filters);
@@ -107,7 +110,8 @@ impl Executor<'_> {
             return Err(Error::internal("a scan has no table"));
         };
         let (rows, share) = (self.restrictions.rows(scan), node.rows / scan.rows.max(1.0));
-        cpu::Scan { table, columns, rows, predicates, share, filters, keep: &node.output }.plan()
+        let progress = self.context.progress.map(|progress| progress.counter());
+        cpu::Scan { table, columns, rows, predicates, share, filters, keep: &node.output, progress }.plan()
     }
 
     fn host_join(
