@@ -40,6 +40,8 @@ pub use segment::{SEGMENT_ROWS, Segment};
 pub use select::Selection;
 pub use source::{BATCH_ROWS, Batches, MemorySource, Progress, Source, SourceError, part_rows};
 pub use statistics::Statistics;
-pub use type_names::{column_type_name, max_length, sql_type_name, with_max_length};
+pub use type_names::{
+    UUID, column_type_name, is_json, max_length, sql_type_name, with_json, with_max_length,
+};
 pub use types::{canonical_type, canonicalize};
 pub use versions::{Copied, Run};
