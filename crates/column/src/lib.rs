@@ -17,12 +17,16 @@ mod dictionary;
 mod domain;
 mod encode;
 mod float;
+mod key_set;
 mod parallel;
 mod segment;
+mod select;
 mod source;
 mod statistics;
 mod type_names;
 mod types;
+mod unified;
+mod versions;
 
 pub use builder::SegmentBuilder;
 pub use codes::{Codes, Recoding};
@@ -30,11 +34,14 @@ pub use column::Column;
 pub use domain::{Domain, Encoding, fit_one_array};
 pub use encode::encode;
 pub use float::{float_code, float_of_code, float32_code, float32_of_code};
+pub use key_set::KeySet;
 pub use parallel::isolated;
 pub use segment::{SEGMENT_ROWS, Segment};
+pub use select::Selection;
 pub use source::{BATCH_ROWS, Batches, MemorySource, Progress, Source, SourceError, part_rows};
 pub use statistics::Statistics;
 pub use type_names::{
     UUID, column_type_name, is_json, max_length, sql_type_name, with_json, with_max_length,
 };
 pub use types::{canonical_type, canonicalize};
+pub use versions::{Copied, Run};
