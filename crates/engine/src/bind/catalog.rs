@@ -69,10 +69,6 @@ impl Catalog {
         Self { snapshot, boundary, database }
     }
 
-    pub fn snapshot(&self) -> &Snapshot {
-        &self.snapshot
-    }
-
     /// As [`Self::table`], or else a registered or a system table.
     pub fn readable_table(&self, name: &str) -> crate::Result<Arc<Table>> {
         self.table(name)
