@@ -19,12 +19,12 @@ mod nvrtc;
 mod scheduler;
 mod setup;
 
-pub use backend::DeviceInfo;
-pub use cache::UNOWNED_KEY;
+pub use backend::{DeviceInfo, Producer};
+pub use cache::{UNOWNED_KEY, owner_of};
 pub use claim::CacheClaim;
 pub use error::{DeviceError, Result};
 pub use faults::{Fault, Faults};
 pub use lease::{Counter, Lease, Usage};
 pub use memory::Buffer;
 pub use scheduler::{DeviceStatus, Emulation, Need, Scheduler};
-pub use setup::{Diagnosis, cache_folder, diagnose, install_nvrtc};
+pub use setup::{Diagnosis, cache_folder, diagnose, has_nvrtc, install_nvrtc};

@@ -11,6 +11,7 @@ mod plan;
 mod probe;
 mod run;
 mod scan;
+mod sieve;
 
 use std::sync::{Arc, LazyLock};
 
@@ -26,12 +27,15 @@ use datafusion::{
 
 pub(crate) use self::{
     builtins::Builtin,
+    cast::cast,
     expr::{Evaluator, evaluate_constant, exact_value},
     kernels::NEGATIVE_ROOT,
     memory::Memory,
-    plan::{of_batches, of_table, operator, renamed},
+    plan::{limited, of_batches, operator, renamed},
     probe::{counted, tallied},
     run::{collect, stream},
+    scan::Scan,
+    sieve::{HostFilter, among},
 };
 use crate::plan::Id;
 

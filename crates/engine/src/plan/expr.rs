@@ -23,6 +23,8 @@ pub(crate) enum Op {
     Literal(ScalarValue),
     /// The one value of a column of a subplan, which becomes a literal before the operator runs.
     Subquery(usize, Id),
+    /// `$1` is 0. Only a plan that is made for its types, and never runs, has these.
+    Parameter(usize),
     And,
     Or,
     Not,
@@ -149,9 +151,7 @@ impl Expr {
     pub fn columns(&self) -> Vec<Id> {
         let mut ids = Vec::new();
         self.visit(&mut |expr| ids.extend(expr.as_column()));
-        ids.sort_unstable();
-        ids.dedup();
-        ids
+        Id::distinct(ids)
     }
 
     pub fn is_constant(&self) -> bool {
