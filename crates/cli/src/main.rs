@@ -43,7 +43,7 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<()> {
     match &args.command {
         None => shell::run(&args.shell, &args.inputs, &args.devices),
-        Some(Command::Load(load)) => load::run(load),
+        Some(Command::Load(load)) => load::run(load, args.devices.memory),
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
         Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),

@@ -116,7 +116,7 @@ pub fn run(args: &MatchArgs, devices: &Devices) -> Result<()> {
         move || answer(&batch, args.json, &rules, database)
     };
     let (start, mut total, mut bad_lines) = (Instant::now(), Statistics::default(), 0);
-    pipeline::run(input, batching, prepare, |answer| {
+    pipeline::run(basalt_import::plain_text(input), batching, prepare, |answer| {
         answer.complaints.iter().for_each(|complaint| note!("{complaint}"));
         bad_lines += answer.complaints.len() as u64;
         if let (None, Some(error)) = (&total.fallback, &answer.statistics.fallback) {

@@ -1,8 +1,8 @@
 //! A file of rules, one to a line: `expression`, or `id<TAB>expression`.
 
 use std::fmt::Write as _;
-use std::fs;
-use std::io::Write as _;
+use std::fs::File;
+use std::io::{Read, Write as _};
 use std::path::Path;
 
 use basalt_text::RuleSet;
@@ -41,13 +41,15 @@ fn is_number(id: &str) -> bool {
 impl Rules {
     /// Reads a file, compiling only what `known` lacks. The error lists every bad rule.
     pub fn load(path: &Path, known: &RuleSet) -> Result<Self> {
-        let text =
-            String::from_utf8(fs::read(path).map_err(cannot("read", path))?).unwrap_or_else(|invalid| {
-                let before = &invalid.as_bytes()[..invalid.utf8_error().valid_up_to()];
-                let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
-                note!("note: {}, line {line}, is not UTF-8, so its rule may never match", path.display());
-                String::from_utf8_lossy(invalid.as_bytes()).into_owned()
-            });
+        let mut bytes = Vec::new();
+        let read = File::open(path).and_then(|file| basalt_import::plain_text(file).read_to_end(&mut bytes));
+        read.map_err(cannot("read", path))?;
+        let text = String::from_utf8(bytes).unwrap_or_else(|invalid| {
+            let before = &invalid.as_bytes()[..invalid.utf8_error().valid_up_to()];
+            let line = before.iter().filter(|&&byte| byte == b'\n').count() + 1;
+            note!("note: {}, line {line}, is not UTF-8, so its rule may never match", path.display());
+            String::from_utf8_lossy(invalid.as_bytes()).into_owned()
+        });
         let lines = lines(&text);
         let expressions: Vec<&str> = lines.iter().map(|line| line.expression).collect();
         let set = known.replaced(&expressions).map_err(|bad| {

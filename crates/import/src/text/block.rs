@@ -41,7 +41,10 @@ impl Cell {
 
     #[inline]
     pub(super) fn new(range: Range<usize>, kind: Kind) -> Cell {
-        Cell { start: range.start as u32, len_and_kind: ((range.end - range.start) as u32) << 3 | kind as u32 }
+        Cell {
+            start: range.start as u32,
+            len_and_kind: ((range.end - range.start) as u32) << 3 | kind as u32,
+        }
     }
 
     #[inline]

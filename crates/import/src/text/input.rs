@@ -27,7 +27,10 @@ pub(super) struct Input {
 enum Place {
     /// It is opened for each read, so that a table of many files holds no descriptors.
     Original(PathBuf),
-    Spilled { file: Arc<File>, base: u64 },
+    Spilled {
+        file: Arc<File>,
+        base: u64,
+    },
 }
 
 impl Input {
@@ -95,7 +98,8 @@ impl Input {
     }
 
     pub(super) fn error_at(&self, offset: u64, problem: impl ToString) -> Error {
-        self.line_ends(0..offset).map_or_else(|error| error, |ends| Error::line(&self.name, ends + 1, problem))
+        self.line_ends(0..offset)
+            .map_or_else(|error| error, |ends| Error::line(&self.name, ends + 1, problem))
     }
 
     pub(super) fn changed(&self) -> Error {
@@ -153,6 +157,7 @@ impl Write for Temporary<'_> {
 
 fn explain(cause: io::Error) -> io::Error {
     let folder = std::env::temp_dir();
-    let message = format!("it has to be unpacked in {} (set TMPDIR to change that): {cause}", folder.display());
+    let message =
+        format!("it has to be unpacked in {} (set TMPDIR to change that): {cause}", folder.display());
     io::Error::new(cause.kind(), message)
 }

@@ -58,7 +58,8 @@ impl Json {
             extent: head.start + first as u64..input.len,
             input,
             is_array,
-            is_lines: !is_array && lines.by_ref().take(3).any(|line| line.starts_with('{') && line.ends_with('}')),
+            is_lines: !is_array
+                && lines.by_ref().take(3).any(|line| line.starts_with('{') && line.ends_with('}')),
             landmark: (b"\n{".to_vec(), 1),
             tolerates_faults: options.rejects.is_some(),
         };
@@ -70,7 +71,8 @@ impl Json {
             // Without a line break, only the first key tells a row from an object within one.
             let key = members.first().filter(|_| !text[end..second].contains('\n'));
             let opening = key.map_or(first + 1, |(key, _)| offset_in(text, key) + key.len());
-            json.landmark = ([&text[end - 1..second], &text[first..opening]].concat().into(), second - end + 1);
+            json.landmark =
+                ([&text[end - 1..second], &text[first..opening]].concat().into(), second - end + 1);
         }
         Ok(json)
     }
@@ -126,7 +128,9 @@ impl Reader for Json {
                     };
                     match added {
                         Ok(()) => block.rows.push(window.offsets(at..end)),
-                        Err((place, problem)) => block.reject(window.fault(at..end, place, problem), self.tolerates_faults)?,
+                        Err((place, problem)) => {
+                            block.reject(window.fault(at..end, place, problem), self.tolerates_faults)?
+                        }
                     }
                     at = next;
                     continue;
@@ -138,7 +142,9 @@ impl Reader for Json {
             if !self.is_lines {
                 return Err(Failure::At(window.start + place as u64, problem));
             }
-            let Some(end) = next_line(text.as_bytes(), at).or(window.is_last.then_some(text.len())) else { break };
+            let Some(end) = next_line(text.as_bytes(), at).or(window.is_last.then_some(text.len())) else {
+                break;
+            };
             block.reject(window.fault(at..end, at, problem), self.tolerates_faults)?;
             at = skip_space(text, end);
         }
@@ -169,7 +175,8 @@ pub(super) fn items(values: Values) -> (Block, Vec<usize>, Vec<usize>) {
     table.columns.push((String::new(), Vec::new()));
     for (row, (text, _)) in values.iter().enumerate() {
         let items = (!text.is_empty()).then(|| serde_json::from_str::<Vec<&RawValue>>(text).ok()).flatten();
-        let cells: Option<Vec<_>> = items.and_then(|items| items.iter().map(|item| table.cell(item.get()).ok()).collect());
+        let cells: Option<Vec<_>> =
+            items.and_then(|items| items.iter().map(|item| table.cell(item.get()).ok()).collect());
         misfits.extend((cells.is_none() && !values.cell(row).is_blank()).then_some(row));
         lengths.push(cells.as_ref().map_or(0, Vec::len));
         table.columns[0].1.extend(cells.into_iter().flatten());
@@ -204,7 +211,11 @@ impl<'a> Table<'a> {
     }
 
     /// Adds a row, or else changes nothing.
-    fn add_object(&mut self, members: &[(&str, &str)], max_columns: usize) -> std::result::Result<(), String> {
+    fn add_object(
+        &mut self,
+        members: &[(&str, &str)],
+        max_columns: usize,
+    ) -> std::result::Result<(), String> {
         let known = self.columns.len();
         let mut add = |(index, &(key, value)): (usize, &(&str, &str))| {
             let (place, cell) = (self.place_of(&unquote(key)?, index, max_columns)?, self.cell(value)?);
@@ -226,7 +237,12 @@ impl<'a> Table<'a> {
         added
     }
 
-    fn place_of(&mut self, key: &str, likely: usize, max_columns: usize) -> std::result::Result<usize, String> {
+    fn place_of(
+        &mut self,
+        key: &str,
+        likely: usize,
+        max_columns: usize,
+    ) -> std::result::Result<usize, String> {
         if self.columns.get(likely).is_some_and(|(other, _)| other == key) {
             return Ok(likely);
         } else if let Some(&place) = self.places.get(key) {
@@ -278,7 +294,11 @@ impl<'a> Table<'a> {
 }
 
 /// Finds the keys and values, as JSON, of the object at `start`, and returns where it ends.
-fn object<'a>(text: &'a str, start: usize, members: &mut Vec<(&'a str, &'a str)>) -> std::result::Result<usize, Broken> {
+fn object<'a>(
+    text: &'a str,
+    start: usize,
+    members: &mut Vec<(&'a str, &'a str)>,
+) -> std::result::Result<usize, Broken> {
     struct Members<'a, 'b>(&'b mut Vec<(&'a str, &'a str)>);
 
     impl<'a> Visitor<'a> for Members<'a, '_> {
@@ -299,7 +319,10 @@ fn object<'a>(text: &'a str, start: usize, members: &mut Vec<(&'a str, &'a str)>
     let rest = &text[start..];
     if !rest.starts_with('{') {
         let found = excerpt(rest.lines().next().unwrap_or_default());
-        return Err(Broken::At(start, format!("a row must be an object such as {{\"id\": 1}}, not '{found}'")));
+        return Err(Broken::At(
+            start,
+            format!("a row must be an object such as {{\"id\": 1}}, not '{found}'"),
+        ));
     }
     members.clear();
     let Err(error) = serde_json::Deserializer::from_str(rest).deserialize_map(Members(members)) else {
@@ -314,7 +337,8 @@ fn object<'a>(text: &'a str, start: usize, members: &mut Vec<(&'a str, &'a str)>
     }
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    let near = excerpt(rest[rest.floor_char_boundary(place.saturating_sub(1))..].lines().next().unwrap_or_default());
+    let near =
+        excerpt(rest[rest.floor_char_boundary(place.saturating_sub(1))..].lines().next().unwrap_or_default());
     Err(Broken::At(start + place.saturating_sub(1), format!("the JSON is not valid: {cause}, at '{near}'")))
 }
 
@@ -331,7 +355,9 @@ fn is_too_deep(json: &str) -> bool {
         return false;
     }
     let (mut depth, mut in_string, mut bytes) = (0, false, json.bytes());
-    while depth <= MAX_DEPTH && let Some(byte) = bytes.next() {
+    while depth <= MAX_DEPTH
+        && let Some(byte) = bytes.next()
+    {
         match byte {
             b'\\' => _ = bytes.next(),
             b'"' => in_string = !in_string,

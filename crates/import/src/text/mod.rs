@@ -50,7 +50,12 @@ pub(crate) fn open(files: &[LocalFile], format: Format, options: &Options) -> Re
     open_in_chunks(files, format, options, CHUNK_BYTES)
 }
 
-fn open_in_chunks(files: &[LocalFile], format: Format, options: &Options, chunk_bytes: u64) -> Result<Reading> {
+fn open_in_chunks(
+    files: &[LocalFile],
+    format: Format,
+    options: &Options,
+    chunk_bytes: u64,
+) -> Result<Reading> {
     let mut options = options.clone();
     if format != Format::Csv {
         options.decimal_separator = options.decimal_mark().or(Some(b'.'));
@@ -63,7 +68,8 @@ fn open_in_chunks(files: &[LocalFile], format: Format, options: &Options, chunk_
     }
     let bytes: u64 = files.iter().filter_map(|file| file.path.metadata().ok()).map(|file| file.len()).sum();
     // Rejected rows are written out first, and the order of JSON's keys depends on every row.
-    let may_sample = options.trust_sample && options.rejects.is_none() && matches!(format, Format::Csv | Format::Dat);
+    let may_sample =
+        options.trust_sample && options.rejects.is_none() && matches!(format, Format::Csv | Format::Dat);
     if may_sample
         && bytes > SAMPLED_CHUNKS * chunk_bytes
         && let Ok(reading) = read(files, format, &options, chunk_bytes, true)
@@ -73,7 +79,13 @@ fn open_in_chunks(files: &[LocalFile], format: Format, options: &Options, chunk_
     read(files, format, &options, chunk_bytes, false)
 }
 
-fn read(paths: &[LocalFile], format: Format, options: &Options, chunk_bytes: u64, samples: bool) -> Result<Reading> {
+fn read(
+    paths: &[LocalFile],
+    format: Format,
+    options: &Options,
+    chunk_bytes: u64,
+    samples: bool,
+) -> Result<Reading> {
     let (first, Readers { readers, names, delimiter, mut notes }) =
         (paths[0].label(), Readers::open(paths, format, options, !samples)?);
     // An empty field is NULL anyway, unless other spellings are given.
@@ -89,7 +101,8 @@ fn read(paths: &[LocalFile], format: Format, options: &Options, chunk_bytes: u64
 
     // An empty file has the table's columns, and JSON leaves out the keys that have no value.
     if let Some(target) = options.target.as_ref().filter(|_| names.is_empty()) {
-        let absent = target.fields().iter().filter(|field| find_name(&survey.guesses.names, field.name()).is_none());
+        let absent =
+            target.fields().iter().filter(|field| find_name(&survey.guesses.names, field.name()).is_none());
         let absent: Vec<_> = absent.map(|field| field.name().clone()).collect();
         survey.guesses.expect(&absent, &rules);
     }
@@ -98,7 +111,10 @@ fn read(paths: &[LocalFile], format: Format, options: &Options, chunk_bytes: u64
         return Err(Error::file(first, "it is empty, without even the name of a column"));
     } else if let Some((name, _)) = options.types.iter().find(|(name, _)| find_name(found, name).is_none()) {
         let all = notes::list(&Vec::from_iter(found.iter().map(|name| notes::excerpt(name))), 12);
-        return Err(Error::file(first, format!("the option types names \"{name}\", but the columns are {all}")));
+        return Err(Error::file(
+            first,
+            format!("the option types names \"{name}\", but the columns are {all}"),
+        ));
     }
     let plans = types::plan(&survey.guesses, &rules).map_err(|problem| Error::file(first, problem))?;
     if samples && plans.lacks_evidence {
@@ -107,11 +123,18 @@ fn read(paths: &[LocalFile], format: Format, options: &Options, chunk_bytes: u64
 
     notes.extend(plans.notes);
     if survey.empty_rows > 0 {
-        notes.push(format!("keep_empty_rows false: {} with only separators left out", notes::rows(survey.empty_rows)));
+        notes.push(format!(
+            "keep_empty_rows false: {} with only separators left out",
+            notes::rows(survey.empty_rows)
+        ));
     }
     let source = TextSource::new(files, plans.columns, survey.chunks, samples, options);
     if let Some(rejects) = &options.rejects {
-        notes.push(format!("{} rejected, and kept in {}", notes::rows(source.set_aside(rejects)?), rejects.path.display()));
+        notes.push(format!(
+            "{} rejected, and kept in {}",
+            notes::rows(source.set_aside(rejects)?),
+            rejects.path.display()
+        ));
     }
     Ok(Reading { part_files: source.part_files(), source: Box::new(source), notes })
 }

@@ -23,10 +23,18 @@ pub(super) struct Readers {
 
 impl Readers {
     /// Unless `thorough`, encodings are judged by the start of each file.
-    pub(super) fn open(files: &[LocalFile], format: Format, options: &Options, thorough: bool) -> Result<Readers> {
-        let (inputs, mut notes): (Vec<_>, Vec<_>) = open_inputs(files, format, options, thorough)?.into_iter().unzip();
-        let table: Option<Vec<String>> =
-            options.target.as_ref().map(|table| table.fields().iter().map(|field| field.name().clone()).collect());
+    pub(super) fn open(
+        files: &[LocalFile],
+        format: Format,
+        options: &Options,
+        thorough: bool,
+    ) -> Result<Readers> {
+        let (inputs, mut notes): (Vec<_>, Vec<_>) =
+            open_inputs(files, format, options, thorough)?.into_iter().unzip();
+        let table: Option<Vec<String>> = options
+            .target
+            .as_ref()
+            .map(|table| table.fields().iter().map(|field| field.name().clone()).collect());
         let (mut names, mut delimiter) = (Vec::new(), None);
         let readers = match (format, table) {
             (Format::Json, _) => boxed(inputs.into_iter().map(|input| Json::open(input, options)))?,
@@ -53,10 +61,19 @@ fn boxed<R: Reader + 'static>(readers: impl Iterator<Item = Result<R>>) -> Resul
 }
 
 /// Files are unpacked side by side, but into few temporary files, since each holds a descriptor.
-fn open_inputs(files: &[LocalFile], format: Format, options: &Options, thorough: bool) -> Result<Vec<(Input, Notes)>> {
+fn open_inputs(
+    files: &[LocalFile],
+    format: Format,
+    options: &Options,
+    thorough: bool,
+) -> Result<Vec<(Input, Notes)>> {
     let open = |file, spill: &mut Spill| {
         let mut notes = Notes::default();
-        let name = if format == Format::Spreadsheet { "xlsx".to_owned() } else { format!("{format:?}").to_lowercase() };
+        let name = if format == Format::Spreadsheet {
+            "xlsx".to_owned()
+        } else {
+            format!("{format:?}").to_lowercase()
+        };
         notes.facts.push(format!("format {name}"));
         let input = match format {
             Format::Spreadsheet => sheet::open(file, options, spill, &mut notes)?,
@@ -73,7 +90,12 @@ fn open_inputs(files: &[LocalFile], format: Format, options: &Options, thorough:
 }
 
 /// The first file that has anything sets the columns for the others.
-fn open_delimited(inputs: Vec<Input>, options: &Options, table: Option<&[String]>, notes: &mut [Notes]) -> Result<Vec<Csv>> {
+fn open_delimited(
+    inputs: Vec<Input>,
+    options: &Options,
+    table: Option<&[String]>,
+    notes: &mut [Notes],
+) -> Result<Vec<Csv>> {
     let (mut rest, mut files) = (inputs.into_iter().zip(notes), Vec::<Csv>::new());
     while files.last().is_none_or(|file| file.names.is_empty())
         && let Some((input, notes)) = rest.next()
@@ -81,7 +103,8 @@ fn open_delimited(inputs: Vec<Input>, options: &Options, table: Option<&[String]
         files.push(csv::open(input, options, table.map_or(Expected::Any, Expected::Table), notes)?);
     }
     let expected = files.last().map_or(Expected::Any, Expected::Like);
-    let later = Vec::from_iter(rest).into_par_iter().map(|(input, notes)| csv::open(input, options, expected, notes));
+    let later =
+        Vec::from_iter(rest).into_par_iter().map(|(input, notes)| csv::open(input, options, expected, notes));
     let later: Vec<_> = later.collect();
     files.into_iter().map(Ok).chain(later).collect()
 }
@@ -92,7 +115,9 @@ fn summary(files: &[LocalFile], notes: Vec<Notes>) -> Vec<String> {
     let mut lines: Vec<String> = notes.next().into_iter().flat_map(|(_, notes)| notes.lines()).collect();
     let first = lines.clone();
     for (file, notes) in notes {
-        lines.extend(notes.lines().filter(|line| !first.contains(line)).map(|line| format!("{}: {line}", file.name)));
+        lines.extend(
+            notes.lines().filter(|line| !first.contains(line)).map(|line| format!("{}: {line}", file.name)),
+        );
     }
     if lines.len() > MOST_NOTES {
         let more = lines.drain(MOST_NOTES - 1..).count();

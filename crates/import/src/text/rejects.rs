@@ -31,11 +31,15 @@ impl Rejects {
             && own.is_file()
         {
             let mut head = Vec::new();
-            let read = File::open(path).and_then(|file| file.take(HEADER.len() as u64).read_to_end(&mut head));
+            let read =
+                File::open(path).and_then(|file| file.take(HEADER.len() as u64).read_to_end(&mut head));
             if read.map_err(Error::io(path))? > 0 && head != HEADER
                 || inputs.any(|input| input.name.canonicalize().is_ok_and(|other| other == own))
             {
-                return Err(Error::file(path, "the rejected rows would overwrite it: give the option rejects a new name"));
+                return Err(Error::file(
+                    path,
+                    "the rejected rows would overwrite it: give the option rejects a new name",
+                ));
             }
         }
         let open = || match self.is_begun.swap(true, Relaxed) {
@@ -74,7 +78,10 @@ impl Writer<'_> {
                 quoted(problem.split("; see ").next().unwrap_or_default().as_bytes()),
                 quoted(text.strip_suffix(b"\r").unwrap_or(text)),
             ];
-            self.out.write_all(&fields.join(&b',')).and_then(|()| writeln!(self.out)).map_err(failed(self.path))?;
+            self.out
+                .write_all(&fields.join(&b','))
+                .and_then(|()| writeln!(self.out))
+                .map_err(failed(self.path))?;
             self.rows += 1;
         }
         Ok(())

@@ -13,7 +13,12 @@ use crate::{Error, Options, Result};
 type Workbook = Sheets<BufReader<File>>;
 
 /// The sheet that the options name, or else the first visible one that has anything.
-pub(super) fn open(file: &LocalFile, options: &Options, spill: &mut Spill, notes: &mut Notes) -> Result<Input> {
+pub(super) fn open(
+    file: &LocalFile,
+    options: &Options,
+    spill: &mut Spill,
+    notes: &mut Notes,
+) -> Result<Input> {
     // calamine indexes by what the file says, which a damaged one gets wrong.
     let chosen = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| choose(file, options, notes)));
     let cells = chosen.unwrap_or_else(|_| Err(Error::file(file.label(), "the workbook is damaged")))?;
@@ -44,15 +49,20 @@ fn choose(file: &LocalFile, options: &Options, notes: &mut Notes) -> Result<Rang
         if !cells.is_empty() || options.sheet.is_some() {
             notes.facts.push(format!("sheet {}", quoted(sheet)));
             if has_others && options.sheet.is_none() {
-                notes.remarks.push(format!("only one of the sheets {all} is read: the option sheet picks another"));
+                notes
+                    .remarks
+                    .push(format!("only one of the sheets {all} is read: the option sheet picks another"));
             }
             return Ok(cells);
         }
     }
-    Err(Error::file(file.label(), match &options.sheet {
-        Some(name) => format!("it has no sheet '{name}', only {all}"),
-        None => "every visible sheet is empty".to_owned(),
-    }))
+    Err(Error::file(
+        file.label(),
+        match &options.sheet {
+            Some(name) => format!("it has no sheet '{name}', only {all}"),
+            None => "every visible sheet is empty".to_owned(),
+        },
+    ))
 }
 
 /// By its contents, since a copy of a file may have no extension.
@@ -70,7 +80,10 @@ fn open_workbook(file: &LocalFile) -> Result<Workbook> {
     } else if let Ok(workbook) = Ods::new(bytes()?) {
         Ok(Sheets::Ods(workbook))
     } else {
-        Err(Error::file(file.label(), format!("it is not a readable workbook ({cause}); if it is a zip archive, unpack it first")))
+        Err(Error::file(
+            file.label(),
+            format!("it is not a readable workbook ({cause}); if it is a zip archive, unpack it first"),
+        ))
     }
 }
 

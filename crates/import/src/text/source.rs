@@ -47,9 +47,11 @@ impl TextSource {
     pub(super) fn set_aside(&self, rejects: &Rejects) -> Result<u64> {
         let mut writer = rejects.writer(self.files.readers.iter().map(|reader| reader.input()))?;
         for wave in self.parts.concat().chunks(wave_len()) {
-            let faults = |chunk| self.batches(chunk).map(|read| Ok(read?.1.faults)).collect::<Result<Vec<_>>>();
+            let faults =
+                |chunk| self.batches(chunk).map(|read| Ok(read?.1.faults)).collect::<Result<Vec<_>>>();
             for (chunk, faults) in wave.iter().zip(wave.par_iter().map(faults).collect::<Vec<_>>()) {
-                writer.add(self.files.readers[chunk.file].input(), faults?.into_iter().flatten().collect())?;
+                writer
+                    .add(self.files.readers[chunk.file].input(), faults?.into_iter().flatten().collect())?;
             }
         }
         writer.finish()
@@ -77,7 +79,8 @@ impl TextSource {
         let places: HashMap<&String, usize> = block.names.iter().zip(0..).collect();
         let (mut arrays, mut problems, mut misfits) = (Vec::new(), BTreeMap::new(), Vec::new());
         for Column { key, field, plan } in &self.columns {
-            let values = places.get(key).map_or(Values::missing(block.rows.len()), |&place| block.column(place));
+            let values =
+                places.get(key).map_or(Values::missing(block.rows.len()), |&place| block.column(place));
             let (array, name) = (plan.convert(values, &mut misfits), field.name());
             for row in misfits.drain(..) {
                 problems.entry(row).or_insert_with(|| {
@@ -87,7 +90,9 @@ impl TextSource {
             }
             if !field.is_nullable() && array.null_count() > 0 {
                 for row in (0..array.len()).filter(|&row| array.is_null(row)) {
-                    problems.entry(row).or_insert_with(|| format!("column \"{name}\" is NOT NULL, but has no value"));
+                    problems
+                        .entry(row)
+                        .or_insert_with(|| format!("column \"{name}\" is NOT NULL, but has no value"));
                 }
             }
             arrays.push(array);
@@ -95,14 +100,19 @@ impl TextSource {
         let start = block.rows.first().map_or(block.end, |row| row.start);
         let internal = |error: arrow::error::ArrowError| Failure::At(start, error.to_string());
         if !problems.is_empty() {
-            let keep: BooleanArray = (0..block.rows.len()).map(|row| Some(!problems.contains_key(&row))).collect();
+            let keep: BooleanArray =
+                (0..block.rows.len()).map(|row| Some(!problems.contains_key(&row))).collect();
             for (row, problem) in problems {
                 let row = block.rows[row].clone();
                 block.reject(Fault { at: row.start, row, problem }, self.tolerates_faults)?;
             }
             let mut kept = keep.values().iter();
             block.rows.retain(|_| kept.next() == Some(true));
-            arrays = arrays.iter().map(|array| filter(array, &keep)).collect::<Result<_, _>>().map_err(internal)?;
+            arrays = arrays
+                .iter()
+                .map(|array| filter(array, &keep))
+                .collect::<Result<_, _>>()
+                .map_err(internal)?;
         }
         RecordBatch::try_new(self.schema.clone(), arrays).map_err(internal)
     }

@@ -60,7 +60,9 @@ impl Read for Decoded {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.text.read(out)?;
-            let Some(decoder) = self.decoder.as_mut().filter(|_| count == 0 && !out.is_empty()) else { return Ok(count) };
+            let Some(decoder) = self.decoder.as_mut().filter(|_| count == 0 && !out.is_empty()) else {
+                return Ok(count);
+            };
             let len = self.bytes.read(out)?;
             let mut text = String::with_capacity(len * 3 + 16);
             let _ = decoder.decode_to_string(&out[..len], &mut text, len == 0);
@@ -74,7 +76,9 @@ impl Read for Decoded {
 enum Ends {
     Unopened,
     /// No line feed has been seen, so a carriage return ends a line.
-    Returns { just_ended: bool },
+    Returns {
+        just_ended: bool,
+    },
     /// A carriage return is part of its line.
     Feeds,
 }

@@ -39,7 +39,11 @@ pub(super) struct Survey {
 
 impl Files {
     /// The rows that start in `range`, which starts with a row.
-    pub(super) fn blocks(&self, file: usize, range: Range<u64>) -> impl Iterator<Item = Result<Block, Failure>> {
+    pub(super) fn blocks(
+        &self,
+        file: usize,
+        range: Range<u64>,
+    ) -> impl Iterator<Item = Result<Block, Failure>> {
         // Small enough for the cache, yet with enough rows to be worth a batch.
         const LEAST_BYTES: u64 = 256 << 10;
         const COLUMN_BYTES: u64 = 16 << 10;
@@ -111,7 +115,9 @@ impl Files {
     /// Each file in pieces of equal size, whatever its rows.
     fn cuts(&self) -> Vec<(usize, Range<u64>)> {
         let of_file = |(file, Range { start, end }): (usize, Range<u64>)| {
-            (start..end).step_by(self.chunk_bytes as usize).map(move |at| (file, at..end.min(at + self.chunk_bytes)))
+            (start..end)
+                .step_by(self.chunk_bytes as usize)
+                .map(move |at| (file, at..end.min(at + self.chunk_bytes)))
         };
         self.readers.iter().map(|reader| reader.extent()).enumerate().flat_map(of_file).collect()
     }
@@ -122,7 +128,8 @@ impl Files {
     }
 
     fn scan(&self, file: usize, range: Range<u64>, rules: &Rules) -> Result<Survey, Failure> {
-        let (mut survey, mut chunk) = (Survey::default(), Chunk { file, bytes: range.start..range.start, rows: 0 });
+        let (mut survey, mut chunk) =
+            (Survey::default(), Chunk { file, bytes: range.start..range.start, rows: 0 });
         for block in self.blocks(file, range) {
             let block = block?;
             survey.guesses.observe(&block, rules);

@@ -80,15 +80,20 @@ impl Head {
         let (names, values) = self.votes(self.first);
         if names + values > 0 {
             // Columns are often numbered, beside some that have names.
-            let numbers: Vec<_> = row.fields.iter().filter(|field| is_value(field)).map(|field| field.parse::<u32>()).collect();
-            let counts_up = numbers.windows(2).all(|pair| matches!(pair, [Ok(a), Ok(b)] if b.checked_sub(*a) == Some(1)));
+            let numbers: Vec<_> =
+                row.fields.iter().filter(|field| is_value(field)).map(|field| field.parse::<u32>()).collect();
+            let counts_up =
+                numbers.windows(2).all(|pair| matches!(pair, [Ok(a), Ok(b)] if b.checked_sub(*a) == Some(1)));
             return Some(names >= values || names > 0 && counts_up);
         }
         let below = self.rows_from(self.first + 1).filter(|other| other.fields != row.fields);
         let recurs = |(column, field): (usize, &String)| {
             !field.is_empty() && below.clone().any(|other| other.fields.get(column) == Some(field))
         };
-        if row.fields.iter().any(|field| is_year(field)) && row.fields.iter().all(|f| is_year(f) || !is_value(f)) && below.clone().count() > 0 {
+        if row.fields.iter().any(|field| is_year(field))
+            && row.fields.iter().all(|f| is_year(f) || !is_value(f))
+            && below.clone().count() > 0
+        {
             return Some(true);
         }
         let is_data = row.fields.iter().any(|field| is_value(field))
@@ -100,7 +105,9 @@ impl Head {
     /// A year counts as neither, unless years follow it.
     fn votes(&self, index: usize) -> (usize, usize) {
         let (mut names, mut values) = (0, 0);
-        for (column, field) in self.rows[index].fields.iter().enumerate().filter(|(_, field)| !is_nothing(field)) {
+        for (column, field) in
+            self.rows[index].fields.iter().enumerate().filter(|(_, field)| !is_nothing(field))
+        {
             let below = self.rows_from(index + 1).filter_map(|row| row.fields.get(column));
             let below = below.filter(|field| !is_nothing(field)).take(20);
             if share(below.clone(), |field| is_value(field)) < 0.5 {
@@ -136,8 +143,12 @@ impl Head {
                     is_text && (other.filled() * 2 <= width || after_gap && other.filled() < row.filled())
                 }
             };
-            let is_name = |field: &String| field.is_empty() || is_year(field) || !is_value(field) && !is_null_word(field);
-            let is_titled = above.iter().all(|other| other.filled() == 0 || other.fields.len() != width || !other.fields[0].is_empty());
+            let is_name = |field: &String| {
+                field.is_empty() || is_year(field) || !is_value(field) && !is_null_word(field)
+            };
+            let is_titled = above.iter().all(|other| {
+                other.filled() == 0 || other.fields.len() != width || !other.fields[0].is_empty()
+            });
             above.iter().all(is_apart)
                 && row.fields.iter().all(is_name)
                 && (self.votes(index).0 > 0 || after_gap && is_titled)
@@ -165,7 +176,9 @@ fn read_rows(window: &Window, dialect: Dialect, comment: Option<u8>) -> Vec<Row>
                     _ => text[cell.range()].trim().to_owned(),
                 });
                 let later = cells[1..].iter().filter(|cell| !cell.is_blank());
-                let is_spaced = share(later, |cell| cell.kind() == Kind::Bare && bytes[cell.range().start] == b' ') == 1.0;
+                let is_spaced =
+                    share(later, |cell| cell.kind() == Kind::Bare && bytes[cell.range().start] == b' ')
+                        == 1.0;
                 let quoted = cells.iter().filter(|cell| cell.kind() == Kind::Quoted).count();
                 Row { start, end, fields: fields.collect(), quoted, is_spaced, fault: None }
             }
@@ -193,6 +206,7 @@ fn is_year(field: &str) -> bool {
 
 /// Zero if there are no items.
 fn share<T>(items: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> f64 {
-    let (passed, all) = items.fold((0u32, 0u32), |(passed, all), item| (passed + u32::from(test(item)), all + 1));
+    let (passed, all) =
+        items.fold((0u32, 0u32), |(passed, all), item| (passed + u32::from(test(item)), all + 1));
     f64::from(passed) / f64::from(all.max(1))
 }

@@ -25,9 +25,15 @@ pub(in crate::text) enum Expected<'a> {
     Like(&'a Csv),
 }
 
-pub(in crate::text) fn open(input: Input, options: &Options, expected: Expected, notes: &mut Notes) -> Result<Csv> {
+pub(in crate::text) fn open(
+    input: Input,
+    options: &Options,
+    expected: Expected,
+    notes: &mut Notes,
+) -> Result<Csv> {
     let (extent, announced) = find_extent(&input, options)?;
-    let is_tsv = input.name.to_string_lossy().to_lowercase().split('.').skip(1).any(|e| e == "tsv" || e == "tab");
+    let is_tsv =
+        input.name.to_string_lossy().to_lowercase().split('.').skip(1).any(|e| e == "tsv" || e == "tab");
     let options = &Options { delimiter: options.delimiter.or(announced), ..options.clone() };
     let (window, head) = read_head(&input, extent.clone(), options, if is_tsv { b'\t' } else { b',' })?;
     let mut csv = Csv {
@@ -56,11 +62,22 @@ pub(in crate::text) fn open(input: Input, options: &Options, expected: Expected,
     }
     let (width, trailing) = width_of(&head, has_header, known_names(options, expected).map(<[_]>::len));
     let header = has_header.then(|| &first.fields[..width.min(first.fields.len())]);
-    let names = name_columns(header, width, options, expected).map_err(|problem| fail(first.start, problem))?;
+    let names =
+        name_columns(header, width, options, expected).map_err(|problem| fail(first.start, problem))?;
     // Without a header, an empty line at the top of a single column is a NULL like any other.
-    let top = if width == 1 && head.rows[..head.first].iter().all(|row| row.fields.len() == 1) { 0 } else { first.start };
+    let top = if width == 1 && head.rows[..head.first].iter().all(|row| row.fields.len() == 1) {
+        0
+    } else {
+        first.start
+    };
     let start = if has_header { first.end } else { top };
-    csv = Csv { extent: window.start + start as u64..extent.end, names: names.into(), trailing, has_header, ..csv };
+    csv = Csv {
+        extent: window.start + start as u64..extent.end,
+        names: names.into(),
+        trailing,
+        has_header,
+        ..csv
+    };
     describe(&csv, &window, &head, notes)?;
     Ok(csv)
 }
@@ -85,13 +102,18 @@ pub(in crate::text) fn open_dat(input: Input, options: &Options, names: &[String
 fn find_extent(input: &Input, options: &Options) -> Result<(Range<u64>, Option<u8>)> {
     let mut start = input.start()?;
     let announced = match input.read(start..start + 6)?[..] {
-        [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n'] if delimiter.is_ascii_punctuation() || delimiter == b'\t' => Some(delimiter),
+        [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n']
+            if delimiter.is_ascii_punctuation() || delimiter == b'\t' =>
+        {
+            Some(delimiter)
+        }
         _ => None,
     };
     let mut lines = options.skip.unwrap_or(0).max(announced.is_some().into());
     while lines > 0 && start < input.len {
         let bytes = input.read(start..start + HEAD_BYTES)?;
-        let ends = std::iter::successors(Some(0), |&at| next_line(&bytes, at)).take(lines.min(HEAD_BYTES) as usize + 1);
+        let ends = std::iter::successors(Some(0), |&at| next_line(&bytes, at))
+            .take(lines.min(HEAD_BYTES) as usize + 1);
         let (count, end) = ends.enumerate().last().unwrap_or_default();
         // A carriage return at the very end may be half of a line break.
         start += if count > 0 { end } else { (bytes.len() - 1).max(1) } as u64;
@@ -130,7 +152,9 @@ fn read_head(input: &Input, extent: Range<u64>, options: &Options, usual: u8) ->
         let is_all = window.is_last || window.is_longest;
         if head.rows_from(head.first).count() >= 3 || is_all || head.width() > MAX_COLUMNS {
             return match head.rows.get(head.first) {
-                None if head.rows.is_empty() && !window.is_last => Err(input.error_at(extent.start, too_long())),
+                None if head.rows.is_empty() && !window.is_last => {
+                    Err(input.error_at(extent.start, too_long()))
+                }
                 None if head.rows.last().is_some_and(|row| window.start + (row.end as u64) < extent.end) => {
                     Err(Error::file(&input.name, "it starts with too many empty rows: set the option skip"))
                 }
@@ -182,25 +206,36 @@ fn name_columns(
 ) -> std::result::Result<Vec<String>, String> {
     let by_position = |names: &[String], owner: &str| match names.len() {
         len if len == width || len > width && options.null_padding && header.is_none() => Ok(names.to_vec()),
-        len => Err(format!("the row has {width} field{}, but {owner} has {len} columns", if width == 1 { "" } else { "s" })),
+        len => Err(format!(
+            "the row has {width} field{}, but {owner} has {len} columns",
+            if width == 1 { "" } else { "s" }
+        )),
     };
     match (&options.names, header.map(unique_names), expected) {
         (Some(names), ..) => by_position(&unique_names(names), "the option names"),
         (_, None, Expected::Any) => Ok(numbered_names(width)),
         (_, None, Expected::Table(names)) => by_position(names, "the table"),
-        (_, None, Expected::Like(earlier)) => by_position(&earlier.names, &earlier.input.name.to_string_lossy()),
+        (_, None, Expected::Like(earlier)) => {
+            by_position(&earlier.names, &earlier.input.name.to_string_lossy())
+        }
         (_, Some(header), Expected::Any) => Ok(header),
         (_, Some(header), Expected::Table(names)) => {
             let places: Vec<_> = header.iter().map(|name| find_name(names, name)).collect();
-            let is_in_order = places.iter().enumerate().all(|(index, place)| place.is_none_or(|p| p == index));
+            let is_in_order =
+                places.iter().enumerate().all(|(index, place)| place.is_none_or(|p| p == index));
             // As in PostgreSQL, a header that is announced need not have the table's names.
             if options.header.is_some() && is_in_order && names.len() == width {
                 return Ok(names.to_vec());
             }
-            Ok(header.into_iter().zip(places).map(|(name, place)| place.map_or(name, |p| names[p].clone())).collect())
+            Ok(header
+                .into_iter()
+                .zip(places)
+                .map(|(name, place)| place.map_or(name, |p| names[p].clone()))
+                .collect())
         }
         (_, Some(header), Expected::Like(earlier)) if options.union_by_name => {
-            let known = |name: &String| find_name(&earlier.names, name).map(|index| earlier.names[index].clone());
+            let known =
+                |name: &String| find_name(&earlier.names, name).map(|index| earlier.names[index].clone());
             Ok(header.into_iter().map(|name| known(&name).unwrap_or(name)).collect())
         }
         (_, Some(header), Expected::Like(earlier)) => match_names(&header, earlier),
@@ -212,7 +247,10 @@ fn match_names(header: &[String], earlier: &Csv) -> std::result::Result<Vec<Stri
     if *header == *earlier.names {
         return Ok(header.to_vec());
     }
-    let (other, rule) = (earlier.input.name.display(), "the files of one table need the same columns, or the option union_by_name");
+    let (other, rule) = (
+        earlier.input.name.display(),
+        "the files of one table need the same columns, or the option union_by_name",
+    );
     let respell = |name: &String| match find_name(&earlier.names, name) {
         Some(index) => Ok(earlier.names[index].clone()),
         None => Err(format!("it has a column \"{name}\", which {other} lacks; {rule}")),
@@ -241,7 +279,9 @@ fn describe(csv: &Csv, window: &Window, head: &Head, notes: &mut Notes) -> Resul
     let word = last.split(|&byte| byte == delimiter).find(|field| !field.is_empty()).unwrap_or_default();
     let word = String::from_utf8_lossy(word).trim_matches(['"', ' ', ':']).to_lowercase();
     if TOTALS.contains(&word.as_str()) {
-        notes.remarks.push("the last row looks like a total, and is loaded: skip_footer 1 leaves it out".to_owned());
+        notes
+            .remarks
+            .push("the last row looks like a total, and is loaded: skip_footer 1 leaves it out".to_owned());
     }
     Ok(())
 }

@@ -57,10 +57,19 @@ impl Csv {
     fn shape(&self, text: &str, cells: &[Cell], fields: usize) -> Shape {
         let columns = self.names.len();
         let ends_blank = cells[cells.len() - 1].is_blank();
-        if columns > 1 && fields == 1 && cells[0].kind() == Kind::Bare && text[cells[0].range()].trim().is_empty() {
+        if columns > 1
+            && fields == 1
+            && cells[0].kind() == Kind::Bare
+            && text[cells[0].range()].trim().is_empty()
+        {
             return Shape::BlankLine;
         }
-        if ends_blank && fields > 1 && !self.keeps_empty_rows && fields == cells.len() && cells.iter().all(|cell| cell.is_blank()) {
+        if ends_blank
+            && fields > 1
+            && !self.keeps_empty_rows
+            && fields == cells.len()
+            && cells.iter().all(|cell| cell.is_blank())
+        {
             return Shape::OnlySeparators;
         }
         let fields = match self.trailing {
@@ -87,7 +96,9 @@ impl Csv {
     /// `None` if more text is needed to tell.
     fn misquoted(&self, window: &Window, start: usize, split: Split) -> Option<Fault> {
         let (at, problem) = match split {
-            Split::Unclosed(at) if window.is_last => (at, "a quote opens here and is never closed".to_owned()),
+            Split::Unclosed(at) if window.is_last => {
+                (at, "a quote opens here and is never closed".to_owned())
+            }
             Split::Unclosed(at) if window.is_longest && start == 0 => {
                 (at, format!("{}: is the quote here never closed?", too_long()))
             }
@@ -111,7 +122,9 @@ impl Csv {
         for rows in 0..TRIAL_ROWS {
             cells.clear();
             match splitter.row(at, &mut cells, self.names.len() + 1) {
-                Split::Row { fields, .. } if matches!(self.shape(&window.text, &cells, fields), Shape::Wrong(_)) => {
+                Split::Row { fields, .. }
+                    if matches!(self.shape(&window.text, &cells, fields), Shape::Wrong(_)) =>
+                {
                     return false;
                 }
                 Split::Row { end, .. } => at = end,
@@ -181,8 +194,12 @@ impl Reader for Csv {
                     }
                     block.rows.push(window.offsets(at..end));
                 }
-                (_, Some(bad)) => block.reject(window.fault(at..end, bad, INVALID_TEXT), self.tolerates_faults)?,
-                (Shape::Wrong(problem), _) => block.reject(window.fault(at..end, at, problem), self.tolerates_faults)?,
+                (_, Some(bad)) => {
+                    block.reject(window.fault(at..end, bad, INVALID_TEXT), self.tolerates_faults)?
+                }
+                (Shape::Wrong(problem), _) => {
+                    block.reject(window.fault(at..end, at, problem), self.tolerates_faults)?
+                }
                 (Shape::OnlySeparators, _) => block.empty_rows += 1,
                 (Shape::BlankLine, _) => {}
             }

@@ -13,7 +13,8 @@ pub(super) fn sniff(window: &Window, options: &Options, usual: u8) -> Result<Hea
     if let Some(delimiter) = options.delimiter {
         return Ok(with_delimiter(window, options, delimiter));
     }
-    let occurring = DELIMITERS.into_iter().filter(|&byte| memchr::memchr(byte, window.text.as_bytes()).is_some());
+    let occurring =
+        DELIMITERS.into_iter().filter(|&byte| memchr::memchr(byte, window.text.as_bytes()).is_some());
     let heads = occurring.map(|delimiter| with_delimiter(window, options, delimiter));
     let score = |head: &Head| {
         let is_named = usual != b',' && head.dialect.delimiter == usual;
@@ -25,7 +26,9 @@ pub(super) fn sniff(window: &Window, options: &Options, usual: u8) -> Result<Hea
         && best == next
     {
         let [one, other] = [one, other].map(|head| spell(head.dialect.delimiter));
-        return Err(format!("its fields could be separated by {one} or by {other}: set the option delimiter"));
+        return Err(format!(
+            "its fields could be separated by {one} or by {other}: set the option delimiter"
+        ));
     }
     Ok(scored.into_iter().next().map_or_else(|| with_delimiter(window, options, usual), |(_, head)| head))
 }
@@ -55,12 +58,16 @@ fn with_delimiter(window: &Window, options: &Options, delimiter: u8) -> Head {
     if delimiter != b'\'' && window.text.contains('\'') {
         let other = read(Dialect { quote: Some(b'\''), ..head.dialect });
         let names_are_quoted = other.rows.get(other.first).is_some_and(|row| row.quoted == row.fields.len());
-        if other.width() > 1 && (is_better(&other, &head) && other.width() == head.width() || names_are_quoted && other.faults().count() == 0) {
+        if other.width() > 1
+            && (is_better(&other, &head) && other.width() == head.width()
+                || names_are_quoted && other.faults().count() == 0)
+        {
             return other;
         }
     }
     // Tab-separated files often have no quoting, so that a field may start with a quotation.
-    let only_strays = head.faults().count() > 0 && head.faults().all(|fault| matches!(fault, Split::Stray(_)));
+    let only_strays =
+        head.faults().count() > 0 && head.faults().all(|fault| matches!(fault, Split::Stray(_)));
     if delimiter == b'\t' && only_strays {
         let other = read(Dialect { quote: None, escape: None, ..head.dialect });
         if other.regularity(other.first) == 1.0 {

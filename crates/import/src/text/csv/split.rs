@@ -38,7 +38,11 @@ impl Dialect {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Split {
-    Row { end: usize, fields: usize, has_escapes: bool },
+    Row {
+        end: usize,
+        fields: usize,
+        has_escapes: bool,
+    },
     /// The text ends before the row is known to.
     Incomplete,
     /// The text ends within the field that opens at this quote.
@@ -79,9 +83,12 @@ impl<'a> Splitter<'a> {
             let mut cell = Cell::new(at..end, Kind::Bare);
             let mut mark = bytes.get(end).copied();
             if mark != Some(delimiter) {
-                let ends_field = |mark: Option<u8>| mark.is_none_or(|m| matches!(m, b'\n' | b'\r') || m == delimiter);
+                let ends_field =
+                    |mark: Option<u8>| mark.is_none_or(|m| matches!(m, b'\n' | b'\r') || m == delimiter);
                 if end == at && mark.is_some() && mark == quote {
-                    let Some(close) = self.closing_quote(&mut has_escapes) else { return Split::Unclosed(at) };
+                    let Some(close) = self.closing_quote(&mut has_escapes) else {
+                        return Split::Unclosed(at);
+                    };
                     (cell, end) = (Cell::new(at + 1..close, Kind::Quoted), self.next_mark());
                     mark = bytes.get(end).copied();
                     if !ends_field(mark) || bytes[close + 1..end].iter().any(|&byte| byte != b' ') {
@@ -159,5 +166,10 @@ fn marks_of(bytes: &[u8], dialect: Dialect) -> u64 {
     }
     // The multiplication gathers the low bits of eight bytes in the top byte.
     let gather = |word: &[u8; 8]| u64::from_le_bytes(*word).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-    flags.as_chunks::<8>().0.iter().enumerate().fold(0, |marks, (index, word)| marks | gather(word) << (index * 8))
+    flags
+        .as_chunks::<8>()
+        .0
+        .iter()
+        .enumerate()
+        .fold(0, |marks, (index, word)| marks | gather(word) << (index * 8))
 }

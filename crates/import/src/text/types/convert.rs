@@ -28,7 +28,10 @@ pub(in crate::text) struct Plan {
 
 pub(super) enum Form {
     /// A vacant column is text only because it has no values.
-    Text { max_length: Option<u64>, is_vacant: bool },
+    Text {
+        max_length: Option<u64>,
+        is_vacant: bool,
+    },
     /// A boolean or a time of day.
     Simple,
     Number(Style),
@@ -54,7 +57,9 @@ impl Plan {
             (_, DataType::Timestamp(TimeUnit::Nanosecond, zone)) => {
                 cells.timestamps::<TimestampNanosecondType, NANOS>(zone.as_deref())
             }
-            (_, DataType::Timestamp(_, zone)) => cells.timestamps::<TimestampMicrosecondType, MICROS>(zone.as_deref()),
+            (_, DataType::Timestamp(_, zone)) => {
+                cells.timestamps::<TimestampMicrosecondType, MICROS>(zone.as_deref())
+            }
             _ => cells.dates(),
         }
     }
@@ -147,7 +152,8 @@ impl Cells<'_> {
                 let limit = 10u128.pow(precision.into());
                 let fits = |value: &i128| value.unsigned_abs() < limit;
                 // Without a mark, only the slow way can scale whole numbers.
-                let places = usize::try_from(scale).ok().filter(|&places| places == 0 || style.mark.is_some());
+                let places =
+                    usize::try_from(scale).ok().filter(|&places| places == 0 || style.mark.is_some());
                 let mark = style.mark.unwrap_or_default();
                 self.primitives::<Decimal128Type>(
                     |bytes, range| number::plain(bytes, range, mark, places?).map(i128::from).filter(fits),
@@ -190,7 +196,8 @@ impl Cells<'_> {
         const WORDS: [[&str; 5]; 2] = [["f", "0", "no", "n", "off"], ["t", "1", "yes", "y", "on"]];
         let is_guessed = self.plan.is_guessed();
         let other = |text: &str| {
-            let index = WORDS.iter().position(|words| words.iter().any(|word| text.eq_ignore_ascii_case(word)));
+            let index =
+                WORDS.iter().position(|words| words.iter().any(|word| text.eq_ignore_ascii_case(word)));
             index.filter(|_| !is_guessed).map(|index| index == 1)
         };
         let (values, nulls) = self.parse(|_, _| None, |text| boolean(text).or_else(|| other(text)));
@@ -200,7 +207,8 @@ impl Cells<'_> {
     fn dates(self) -> ArrayRef {
         let plan = self.plan;
         let is_date = |it: &Moment| {
-            !it.is_zoned && (!it.has_clock || !plan.is_guessed() && (it.seconds % DAY_SECONDS, it.nanos) == (0, 0))
+            !it.is_zoned
+                && (!it.has_clock || !plan.is_guessed() && (it.seconds % DAY_SECONDS, it.nanos) == (0, 0))
         };
         let takes_iso = matches!(plan.form, Form::Moment(_));
         self.primitives::<Date32Type>(
@@ -209,11 +217,15 @@ impl Cells<'_> {
         )
     }
 
-    fn timestamps<T: ArrowPrimitiveType<Native = i64>, const PER_SECOND: i64>(self, zone: Option<&str>) -> ArrayRef {
+    fn timestamps<T: ArrowPrimitiveType<Native = i64>, const PER_SECOND: i64>(
+        self,
+        zone: Option<&str>,
+    ) -> ArrayRef {
         let plan = self.plan;
         let takes_local = zone.is_none_or(|zone| !plan.is_guessed() && matches!(zone, "UTC" | "+00:00"));
         let parse = |text: &str| {
-            let moment = plan.moment(text).filter(|it| if it.is_zoned { zone.is_some() } else { takes_local })?;
+            let moment =
+                plan.moment(text).filter(|it| if it.is_zoned { zone.is_some() } else { takes_local })?;
             moment::in_units((moment.seconds, moment.nanos), PER_SECOND)
         };
         self.primitives::<T>(|_, _| None, parse)
@@ -236,7 +248,9 @@ impl Cells<'_> {
             false => text.chars().count() <= most,
         };
         for (row, (text, kind)) in values.iter().enumerate() {
-            if values.cell(row).is_blank() || plan.null_words != 0 && kind == Kind::Bare && null_word(text) & plan.null_words != 0 {
+            if values.cell(row).is_blank()
+                || plan.null_words != 0 && kind == Kind::Bare && null_word(text) & plan.null_words != 0
+            {
                 builder.append_null();
                 continue;
             } else if text.len() > most && kind != Kind::QuotedNull && !fits(text) {
@@ -249,7 +263,8 @@ impl Cells<'_> {
 
     fn lists(self, items: &Plan, field: &FieldRef) -> ArrayRef {
         let ((block, lengths, malformed), mut inner) = (json::items(self.values), Vec::new());
-        let (items, offsets) = (items.convert(block.column(0), &mut inner), OffsetBuffer::<i32>::from_lengths(lengths));
+        let (items, offsets) =
+            (items.convert(block.column(0), &mut inner), OffsetBuffer::<i32>::from_lengths(lengths));
         let row_of = |item: usize| offsets.partition_point(|&offset| offset as usize <= item) - 1;
         self.misfits.extend(inner.into_iter().map(row_of).chain(malformed));
         Arc::new(ListArray::new(field.clone(), offsets, items, self.validity()))

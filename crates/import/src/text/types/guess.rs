@@ -81,7 +81,8 @@ impl Guess {
             (rules.patterns.is_empty(), PATTERN),
             (rules.all_text && declared.is_none(), u16::MAX),
         ];
-        let open = ruled_out.iter().filter(|(is_so, _)| *is_so).fold(u16::MAX, |open, (_, bits)| open & !bits);
+        let open =
+            ruled_out.iter().filter(|(is_so, _)| *is_so).fold(u16::MAX, |open, (_, bits)| open & !bits);
         let declared = declared.map(|data_type| match data_type {
             number if number.is_numeric() => open & NUMBERS,
             DataType::Date32 | DataType::Timestamp(..) => open & MOMENTS,
@@ -119,16 +120,22 @@ impl Guess {
     #[inline]
     fn observe_plain(&mut self, values: Values, row: usize) -> bool {
         let (cell, bytes) = (values.cell(row), values.text.as_bytes());
-        if self.readings & !NUMBERS != 0 || self.readings == 0 || self.seen & VALUE == 0 || cell.kind() == Kind::String {
+        if self.readings & !NUMBERS != 0
+            || self.readings == 0
+            || self.seen & VALUE == 0
+            || cell.kind() == Kind::String
+        {
             return false;
         }
-        let (index, is_settled) = (usize::from(self.numbers(0) == 0), self.numbers(0) == 0 || self.numbers(1) == 0);
+        let (index, is_settled) =
+            (usize::from(self.numbers(0) == 0), self.numbers(0) == 0 || self.numbers(1) == 0);
         let scale = if is_settled { self.digits[index].scale } else { 0 };
         let is_short = cell.range().len() <= f64::DIGITS as usize || self.readings & DOUBLES == 0;
         let Some(value) = number::plain(bytes, cell.range(), MARKS[index], scale).filter(|_| is_short) else {
             return false;
         };
-        let whole = value.unsigned_abs().checked_ilog10().map_or(0, |log| (log as usize + 1).saturating_sub(scale));
+        let whole =
+            value.unsigned_abs().checked_ilog10().map_or(0, |log| (log as usize + 1).saturating_sub(scale));
         self.digits.iter_mut().for_each(|digits| digits.whole = digits.whole.max(whole));
         true
     }
@@ -137,7 +144,13 @@ impl Guess {
         let (text, kind) = values.get(row);
         let trimmed = text.trim_ascii();
         let readings = match kind {
-            Kind::Nested => if text.starts_with('[') { LIST } else { STRUCT },
+            Kind::Nested => {
+                if text.starts_with('[') {
+                    LIST
+                } else {
+                    STRUCT
+                }
+            }
             Kind::String => self.as_moment(text, rules),
             _ if trimmed.is_empty() => return,
             _ if self.open() & DOUBLES != 0 && number::is_special_double(trimmed) => {
@@ -161,7 +174,8 @@ impl Guess {
         self.readings &= readings;
         self.check_zones();
         if self.open() == 0 {
-            let near = values.iter().filter(|(text, kind)| !text.is_empty() && *kind != Kind::String).take(32);
+            let near =
+                values.iter().filter(|(text, kind)| !text.is_empty() && *kind != Kind::String).take(32);
             let balance: i32 = near.map(|(text, _)| if is_value(text.trim_ascii()) { 1 } else { -1 }).sum();
             self.spoiler = (balance > 0).then(|| excerpt(text));
         }
@@ -175,14 +189,18 @@ impl Guess {
                 continue;
             };
             let only_if = |holds: bool, reading: u16| if holds { reading } else { 0 };
-            let is_small = || number.whole_digits < 19 || number.unscaled(0).is_some_and(|it| i64::try_from(it).is_ok());
+            let is_small =
+                || number.whole_digits < 19 || number.unscaled(0).is_some_and(|it| i64::try_from(it).is_ok());
             let own = match self.declared {
                 Some(_) => NUMBER,
                 None if number.is_code => continue,
                 None => {
                     only_if(number.is_integer() && is_small(), BIGINT)
                         | only_if(number.exponent.is_none(), DECIMAL)
-                        | only_if(open & DOUBLE != 0 && (number.is_short() || number.exact_double().is_some()), DOUBLE)
+                        | only_if(
+                            open & DOUBLE != 0 && (number.is_short() || number.exact_double().is_some()),
+                            DOUBLE,
+                        )
                 }
             };
             readings |= own << (index * MARK_SHIFT);
@@ -199,17 +217,23 @@ impl Guess {
     fn as_moment(&mut self, text: &str, rules: &Rules) -> u16 {
         let (open, mut readings) = (self.open(), 0);
         let mut note = |moment: Option<Moment>, reading: u16| {
-            let Some(moment) = moment.filter(|it| it.nanos % 1000 == 0 || self.declared.is_some()) else { return false };
-            self.seen |= if moment.is_zoned { ZONED } else { UNZONED } | if moment.has_clock { CLOCK } else { 0 };
+            let Some(moment) = moment.filter(|it| it.nanos % 1000 == 0 || self.declared.is_some()) else {
+                return false;
+            };
+            self.seen |=
+                if moment.is_zoned { ZONED } else { UNZONED } | if moment.has_clock { CLOCK } else { 0 };
             readings |= reading;
             true
         };
         if open & PATTERN != 0 {
             note(Moment::by_patterns(text, &rules.patterns), PATTERN);
         }
-        if open & (DAY_FIRST | MONTH_FIRST) != 0 && !note(Moment::parse(text, None), DAY_FIRST | MONTH_FIRST) {
+        if open & (DAY_FIRST | MONTH_FIRST) != 0 && !note(Moment::parse(text, None), DAY_FIRST | MONTH_FIRST)
+        {
             let orders = [(Order::DayFirst, DAY_FIRST), (Order::MonthFirst, MONTH_FIRST)];
-            let suits = orders.map(|(order, reading)| open & reading != 0 && note(Moment::parse(text, Some(order)), reading));
+            let suits = orders.map(|(order, reading)| {
+                open & reading != 0 && note(Moment::parse(text, Some(order)), reading)
+            });
             if suits == [true; 2] {
                 self.doubtful.get_or_insert_with(|| excerpt(text));
             }
@@ -220,7 +244,9 @@ impl Guess {
     fn observe_nested(&mut self, values: Values, rules: &Rules) {
         let misfits = if self.readings & LIST != 0 {
             let (items, _, misfits) = json::items(values);
-            self.items.get_or_insert_with(|| Box::new(Guess::new(rules, None))).observe(items.column(0), rules);
+            self.items
+                .get_or_insert_with(|| Box::new(Guess::new(rules, None)))
+                .observe(items.column(0), rules);
             misfits
         } else {
             let (members, misfits) = json::members(values);
@@ -284,7 +310,12 @@ impl Guesses {
         self.observe_as(block, rules, |name| rules.declared(name).map(|(field, _)| field.data_type()));
     }
 
-    fn observe_as<'a>(&mut self, block: &Block, rules: &Rules, declared: impl Fn(&str) -> Option<&'a DataType>) {
+    fn observe_as<'a>(
+        &mut self,
+        block: &Block,
+        rules: &Rules,
+        declared: impl Fn(&str) -> Option<&'a DataType>,
+    ) {
         for (index, name) in block.names.iter().enumerate() {
             let known = self.places.get(name).copied();
             let place = known.unwrap_or_else(|| self.push(name.clone(), Guess::new(rules, declared(name))));

@@ -1,6 +1,6 @@
 //! From cells of text to typed columns.
 //!
-//! A [`Guesses`] gathers what the values admit, [`plan`] settles each column's type and spelling, and a [`Plan`]
+//! A [`Guesses`] gathers what the values admit, [`plan`] settles each column's type and spelling, and a `Plan`
 //! converts.
 //!
 //! **Invariant:** a plan that was made from some rows accepts further rows only if they would have led to the
@@ -14,11 +14,10 @@ mod plan;
 
 use arrow::datatypes::{Field, Schema};
 
-pub(super) use self::convert::Plan;
 pub(super) use self::guess::Guesses;
 use self::moment::{Moment, Order};
 use self::number::{Number, Style};
-pub(super) use self::plan::{Column, Plans, plan};
+pub(super) use self::plan::{Column, plan};
 use super::names::find_name;
 use crate::Options;
 
@@ -107,9 +106,7 @@ pub(super) fn sort_of(text: &str) -> Option<Sort> {
     let is_date = |order| Moment::parse(text, Some(order)).is_some();
     if is_number(b'.') || is_number(b',') {
         Some(Sort::Number)
-    } else if is_date(Order::DayFirst) || is_date(Order::MonthFirst) {
-        Some(Sort::Moment)
-    } else if moment::is_short_date(text) || moment::time(text).is_some() {
+    } else if is_date(Order::DayFirst) || is_date(Order::MonthFirst) || moment::is_short_date(text) || moment::time(text).is_some() {
         Some(Sort::Moment)
     } else {
         boolean(text).map(|_| Sort::Boolean)

@@ -8,7 +8,17 @@ use super::number::leading_digits;
 pub(super) const DAY_SECONDS: i64 = 86_400;
 const SECOND_NANOS: i64 = 1_000_000_000;
 const MONTHS: [&str; 12] = [
-    "january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november",
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
     "december",
 ];
 
@@ -73,7 +83,10 @@ impl Moment {
 #[inline]
 pub(super) fn in_units((seconds, nanos): (i64, i64), per_second: i64) -> Option<i64> {
     let fraction = nanos * per_second;
-    seconds.checked_mul(per_second)?.checked_add(fraction / SECOND_NANOS).filter(|_| fraction % SECOND_NANOS == 0)
+    seconds
+        .checked_mul(per_second)?
+        .checked_add(fraction / SECOND_NANOS)
+        .filter(|_| fraction % SECOND_NANOS == 0)
 }
 
 /// Seconds and nanoseconds since midnight.
@@ -99,7 +112,10 @@ pub(super) fn iso_date(bytes: &[u8]) -> Option<i32> {
 #[inline]
 fn days(year: u32, month: u32, day: u32) -> Option<i32> {
     const DAYS_TO_1970: i32 = 719_163;
-    Some(NaiveDate::from_ymd_opt(year as i32, month, day).filter(|_| year > 0)?.num_days_from_ce() - DAYS_TO_1970)
+    Some(
+        NaiveDate::from_ymd_opt(year as i32, month, day).filter(|_| year > 0)?.num_days_from_ce()
+            - DAYS_TO_1970,
+    )
 }
 
 #[inline]
@@ -121,13 +137,17 @@ fn date(bytes: &[u8], order: Option<Order>) -> Option<(i32, &[u8])> {
         let (day, rest) = field(rest.strip_prefix(&[*separator])?, least, 2)?;
         return Some((days(year, month, day)?, rest));
     }
-    let (first, [separator @ (b'-' | b'/' | b'.' | b' '), rest @ ..]) = field(bytes, 1, 2)? else { return None };
+    let (first, [separator @ (b'-' | b'/' | b'.' | b' '), rest @ ..]) = field(bytes, 1, 2)? else {
+        return None;
+    };
     let (day, month, rest) = match (month_name(rest), order) {
         (Some((month, rest)), _) => (first, month, rest),
         (None, _) if *separator == b' ' => return None,
         (None, Some(Order::DayFirst)) => field(rest, 1, 2).map(|(month, rest)| (first, month, rest))?,
         (None, Some(Order::MonthFirst)) => field(rest, 1, 2).map(|(day, rest)| (day, first, rest))?,
-        (None, None) => field(rest, 1, 2).filter(|&(second, _)| second == first).map(|it| (first, first, it.1))?,
+        (None, None) => {
+            field(rest, 1, 2).filter(|&(second, _)| second == first).map(|it| (first, first, it.1))?
+        }
     };
     let (year, rest) = field(rest.strip_prefix(&[*separator])?, 4, 4)?;
     Some((days(year, month, day)?, rest))
@@ -136,7 +156,8 @@ fn date(bytes: &[u8], order: Option<Order>) -> Option<(i32, &[u8])> {
 /// In English, whole or as three letters.
 fn month_name(bytes: &[u8]) -> Option<(u32, &[u8])> {
     let (word, rest) = bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_alphabetic()).count());
-    let is_it = |name: &&str| [name.as_bytes(), &name.as_bytes()[..3]].iter().any(|it| word.eq_ignore_ascii_case(it));
+    let is_it =
+        |name: &&str| [name.as_bytes(), &name.as_bytes()[..3]].iter().any(|it| word.eq_ignore_ascii_case(it));
     (word.len() >= 3).then(|| Some((MONTHS.iter().position(is_it)? as u32 + 1, rest)))?
 }
 

@@ -143,7 +143,8 @@ impl<'a> Number<'a> {
     fn is_rounding_of(&self, double: f64) -> bool {
         let check = || {
             let add = |value: u64, digit: u8| value.checked_mul(10)?.checked_add((digit - b'0').into());
-            let (written, places) = (self.digits().try_fold(0, add)?, u32::try_from(-self.last_place()).ok()?);
+            let (written, places) =
+                (self.digits().try_fold(0, add)?, u32::try_from(-self.last_place()).ok()?);
             let bits = Some(double.abs()).filter(|double| double.is_normal())?.to_bits();
             let (mantissa, exponent) = (bits & ((1 << 52) - 1) | 1 << 52, (bits >> 52) as i64 - 1075);
             // Ten to the `places` is five to them, and a shift.

@@ -37,7 +37,8 @@ pub(in crate::text) struct Plans {
 
 /// The error says what is ambiguous.
 pub(in crate::text) fn plan(guesses: &Guesses, rules: &Rules) -> Result<Plans, String> {
-    let typed = || guesses.guesses.iter().filter(|guess| guess.readings != 0 && guess.seen & guess::VALUE != 0);
+    let typed =
+        || guesses.guesses.iter().filter(|guess| guess.readings != 0 && guess.seen & guess::VALUE != 0);
     let proves_mark = |index: usize| {
         typed().any(|guess| {
             let digits = guess.digits[index];
@@ -45,7 +46,8 @@ pub(in crate::text) fn plan(guesses: &Guesses, rules: &Rules) -> Result<Plans, S
             is_only && (digits.scale > 0 || digits.separator == Some(","))
         })
     };
-    let proves_order = |reading| typed().any(|it| it.readings & (guess::DAY_FIRST | guess::MONTH_FIRST) == reading);
+    let proves_order =
+        |reading| typed().any(|it| it.readings & (guess::DAY_FIRST | guess::MONTH_FIRST) == reading);
     let counts_nulls = |(name, guess): &(&String, &Guess)| {
         rules.declared(name).is_some() || guess.readings != 0 && guess.seen & guess::VALUE != 0
     };
@@ -108,7 +110,8 @@ impl Planner<'_> {
         let micro = TimeUnit::Microsecond;
         let (data_type, form) = if guess.readings == 0 {
             self.spoiled.extend(guess.spoiler.as_ref().map(|value| {
-                let hint = if is_short_date(value) { ": dateformat, such as '%m/%d/%y', reads it" } else { "" };
+                let hint =
+                    if is_short_date(value) { ": dateformat, such as '%m/%d/%y', reads it" } else { "" };
                 format!("column \"{}\" is text because of '{value}'{hint}", excerpt(self.column))
             }));
             return Ok(self.text(None, false));
@@ -150,7 +153,9 @@ impl Planner<'_> {
             }
             DataType::Date32 | DataType::Timestamp(..) => (data_type, self.calendar(guess)?),
             DataType::Time64(_) | DataType::Boolean => (data_type, Form::Simple),
-            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => list_of(inner(self, item)?),
+            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+                list_of(inner(self, item)?)
+            }
             DataType::Struct(fields) if !fields.is_empty() => {
                 let plans = fields.iter().map(|field| inner(self, field)).collect::<Result<_, _>>()?;
                 struct_of(fields.iter().map(|field| field.name().clone()).collect(), plans)
@@ -175,7 +180,9 @@ impl Planner<'_> {
                     (true, true) | (false, false) if is_like_1_point_234 && !is_continental => POINT,
                     (false, true) if is_continental || !is_like_1_point_234 => COMMA,
                     _ => {
-                        let doubt = format!("has numbers like '{value}', whose separator may be for decimals or thousands");
+                        let doubt = format!(
+                            "has numbers like '{value}', whose separator may be for decimals or thousands"
+                        );
                         return Err(self.ambiguous(&doubt, "decimal_separator to '.' or ','"));
                     }
                 }
@@ -186,7 +193,9 @@ impl Planner<'_> {
         let is_unlikely = match digits.separator {
             // Phone numbers, and addresses like 192.168.100.200.
             Some(" ") => digits.scale == 0 && !is_given,
-            Some(".") => digits.scale == 0 && !is_given && !is_continental && !has_commas && rules.mark.is_none(),
+            Some(".") => {
+                digits.scale == 0 && !is_given && !is_continental && !has_commas && rules.mark.is_none()
+            }
             // Lists like "1,2".
             _ => index == COMMA && has_points && rules.delimiter == Some(b',') && origin == Origin::Guess,
         };
@@ -218,7 +227,9 @@ impl Planner<'_> {
             ([true, true], Some(value), _) => {
                 let s = value.chars().find(|character| !character.is_ascii_digit()).unwrap_or('/');
                 let doubt = format!("has dates like '{value}', which may be day-first or month-first");
-                return Err(self.ambiguous(&doubt, &format!("dateformat to '%d{s}%m{s}%Y' or '%m{s}%d{s}%Y'")));
+                return Err(
+                    self.ambiguous(&doubt, &format!("dateformat to '%d{s}%m{s}%Y' or '%m{s}%d{s}%Y'"))
+                );
             }
         };
         if self.rules.order().is_none() {
