@@ -5,6 +5,7 @@
 mod command;
 mod library;
 mod reference;
+mod saved_files;
 mod scale;
 mod scheduler;
 mod sql_logic;

@@ -101,10 +101,10 @@ fn a_value_that_does_not_fit_names_its_file_and_line() {
     // The bad row is in a later part, and a quoted line break comes before it.
     let good = format!("price,code\n1.5,\"a\nb\"\n{}", "2.5,abc\n".repeat(200_000));
     for (row, problem) in [
-        ("free,abc", "column \"price\" of table \"t\" has type DECIMAL(5,2) and cannot hold"),
-        ("1000.5,abc", "column \"price\" of table \"t\" has type DECIMAL(5,2) and cannot hold '1000.5'"),
-        (",abc", "column \"price\" of table \"t\" is NOT NULL"),
-        ("1.5,abcd", "column \"code\" of table \"t\" has type VARCHAR(3) and cannot hold 'abcd'"),
+        ("free,abc", "column \"price\" has type DECIMAL(5,2) and cannot hold"),
+        ("1000.5,abc", "column \"price\" has type DECIMAL(5,2) and cannot hold '1000.5'"),
+        (",abc", "column \"price\" is NOT NULL"),
+        ("1.5,abcd", "column \"code\" has type VARCHAR(3) and cannot hold 'abcd'"),
     ] {
         sandbox.write("t.csv", format!("{good}{row}\n"));
         sandbox
@@ -120,4 +120,63 @@ fn a_bad_source_leaves_no_database() {
     sandbox.run(&["load", "db", "gone.csv"]).fails().says("gone.csv");
     sandbox.run(&["load", "db", "--tpcds", "0"]).fails().says("scale");
     assert!(!sandbox.path("db").exists());
+}
+
+#[test]
+fn a_load_says_what_it_detected() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", b"Kasse\n\nwer;wann;was\nJ\xfcrgen;24.12.2023;1.200,50\nEva;01.01.2024;NA\n");
+    let run = sandbox.run(&["load", "db", "t.csv"]).succeeds();
+    let guesses = [
+        "encoding windows-1252, header true, delimiter ';'",
+        "skip 2",
+        "decimal_separator ',' in was",
+        "thousands '.' in was",
+        "dateformat day-first in wann",
+        "null 'NA'",
+        "wer VARCHAR, wann DATE, was DECIMAL(18,2)",
+    ];
+    guesses.into_iter().fold(run, |run, guess| run.says(guess));
+    assert_eq!(
+        sandbox.query("SELECT * FROM t"),
+        "wer,wann,was\nJürgen,2023-12-24,1200.50\nEva,2024-01-01,\n"
+    );
+}
+
+#[test]
+fn flags_settle_what_is_ambiguous() {
+    let (sandbox, rows) = (Sandbox::new(), "01/02/2024,-9\n");
+    let load = |flags: &[&str]| sandbox.pipe(&[&["load", "db", "-", "--table", "t"], flags].concat(), rows);
+    load(&[]).fails().says("column \"column1\"").says("set the option --dateformat to '%d/%m/%Y' or");
+    load(&["--delimiter", "ab"]).exits_with(2).says("--delimiter: it must be one ASCII character");
+    load(&["--dateformat", "%d/%m/%Y", "--no-header", "--names", "day,n", "--null", "-9"]).succeeds();
+    load(&["--dateformat", "%m/%d/%Y", "--append"]).succeeds();
+    assert_eq!(sandbox.query("SELECT * FROM t ORDER BY day"), "day,n\n2024-01-02,-9\n2024-02-01,\n");
+}
+
+#[test]
+fn rejects_keep_the_bad_rows_of_all_tables() {
+    let sandbox = with_sales();
+    sandbox.write("more/sales.csv", "id,item,day\n3,saw,2024-03-01\nfour,axe,2024-03-02\n");
+    sandbox.write("shops.csv", "n,name\n1,north\n2\n");
+    let load = ["load", "db", "more/sales.csv", "shops.csv", "--append", "--rejects", "bad.csv"];
+    sandbox.run(&load).succeeds().says("1 row rejected, and kept in bad.csv").says("Loaded 2 rows");
+    assert_eq!(
+        std::fs::read_to_string(sandbox.path("bad.csv")).unwrap(),
+        "file,line,problem,row\n\
+         \"more/sales.csv\",3,\"column \"\"id\"\" has type BIGINT and cannot hold 'four'\",\"four,axe,2024-03-02\"\n\
+         \"shops.csv\",3,\"the row has 1 field instead of 2\",\"2\"\n"
+    );
+}
+
+#[test]
+fn a_large_file_that_misleads_its_sample_still_loads_whole() {
+    let sandbox = Sandbox::new();
+    let rows = format!("7,,{}\n", "x".repeat(300)).repeat(30_000);
+    sandbox.write("t.csv", [format!("n,late,text\n{rows}0.5,2024-01-31,Ren").as_bytes(), b"\xe9\n"].concat());
+    sandbox.run(&["load", "db", "t.csv"]).succeeds().says("windows-1252").says("late DATE");
+    let found = sandbox.query("SELECT sum(n) AS n, max(late) AS late, min(text) AS text FROM t");
+    assert_eq!(found, "n,late,text\n210000.5,2024-01-31,René\n");
+    sandbox.write("t.csv", format!("n,late,text\n{rows}1\n"));
+    sandbox.run(&["load", "db", "t.csv", "--replace"]).fails().says("line 30002").says("--null-padding");
 }

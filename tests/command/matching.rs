@@ -251,3 +251,17 @@ fn the_benchmark_reports_each_pruning() {
     sandbox.write("documents", "too few words");
     bench(&[]).fails().says("too few to make rules of");
 }
+
+#[test]
+fn documents_and_rules_may_be_packed_or_in_utf16() {
+    let utf16 = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    let sandbox = with_rules("");
+    sandbox.write("rules", utf16("\u{feff}café\r\n"));
+    sandbox.write("documents", utf16("\u{feff}tea\rCafé au lait\r"));
+    let expected = "{\"doc\": 2, \"rules\": [1]}\n";
+    sandbox.run(&args(&["documents"])).succeeds().prints(expected);
+    assert!(std::process::Command::new("gzip").arg(sandbox.path("documents")).status().unwrap().success());
+    sandbox.run(&args(&["documents.gz"])).succeeds().prints(expected);
+    sandbox.write("cut.gz", &fs::read(sandbox.path("documents.gz")).unwrap()[..24]);
+    sandbox.run(&args(&["cut.gz"])).fails().says("cannot read the documents");
+}

@@ -11,9 +11,9 @@ use super::block::{Block, Failure, MAX_COLUMNS, Reader, too_wide};
 use super::types::{Guesses, Rules};
 use crate::{Error, Result};
 
-/// The number of places that a sample is taken from, at most, and the bytes from each.
+/// A sample is the start of so many chunks, at most.
 const SAMPLES: usize = 256;
-const SAMPLE_BYTES: u64 = 16 << 10;
+const SAMPLED_SHARE: u64 = 32;
 
 pub(super) struct Files {
     pub(super) readers: Vec<Box<dyn Reader>>,
@@ -100,7 +100,12 @@ impl Files {
         }
         let picked = chunks.par_iter().step_by(chunks.len().div_ceil(SAMPLES).max(1));
         let scan = |Chunk { file, bytes, .. }: &Chunk| {
-            self.scan(*file, bytes.start..bytes.end.min(bytes.start + SAMPLE_BYTES), rules).ok()
+            self.scan(
+                *file,
+                bytes.start..bytes.end.min(bytes.start + self.chunk_bytes.div_ceil(SAMPLED_SHARE)),
+                rules,
+            )
+            .ok()
         };
         let mut whole = Survey { guesses, ..Survey::default() };
         picked.map(scan).collect::<Option<Vec<_>>>()?.into_iter().for_each(|survey| whole.add(survey));

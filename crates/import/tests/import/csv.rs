@@ -38,7 +38,7 @@ fn what_no_type_keeps_stays_text() {
     let numbers = [
         "1;01234",
         "+4930123",
-        "1; 2",
+        "1;2 3",
         "1e3;9007199254740993",
         "1e999",
         "1e-999",
@@ -117,57 +117,46 @@ fn a_folder_is_matched_by_column_name_in_natural_order() {
 }
 
 #[test]
-fn a_bad_file_names_its_line_and_cause() {
-    let cases: [(&[u8], &str); 17] = [
-        (b"a,b\n1,2\n3,\"open\n4,5\n", "t.csv, line 3: a quote opens here"),
-        (b"a,b\n1,\"open\n4,\"x\"\n", "t.csv, line 2: a quoted field goes on"),
-        (b"a,b\n\"1\n\",2\n3\n", "line 4: the row has 1 field instead of 2"),
-        (b"a,b\n1,Jos\xe9\n", "line 2: the text is not valid UTF-8"),
-        (b"a,b\r1,2\r", "line 1: a carriage return"),
-        (b"a;b\n1;2,5\n", "semicolons"),
-        (b"\"a,\";\"b\"\n", "semicolons"),
-        (b"sep=;\na;b\n", "semicolons"),
-        (b"a\tb\n", "tabs"),
-        (b"a|b\n", "vertical bars"),
-        (b"\xff\xfea\0", "UTF-16"),
-        (b"a\0,\0b\0", "UTF-16"),
-        (b"\x1f\x8b\x08", "gzip"),
-        (b"{\"a\": 1, \"b\": 2}\n", "JSON"),
-        (b"Report,,\na,b,c\n", "must be the header"),
-        (b"1,Ann,2024-01-31\n2,Bo,2024-02-01\n", "looks like data"),
-        (b"", "empty"),
-    ];
-    cases.into_iter().for_each(|(bytes, expected)| assert_fails(read_file("t.csv", bytes), expected));
+fn files_may_differ_in_dialect_and_with_an_option_in_columns() {
+    let folder = folder_with([
+        ("1.csv", b""),
+        ("2.csv", b"a,b\n1,x\n"),
+        ("3.csv", b"B;A\ny;2\n"),
+        ("4.csv", b"3,z\n"),
+    ]);
+    assert_eq!(lines(&read(&folder).unwrap(), ""), ["1|x", "2|y", "3|z"]);
+    let folder = folder_with([("1.csv", b"a,b\n1,x\n"), ("2.csv", b"c,A\ntrue,2.5\n")]);
+    let opened = basalt_import::open(&folder, &options(&[("union_by_name", "")])).unwrap();
+    assert_eq!(lines(&read_source(opened.source.as_ref()).unwrap(), "-"), ["1.0|x|-", "2.5|-|true"]);
 }
 
 #[test]
-fn arbitrary_text_is_read_or_refused_by_name() {
-    let mut random = fastrand::Rng::with_seed(2);
-    let pieces = [
-        ",",
-        "\n",
-        "\n",
-        "\"",
-        "\r",
-        "-",
-        ".",
-        "e",
-        "0",
-        "99999999999",
-        "é",
-        "2024-01-31",
-        " 10:00",
-        ":00.",
-        "+01",
-        "Z",
+fn a_table_gives_its_types_and_names() {
+    use arrow::datatypes::{Field, Schema};
+    let columns = [
+        ("id", DataType::Int16),
+        ("zip", DataType::Utf8View),
+        ("price", DataType::Decimal128(5, 2)),
+        ("share", DataType::Float32),
+        ("ok", DataType::Boolean),
+        ("day", DataType::Date32),
     ];
-    for _ in 0..1500 {
-        let body: String = (0..random.usize(..8)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-        match read_file("t.csv", format!("x\n{body}")) {
-            Ok(batch) => assert!(batch.num_rows() <= body.split('\n').count(), "{body:?}"),
-            Err(message) => {
-                assert!(message.contains("t.csv, line") && !message.contains("does not fit"), "{message}")
-            }
-        }
+    let table = Schema::new(columns.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec());
+    let options = Options::default().with_target(table.into());
+    let read = |text: &str| read_with("t.csv", text, &options).map(|(batch, _)| batch);
+    let batch = read("007;1.50;1,5;0,1;t;31.01.2024 00:00\n12,0;x;2;1e3;NO;01.02.2024\n").unwrap();
+    assert_eq!(names(&batch), ["id", "zip", "price", "share", "ok", "day"]);
+    assert_eq!(lines(&batch, ""), ["7|1.50|1.50|0.1|true|2024-01-31", "12|x|2.00|1000.0|false|2024-02-01"]);
+    assert_eq!(read("").unwrap().num_columns(), 6);
+    for (row, problem) in [
+        ("40000,,,,,", "SMALLINT and cannot hold '40000'"),
+        ("1.5,,,,,", "cannot hold '1.5'"),
+        ("1,,1.005,,,", "DECIMAL(5,2) and cannot hold '1.005'"),
+        ("1,,1000,,,", "cannot hold '1000'"),
+        ("1,,,16777217,,", "cannot hold '16777217'"),
+        ("1,,,,maybe,", "cannot hold 'maybe'"),
+        ("1,,,,,2024-01-31 10:00", "DATE and cannot hold"),
+    ] {
+        assert_fails(read(&format!("ID,zip,price,share,ok,day\n{row}\n")), problem);
     }
 }

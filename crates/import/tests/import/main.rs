@@ -1,7 +1,12 @@
 //! The readers and the generator, through `open`.
 
+mod bad_rows;
 mod csv;
+mod dialects;
+mod json;
 mod parquet;
+mod sheets;
+mod spellings;
 mod tpcds;
 
 use std::path::Path;
@@ -34,6 +39,36 @@ fn read(path: impl AsRef<Path>) -> Result<RecordBatch, String> {
 
 fn read_file(name: &str, bytes: impl AsRef<[u8]>) -> Result<RecordBatch, String> {
     read(folder_with([(name, bytes.as_ref())]).path().join(name))
+}
+
+fn options(settings: &[(&str, &str)]) -> Options {
+    let mut options = Options::default();
+    settings.iter().for_each(|(name, value)| options.set(name, value).unwrap());
+    options
+}
+
+/// The rows of a file, and the notes on it.
+fn read_with(
+    name: &str,
+    bytes: impl AsRef<[u8]>,
+    options: &Options,
+) -> Result<(RecordBatch, String), String> {
+    let folder = folder_with([(name, bytes.as_ref())]);
+    let opened = basalt_import::open(folder.path().join(name), options).map_err(|error| error.to_string())?;
+    Ok((read_source(opened.source.as_ref())?, opened.notes.join("\n")))
+}
+
+/// The names and then the rows, with ` / ` between them; or the error.
+fn shown(name: &str, bytes: impl AsRef<[u8]>, settings: &[(&str, &str)]) -> String {
+    match read_with(name, bytes, &options(settings)) {
+        Ok((batch, _)) => [vec![names(&batch).join("|")], lines(&batch, "NULL")].concat().join(" / "),
+        Err(message) => message,
+    }
+}
+
+#[track_caller]
+fn assert_has(text: &str, expected: &str) {
+    assert!(text.contains(expected), "{text:?} lacks {expected:?}");
 }
 
 /// Each row with `|` between its values.

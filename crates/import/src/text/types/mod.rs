@@ -106,7 +106,11 @@ pub(super) fn sort_of(text: &str) -> Option<Sort> {
     let is_date = |order| Moment::parse(text, Some(order)).is_some();
     if is_number(b'.') || is_number(b',') {
         Some(Sort::Number)
-    } else if is_date(Order::DayFirst) || is_date(Order::MonthFirst) || moment::is_short_date(text) || moment::time(text).is_some() {
+    } else if is_date(Order::DayFirst)
+        || is_date(Order::MonthFirst)
+        || moment::is_short_date(text)
+        || moment::time(text).is_some()
+    {
         Some(Sort::Moment)
     } else {
         boolean(text).map(|_| Sort::Boolean)
