@@ -32,14 +32,8 @@ impl Cache {
         Cache { budget, clock: AtomicU64::new(0), slots: Mutex::new(Vec::new()) }
     }
 
-    /// A slot that starts with the column of `inherited`, unless that is being read just now.
-    pub(crate) fn slot(&self, inherited: Option<&Slot>) -> Arc<Slot> {
-        let column = inherited.and_then(|slot| slot.column.try_lock()?.clone());
-        let slot = Arc::new(Slot {
-            bytes: AtomicUsize::new(column.as_ref().map_or(0, |column| column.bytes())),
-            last_use: AtomicU64::new(inherited.map_or(0, |slot| slot.last_use.load(Relaxed))),
-            column: Mutex::new(column),
-        });
+    pub(crate) fn slot(&self) -> Arc<Slot> {
+        let slot = Arc::<Slot>::default();
         let mut slots = self.slots.lock();
         if slots.len() == slots.capacity() {
             slots.retain(|slot| slot.strong_count() > 0);

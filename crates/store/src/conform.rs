@@ -3,8 +3,6 @@
 //! **Invariant:** no value changes on its way in. A conversion is accepted only if converting back gives the
 //! original, and only between types that mean the same kind of thing: 1 is neither a date nor true.
 
-use std::collections::HashSet;
-
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array};
 use arrow::compute::{CastOptions, can_cast_types, cast, cast_with_options};
 use arrow::datatypes::{
@@ -12,65 +10,61 @@ use arrow::datatypes::{
 };
 use arrow::error::ArrowError;
 use arrow::util::display::{FormatOptions, array_value_to_string};
-use basalt_column::{Source, canonical_type, canonicalize, column_type_name, max_length, sql_type_name};
+use basalt_column::{
+    Source, SourceError, canonical_type, canonicalize, column_type_name, max_length, sql_type_name,
+};
 use rayon::prelude::*;
 
-use crate::manifest::ColumnEntry;
-use crate::snapshot::find_name;
-use crate::spelling::Type;
+use crate::table::TableData;
 use crate::{Error, Result};
 
-const STRICT: CastOptions = CastOptions { safe: false, format_options: FormatOptions::new() };
+pub(crate) const STRICT: CastOptions = CastOptions { safe: false, format_options: FormatOptions::new() };
 
-/// The columns of a new table that holds `source`.
-pub(crate) fn columns_for(table: &str, source: &Schema) -> Result<Vec<ColumnEntry>> {
-    if source.fields().is_empty() {
-        return Err(Error::NoColumns(table.to_owned()));
-    }
-    let columns = (1..).zip(source.fields()).map(|(id, field)| {
-        let data_type = canonical_type(field.data_type());
-        let unstorable = || {
-            Error::column(
-                table,
-                field.name(),
-                format!("has type {}, which cannot be stored", sql_type_name(&data_type)),
-            )
-        };
-        let r#type = Type::of(&data_type).ok_or_else(unstorable)?;
-        Ok(ColumnEntry {
-            id,
-            name: field.name().clone(),
-            nullable: field.is_nullable() || r#type == Type::Null,
-            r#type,
-            max_length: max_length(field),
-        })
-    });
-    columns.collect()
+/// What only SQL can say about a table's new rows: their defaults, and whether they pass its checks.
+pub trait Rules: Sync {
+    /// Whether new rows may leave the column out.
+    fn may_omit(&self, column: usize) -> bool;
+
+    /// The values of such a column in `rows` new rows.
+    fn defaults(&self, column: usize, rows: usize) -> std::result::Result<ArrayRef, SourceError>;
+
+    /// `batch` has the table's schema. The error says which row is refused, if it is about one.
+    fn check(&self, batch: &RecordBatch) -> std::result::Result<(), (Option<usize>, SourceError)>;
 }
 
-pub(crate) struct Conformer {
-    table: String,
-    schema: SchemaRef,
+pub(crate) struct Conformer<'a> {
+    table: &'a str,
+    schema: &'a SchemaRef,
     /// For each column of the table, its position in the source.
-    positions: Vec<usize>,
+    positions: Vec<Option<usize>>,
+    rules: Option<&'a dyn Rules>,
 }
 
-impl Conformer {
-    /// Every column of the table must be in the source, once, and no other.
-    pub(crate) fn new(table: &str, schema: SchemaRef, source: &Schema) -> Result<Conformer> {
-        let mut positions = vec![0; schema.fields().len()];
-        let mut given = HashSet::new();
+impl<'a> Conformer<'a> {
+    /// The source must have the table's columns once each and no other, but for those that `rules` can supply.
+    pub(crate) fn new(
+        table: &'a TableData,
+        source: &Schema,
+        rules: Option<&'a dyn Rules>,
+    ) -> Result<Conformer<'a>> {
+        let (name, schema) = (table.name(), &table.schema);
+        if rules.is_none() && !table.definition.checks.is_empty() {
+            return Err(Error::Catalog(format!(
+                "table \"{name}\" has checks, so only a session can add to it"
+            )));
+        }
+        let mut positions = vec![None; schema.fields().len()];
         for (position, field) in source.fields().iter().enumerate() {
-            match find_name(schema.fields().iter().map(|field| field.name().as_str()), field.name()) {
-                None => return Err(Error::column(table, field.name(), "does not exist")),
-                Some(index) if given.insert(index) => positions[index] = position,
-                Some(_) => return Err(Error::column(table, field.name(), "is given more than once")),
+            if positions[table.definition.column(field.name())?].replace(position).is_some() {
+                return Err(Error::column(name, field.name(), "is given more than once"));
             }
         }
-        if let Some(index) = (0..positions.len()).find(|index| !given.contains(index)) {
-            return Err(Error::column(table, schema.field(index).name(), "is missing from the new rows"));
+        let is_missing =
+            |&index: &usize| positions[index].is_none() && !rules.is_some_and(|rules| rules.may_omit(index));
+        if let Some(index) = (0..positions.len()).find(is_missing) {
+            return Err(Error::column(name, schema.field(index).name(), "is missing from the new rows"));
         }
-        Ok(Conformer { table: table.to_owned(), schema, positions })
+        Ok(Conformer { table: name, schema, positions, rules })
     }
 
     /// `batch` with the table's schema. `place` says where one of its rows comes from.
@@ -79,21 +73,26 @@ impl Conformer {
         batch: &RecordBatch,
         place: impl Fn(usize) -> Option<String>,
     ) -> Result<RecordBatch> {
-        let columns = self.schema.fields().iter().zip(&self.positions).map(|(field, &position)| {
+        let columns = self.schema.fields().iter().enumerate().map(|(index, field)| {
+            let values = match (self.positions[index], self.rules) {
+                (None, Some(rules)) => Some(rules.defaults(index, batch.num_rows()).map_err(Error::Source)?),
+                (position, _) => position.and_then(|position| batch.columns().get(position).cloned()),
+            };
             let values =
-                batch.columns().get(position).ok_or_else(|| (0, "is missing from a batch".to_owned()));
-            values
-                .and_then(|values| fit(values, field))
-                .map_err(|(row, problem)| self.misfit(field, problem, place(row)))
+                values.ok_or_else(|| Error::column(self.table, field.name(), "is missing from a batch"))?;
+            fit(self.table, field, &values).map_err(|(row, error)| placed(error, place(row)))
         });
-        RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)
-            .map_err(|error| Error::Source(error.into()))
+        let batch = RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?;
+        let checked = self.rules.map_or(Ok(()), |rules| rules.check(&batch));
+        checked.map_err(|(row, error)| placed(Error::Source(error), row.and_then(place)))?;
+        Ok(batch)
     }
 
     /// One bad value makes a file's whole column text, and then any other value may be refused for its
     /// spelling. This looks for the value that is to blame.
     pub(crate) fn first_invalid(&self, source: &dyn Source) -> Option<Error> {
         let columns = self.schema.fields().iter().zip(&self.positions);
+        let columns = columns.filter_map(|(field, position)| Some((field, position.as_ref()?)));
         let is_text = |position: usize| source.schema().field(position).data_type().is_string();
         let parsed: Vec<_> = columns
             .filter(|&(field, &position)| is_text(position) && !field.data_type().is_string())
@@ -107,35 +106,40 @@ impl Conformer {
                     let texts = batch.columns().get(position)?;
                     let values = cast(texts, field.data_type()).ok()?;
                     let row = (0..texts.len()).find(|&row| texts.is_valid(row) && values.is_null(row))?;
-                    let problem = fit(&texts.slice(row, 1), field).err()?.1;
-                    Some(self.misfit(field, problem, source.place(part, (first + row) as u64)))
+                    let error = fit(self.table, field, &texts.slice(row, 1)).err()?.1;
+                    Some(placed(error, source.place(part, (first + row) as u64)))
                 })
             })
         })
     }
+}
 
-    fn misfit(&self, field: &Field, problem: String, place: Option<String>) -> Error {
-        let error = Error::column(&self.table, field.name(), problem);
-        match place {
-            Some(place) => Error::At { place, error: Box::new(error) },
-            None => error,
-        }
+fn placed(error: Error, place: Option<String>) -> Error {
+    match place {
+        Some(place) => Error::At { place, error: Box::new(error) },
+        None => error,
     }
 }
 
-/// The error is a row that does not fit, and the rest of a sentence about the column.
-fn fit(values: &ArrayRef, field: &Field) -> std::result::Result<ArrayRef, (usize, String)> {
+/// `values` as a table's `field` holds them.
+pub(crate) fn fit_column(table: &str, field: &Field, values: &ArrayRef) -> Result<ArrayRef> {
+    fit(table, field, values).map_err(|(_, error)| error)
+}
+
+/// The error comes with a row that does not fit.
+fn fit(table: &str, field: &Field, values: &ArrayRef) -> std::result::Result<ArrayRef, (usize, Error)> {
     let to = field.data_type();
     let first = |test: &dyn Fn(&ArrayRef) -> bool| (0..values.len()).find(|&row| test(&values.slice(row, 1)));
     let refuse = |row: Option<usize>, reason: &str| {
         let row = row.unwrap_or_default();
         let value = array_value_to_string(values, row).unwrap_or_default();
-        (row, format!("has type {} and cannot hold '{value:.80}'{reason}", column_type_name(field)))
+        let problem = format!("has type {} and cannot hold '{value:.80}'{reason}", column_type_name(field));
+        (row, Error::column(table, field.name(), problem))
     };
     let nulls = values.logical_null_count();
     if nulls > 0 && !field.is_nullable() {
         let row = first(&|value| value.logical_null_count() > 0);
-        return Err((row.unwrap_or_default(), "is NOT NULL, but a value is NULL".to_owned()));
+        return Err((row.unwrap_or_default(), Error::null(table, field.name())));
     }
     if nulls == values.len() {
         return Ok(new_null_array(to, nulls));

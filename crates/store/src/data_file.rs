@@ -10,9 +10,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use basalt_column::{BATCH_ROWS, Segment, SegmentBuilder};
+use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -20,19 +21,24 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter, PARQUET_FIELD_ID_META_KEY, ProjectionMask};
 use parquet::basic::{Compression, Encoding, Type as ParquetType};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{KeyValue, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, KeyValue, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::statistics::Statistics;
 
+use crate::definition::ColumnEntry;
+use crate::disk::{self, NewFile};
 use crate::error::IoContext;
-use crate::manifest::{ColumnEntry, FileEntry};
+use crate::manifest::FileEntry;
 use crate::physical::{physical_type, relabel};
+use crate::piece::Bounds;
+use crate::stage::{Stage, StagedPath};
 use crate::{Error, Result};
 
 /// The footer's key for a JSON array with the CRC-32 of each top-level column's chunks.
 const COLUMN_CHECKSUMS: &str = "basalt.column_crc32";
 
 /// The columns as the files hold them.
-pub(crate) fn physical_schema(columns: &[ColumnEntry]) -> SchemaRef {
+fn physical_schema(columns: &[ColumnEntry]) -> SchemaRef {
     let fields = columns.iter().map(|column| {
         let id = HashMap::from([(PARQUET_FIELD_ID_META_KEY.to_owned(), column.id.to_string())]);
         Field::new(&column.name, physical_type(&column.r#type.to_arrow()), column.nullable).with_metadata(id)
@@ -44,22 +50,35 @@ pub(crate) struct DataFileWriter {
     path: PathBuf,
     relative_path: String,
     schema: SchemaRef,
-    writer: ArrowWriter<File>,
+    writer: ArrowWriter<NewFile>,
+    staged: Option<StagedPath>,
 }
 
 impl DataFileWriter {
-    /// `schema` is the table's [`physical_schema`].
-    pub(crate) fn create(folder: &Path, relative_path: String, schema: SchemaRef) -> Result<DataFileWriter> {
-        let path = folder.join(&relative_path);
-        let file = File::options().read(true).write(true).create(true).truncate(true).open(&path);
-        let file = file.or_cannot("create", &path)?;
-        let writer = options(&schema)
-            .and_then(|options| ArrowWriter::try_new_with_options(file, schema.clone(), options));
-        Ok(DataFileWriter { writer: writer.or_cannot("write", &path)?, path, relative_path, schema })
+    pub(crate) fn create(
+        folder: &Path,
+        relative_path: String,
+        columns: &[ColumnEntry],
+    ) -> Result<DataFileWriter> {
+        DataFileWriter::at(folder.join(&relative_path), relative_path, columns)
     }
 
-    pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let columns = batch.columns().iter().zip(self.schema.fields());
+    pub(crate) fn staged(stage: &Arc<Stage>, columns: &[ColumnEntry]) -> Result<DataFileWriter> {
+        let staged = stage.new_path()?;
+        let writer = DataFileWriter::at(staged.path.clone(), String::new(), columns)?;
+        Ok(DataFileWriter { staged: Some(staged), ..writer })
+    }
+
+    fn at(path: PathBuf, relative_path: String, columns: &[ColumnEntry]) -> Result<DataFileWriter> {
+        let (file, schema) = (NewFile::create(&path)?, physical_schema(columns));
+        let writer = options(&schema)
+            .and_then(|options| ArrowWriter::try_new_with_options(file, schema.clone(), options));
+        let writer = writer.map_err(cause).or_cannot("write", &path)?;
+        Ok(DataFileWriter { writer, path, relative_path, schema, staged: None })
+    }
+
+    pub(crate) fn push(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        let columns = columns.iter().zip(self.schema.fields());
         let columns = columns
             .map(|(column, field)| relabel(column, field.data_type()))
             .collect::<std::result::Result<_, _>>();
@@ -67,6 +86,7 @@ impl DataFileWriter {
         batch
             .map_err(ParquetError::from)
             .and_then(|batch| self.writer.write(&batch))
+            .map_err(cause)
             .or_cannot("write", &self.path)
     }
 
@@ -76,13 +96,15 @@ impl DataFileWriter {
     }
 
     /// Completes and syncs the file. It must have rows.
-    pub(crate) fn finish(mut self) -> Result<FileEntry> {
-        self.write_footer().or_cannot("write", &self.path)
+    pub(crate) fn finish(mut self) -> Result<DataFile> {
+        let entry = self.write_footer().or_cannot("write", &self.path)?;
+        self.writer.inner().sync()?;
+        Ok(DataFile::at(self.path, entry, self.staged))
     }
 
     fn write_footer(&mut self) -> io::Result<FileEntry> {
         let rows = self.writer.in_progress_rows();
-        self.writer.flush()?;
+        self.writer.flush().map_err(cause)?;
         self.writer.sync()?;
         // Reading back from the page cache costs little beside encoding, and keeps the writer plain.
         let written = File::open(&self.path)?;
@@ -94,12 +116,19 @@ impl DataFileWriter {
             ranges.into_iter().map(|range| checksum(&written, range)).collect::<io::Result<Vec<_>>>()?;
         let checksums = serde_json::to_string(&checksums)?;
         self.writer.append_key_value_metadata(KeyValue::new(COLUMN_CHECKSUMS.to_owned(), checksums));
-        self.writer.finish()?;
-        self.writer.inner().sync_all()?;
+        self.writer.finish().map_err(cause)?;
 
         let bytes = written.metadata()?.len();
         let (crc32, footer_crc32) = (checksum(&written, 0..bytes)?, checksum(&written, footer_start..bytes)?);
         Ok(FileEntry { path: self.relative_path.clone(), rows, bytes, crc32, footer_start, footer_crc32 })
+    }
+}
+
+/// The system's own error, if the writer has only wrapped one.
+fn cause(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |cause| *cause),
+        other => other.into(),
     }
 }
 
@@ -127,40 +156,110 @@ fn options(schema: &Schema) -> parquet::errors::Result<ArrowWriterOptions> {
 pub(crate) struct DataFile {
     pub(crate) path: PathBuf,
     pub(crate) entry: FileEntry,
-    /// The [`physical_schema`] that it was written with.
-    schema: SchemaRef,
+    staged: Option<StagedPath>,
     footer: OnceLock<Footer>,
 }
 
 #[derive(Debug)]
 struct Footer {
+    /// With the types that Parquet suggests.
     metadata: ArrowReaderMetadata,
+    /// With the types of the columns that have been asked for.
+    typed: Mutex<ArrowReaderMetadata>,
+    column_ids: Vec<i32>,
     column_checksums: Vec<u32>,
 }
 
-impl DataFile {
-    pub(crate) fn new(folder: &Path, entry: FileEntry, schema: SchemaRef) -> DataFile {
-        DataFile { path: folder.join(&entry.path), entry, schema, footer: OnceLock::new() }
+impl Footer {
+    fn position(&self, column: &ColumnEntry) -> Option<usize> {
+        self.column_ids.iter().position(|&id| id == column.id)
     }
 
-    /// Reads and encodes the `index`th column, which is `field` in the table. Uses no other thread.
-    pub(crate) fn read(&self, index: usize, field: &Field) -> Result<Segment> {
-        let file = self.open()?;
-        let Footer { metadata, column_checksums } = self.footer(&file)?;
-        let range = column_range(metadata.metadata().row_group(0), index);
-        self.verify_range(&file, range, column_checksums[index], &format!("column \"{}\"", field.name()))?;
+    /// For reading the `index`th column of the file, which is one of `columns`, as `wanted`.
+    fn typed(
+        &self,
+        index: usize,
+        wanted: &DataType,
+        columns: &[ColumnEntry],
+    ) -> parquet::errors::Result<ArrowReaderMetadata> {
+        let mut typed = self.typed.lock();
+        if typed.schema().field(index).data_type() != wanted {
+            let field = |(field, id): (&FieldRef, &i32)| match columns.iter().find(|column| column.id == *id)
+            {
+                Some(column) => Field::clone(field).with_data_type(physical_type(&column.r#type.to_arrow())),
+                None => Field::clone(field),
+            };
+            let fields: Vec<Field> =
+                typed.schema().fields().iter().zip(&self.column_ids).map(field).collect();
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+            *typed = ArrowReaderMetadata::try_new(self.metadata.metadata().clone(), options)?;
+        }
+        Ok(typed.clone())
+    }
+}
 
-        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata.clone())
-            .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [index]))
-            .with_batch_size(BATCH_ROWS)
-            .build()
+impl DataFile {
+    pub(crate) fn new(folder: &Path, entry: FileEntry) -> DataFile {
+        DataFile::at(folder.join(&entry.path), entry, None)
+    }
+
+    fn at(path: PathBuf, entry: FileEntry, staged: Option<StagedPath>) -> DataFile {
+        DataFile { path, entry, staged, footer: OnceLock::new() }
+    }
+
+    pub(crate) fn is_staged(&self) -> bool {
+        self.staged.is_some()
+    }
+
+    /// Renames the file, after which only the result can read it.
+    pub(crate) fn moved(&self, folder: &Path, relative_path: String) -> Result<DataFile> {
+        let moved = DataFile::new(folder, FileEntry { path: relative_path, ..self.entry.clone() });
+        disk::rename(&self.path, &moved.path)?;
+        Ok(moved)
+    }
+
+    /// From the footer's statistics, if the column is stored as signed integers.
+    pub(crate) fn bounds(&self, column: &ColumnEntry) -> Result<Option<Bounds>> {
+        let footer = self.footer()?;
+        let row_group = footer.metadata.metadata().row_group(0);
+        let chunk = footer.position(column).and_then(|index| leaves(row_group, index).next());
+        let chunk = chunk.filter(|_| !column.r#type.to_arrow().is_unsigned_integer());
+        fn widened<T: Copy + Into<i128>>(min: Option<&T>, max: Option<&T>) -> Option<Bounds> {
+            Some(((*min?).into(), (*max?).into()))
+        }
+        Ok(match chunk.and_then(|chunk| chunk.statistics()) {
+            Some(Statistics::Int32(values)) => widened(values.min_opt(), values.max_opt()),
+            Some(Statistics::Int64(values)) => widened(values.min_opt(), values.max_opt()),
+            _ => None,
+        })
+    }
+
+    /// Reads and encodes one of `columns`; `None` if it is newer than the file. Uses no other thread.
+    pub(crate) fn read(&self, column: &ColumnEntry, columns: &[ColumnEntry]) -> Result<Option<Segment>> {
+        let (file, footer, field) = (self.open()?, self.footer()?, column.field());
+        let Some(index) = footer.position(column) else { return Ok(None) };
+        let range = column_range(footer.metadata.metadata().row_group(0), index);
+        self.verify_range(
+            &file,
+            range,
+            footer.column_checksums[index],
+            &format!("column \"{}\"", field.name()),
+        )?;
+
+        let metadata = footer.typed(index, &physical_type(field.data_type()), columns);
+        let batches = metadata
+            .and_then(|metadata| {
+                let projection = ProjectionMask::roots(metadata.parquet_schema(), [index]);
+                let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+                reader.with_projection(projection).with_batch_size(BATCH_ROWS).build()
+            })
             .map_err(|error| self.damaged(error))?;
         let mut segment = SegmentBuilder::new(field.data_type().clone());
         for batch in batches {
             let values = batch.and_then(|batch| relabel(batch.column(0), field.data_type()));
             segment.push(&values.map_err(|error| self.damaged(error))?);
         }
-        Ok(segment.finish())
+        Ok(Some(segment.finish()))
     }
 
     /// Checks every byte.
@@ -182,17 +281,18 @@ impl DataFile {
         Ok(file)
     }
 
-    fn footer(&self, file: &File) -> Result<&Footer> {
+    fn footer(&self) -> Result<&Footer> {
         if let Some(footer) = self.footer.get() {
             return Ok(footer);
         }
+        let file = &self.open()?;
         self.verify_range(
             file,
             self.entry.footer_start..self.entry.bytes,
             self.entry.footer_crc32,
             "the footer",
         )?;
-        let options = ArrowReaderOptions::new().with_schema(self.schema.clone());
+        let options = ArrowReaderOptions::new();
         let metadata = ArrowReaderMetadata::load(file, options).map_err(|error| self.damaged(error))?;
         let mut pairs = metadata.metadata().file_metadata().key_value_metadata().into_iter().flatten();
         let column_checksums: Vec<u32> = pairs
@@ -201,10 +301,15 @@ impl DataFile {
             .unwrap_or_default();
         let rows: Vec<_> =
             metadata.metadata().row_groups().iter().map(|group| group.num_rows() as usize).collect();
-        if rows != [self.entry.rows] || column_checksums.len() != self.schema.fields().len() {
+        let roots =
+            metadata.parquet_schema().root_schema().get_fields().iter().map(|root| root.get_basic_info());
+        let column_ids: Vec<i32> = roots.filter(|root| root.has_id()).map(|root| root.id()).collect();
+        let widths = [column_checksums.len(), column_ids.len()];
+        if rows != [self.entry.rows] || widths != [metadata.schema().fields().len(); 2] {
             return Err(self.damaged("its footer disagrees with the manifest"));
         }
-        Ok(self.footer.get_or_init(|| Footer { metadata, column_checksums }))
+        let typed = Mutex::new(metadata.clone());
+        Ok(self.footer.get_or_init(|| Footer { metadata, typed, column_ids, column_checksums }))
     }
 
     fn verify_range(&self, file: &File, range: Range<u64>, expected: u32, what: &str) -> Result<()> {
@@ -219,12 +324,15 @@ impl DataFile {
     }
 }
 
-/// The bytes of a top-level column: a nested one has several chunks, side by side.
+/// The chunks of a top-level column: a nested one has several, side by side.
+fn leaves(row_group: &RowGroupMetaData, column: usize) -> impl Iterator<Item = &ColumnChunkMetaData> {
+    let is_its = move |&leaf: &usize| row_group.schema_descr().get_column_root_idx(leaf) == column;
+    (0..row_group.num_columns()).filter(is_its).map(|leaf| row_group.column(leaf))
+}
+
 fn column_range(row_group: &RowGroupMetaData, column: usize) -> Range<u64> {
-    let leaves = (0..row_group.num_columns())
-        .filter(|&leaf| row_group.schema_descr().get_column_root_idx(leaf) == column);
-    let chunks =
-        leaves.map(|leaf| row_group.column(leaf).byte_range()).map(|(start, length)| start..start + length);
+    let chunks = leaves(row_group, column).map(|leaf| leaf.byte_range());
+    let chunks = chunks.map(|(start, length)| start..start + length);
     chunks.reduce(|first, last| first.start..last.end).unwrap_or_default()
 }
 

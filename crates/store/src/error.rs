@@ -27,6 +27,21 @@ pub enum Error {
     TableExists(String),
     #[error("table \"{0}\" does not exist")]
     NoSuchTable(String),
+    #[error("\"{0}\" is a view, not a table")]
+    NotATable(String),
+    /// A change that the schemas, views or constraints do not allow.
+    #[error("{0}")]
+    Catalog(String),
+    #[error("column \"{column}\" of table \"{table}\" is NOT NULL, but a value is NULL")]
+    Null { table: String, column: String },
+    #[error("duplicate key {key} violates the unique constraint \"{constraint}\" of table \"{table}\"")]
+    Duplicate { table: String, constraint: String, key: String },
+    /// Says what the other one did.
+    #[error("conflict: another transaction {0}; this one was rolled back, and can be tried again")]
+    Conflict(String),
+    /// The manifest was replaced, but could not be synced.
+    #[error("{0}; the commit is visible, but a crash could still undo it")]
+    Unsynced(Box<Error>),
     #[error("table \"{0}\" would have no columns")]
     NoColumns(String),
     /// A column's name, type or values do not suit the table.
@@ -44,8 +59,18 @@ impl Error {
         Error::Damaged { path: path.to_owned(), reason: reason.to_string() }
     }
 
+    pub(crate) fn null(table: &str, column: &str) -> Error {
+        Error::Null { table: table.to_owned(), column: column.to_owned() }
+    }
+
     pub(crate) fn column(table: &str, column: &str, problem: impl ToString) -> Error {
         Error::Column { table: table.to_owned(), column: column.to_owned(), problem: problem.to_string() }
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Error {
+        Error::Source(error.into())
     }
 }
 

@@ -5,14 +5,19 @@
 //! - Only the holder of the [`WriterLock`] creates or removes data files.
 //! - A data file outlives every [`Pin`] on a generation that may list it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
+use crate::catalog::Catalog;
+use crate::disk::{self, NewFile, list, open_for_locking, sync_folder};
 use crate::error::IoContext;
-use crate::manifest::{FORMAT, Manifest};
+use crate::manifest::Manifest;
+use crate::stage::Stage;
 use crate::{Error, Result};
 
 const MANIFEST: &str = "manifest.json";
@@ -23,17 +28,34 @@ const READERS: &str = "readers";
 
 /// Enough of the end of a manifest to hold its generation and checksum.
 const STAMP_BYTES: usize = 64;
-/// How long to wait for another writer: enough for a small commit, too short to seem like a hang.
-const LOCK_PATIENCE: Duration = Duration::from_millis(250);
+/// How long to wait for another process that is creating the same database.
+const CREATION_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(crate) struct Folder {
     path: PathBuf,
+    known: Mutex<Known>,
+}
+
+/// What this process has learnt as a writer.
+#[derive(Debug, Default)]
+struct Known {
+    /// The newest generation whose manifest is certain to survive a crash.
+    durable: Option<u64>,
+    has_durable_data_folder: bool,
+    /// For each file that is waiting to be removed, a generation from which on no manifest lists it.
+    deaths: HashMap<String, u64>,
 }
 
 /// Identifies one version of the manifest.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Stamp(Vec<u8>);
+
+impl Stamp {
+    fn of(manifest: &[u8]) -> Stamp {
+        Stamp(manifest[manifest.len().saturating_sub(STAMP_BYTES)..].to_vec())
+    }
+}
 
 /// Keeps the files of one generation from being removed, by any process.
 #[derive(Debug)]
@@ -73,18 +95,19 @@ impl Folder {
             opened => return opened,
         }
         let folder = Folder::at(path)?;
-        fs::create_dir_all(&folder.path).or_cannot("create", path)?;
-        folder.path.parent().map(sync_folder).transpose()?;
-        let lock = folder.lock()?;
+        let new_folders = folder.path.ancestors().take_while(|own| !own.exists()).count();
+        disk::create_folder(&folder.path)?;
+        folder.path.ancestors().skip(1).take(new_folders.max(1)).try_for_each(sync_folder)?;
+        let lock = folder.lock(CREATION_PATIENCE)?;
         if !folder.has_manifest()? {
-            folder.commit(&lock, &Manifest { format: FORMAT, tables: Vec::new(), generation: 0 })?;
+            folder.commit(&lock, &Manifest::of(0, &Catalog::default()), false)?;
         }
         Ok(folder)
     }
 
     /// The path is made absolute, so that it survives a change of working directory.
     fn at(path: &Path) -> Result<Folder> {
-        Ok(Folder { path: std::path::absolute(path).or_cannot("find", path)? })
+        Ok(Folder { path: std::path::absolute(path).or_cannot("find", path)?, known: Mutex::default() })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -126,14 +149,14 @@ impl Folder {
             }
             let pin = self.pin(manifest.generation)?;
             // A sweep spares the latest generation. So if this one still is, the pin came in time.
-            let stamp = Stamp(bytes[bytes.len().saturating_sub(STAMP_BYTES)..].to_vec());
+            let stamp = Stamp::of(&bytes);
             if self.stamp()? == stamp {
                 return Ok((manifest, stamp, pin));
             }
         }
     }
 
-    fn pin(&self, generation: u64) -> Result<Pin> {
+    pub(crate) fn pin(&self, generation: u64) -> Result<Pin> {
         let path = self.path.join(READERS).join(generation.to_string());
         let create = |_| fs::create_dir_all(self.path.join(READERS)).and_then(|()| open_for_locking(&path));
         match File::open(&path).or_else(create) {
@@ -147,7 +170,8 @@ impl Folder {
         }
     }
 
-    pub(crate) fn lock(&self) -> Result<WriterLock> {
+    /// Waits at most `patience` for another process.
+    pub(crate) fn lock(&self, patience: Duration) -> Result<WriterLock> {
         let path = self.path.join(WRITER_LOCK);
         let mut file = open_for_locking(&path).or_cannot("write", &path)?;
         let start = Instant::now();
@@ -155,7 +179,7 @@ impl Folder {
             match file.try_lock() {
                 Ok(()) => break,
                 Err(TryLockError::Error(error)) => return Err(error).or_cannot("lock", &path),
-                Err(_) if start.elapsed() < LOCK_PATIENCE => std::thread::sleep(Duration::from_millis(2)),
+                Err(_) if start.elapsed() < patience => std::thread::sleep(Duration::from_micros(200)),
                 Err(_) => {
                     let holder = fs::read_to_string(&path).ok().filter(|holder| !holder.is_empty());
                     let holder = holder.unwrap_or_else(|| "another process".to_owned());
@@ -164,57 +188,62 @@ impl Folder {
             }
         }
         // The name is a courtesy, and must not keep anyone from dropping a table on a full disk.
-        let _ = file.set_len(0).and_then(|()| file.write_all(this_process().as_bytes()));
+        let _ = write_name(&mut file);
         Ok(WriterLock(file))
     }
 
     /// The relative path for the `number`th file of the commit that will be `generation`.
     pub(crate) fn new_data_file(&self, _: &WriterLock, generation: u64, number: u64) -> Result<String> {
-        let data = self.path.join(DATA);
-        fs::create_dir_all(&data).or_cannot("create", &data)?;
+        let mut known = self.known.lock();
+        if !known.has_durable_data_folder {
+            disk::create_folder(&self.path.join(DATA))?;
+            sync_folder(&self.path)?;
+            known.has_durable_data_folder = true;
+        }
         Ok(format!("{DATA}/{generation:06}-{number:06}.parquet"))
     }
 
     /// Makes `manifest` the latest, durably. The contents of its files are already synced.
-    pub(crate) fn commit(&self, _: &WriterLock, manifest: &Manifest) -> Result<()> {
-        let (data, next) = (self.path.join(DATA), self.path.join(NEXT_MANIFEST));
-        let mut files = manifest.tables.iter().flat_map(|table| &table.files);
-        if files.any(|file| birth_of(&file.path) == Some(manifest.generation)) {
-            sync_folder(&data)?;
-            // The data folder may itself be new.
-            sync_folder(&self.path)?;
+    pub(crate) fn commit(&self, _: &WriterLock, manifest: &Manifest, has_new_files: bool) -> Result<Stamp> {
+        if has_new_files {
+            sync_folder(&self.path.join(DATA))?;
         }
-        let mut file = File::create(&next).or_cannot("create", &next)?;
-        file.write_all(manifest.to_text().as_bytes()).or_cannot("write", &next)?;
-        file.sync_all().or_cannot("sync", &next)?;
-        fs::rename(&next, self.path.join(MANIFEST)).or_cannot("rename", &next)?;
-        sync_folder(&self.path)
+        let (next, text) = (self.path.join(NEXT_MANIFEST), manifest.to_text());
+        let mut file = NewFile::create(&next)?;
+        file.write_all(text.as_bytes()).or_cannot("write", &next)?;
+        file.sync()?;
+        disk::rename(&next, &self.path.join(MANIFEST))?;
+        sync_folder(&self.path).map_err(|error| Error::Unsynced(Box::new(error)))?;
+        self.known.lock().durable = Some(manifest.generation);
+        Ok(Stamp::of(text.as_bytes()))
     }
 
     /// Removes the data files that neither the latest generation, which lists `live`, nor a pinned one needs.
     pub(crate) fn sweep(&self, _: &WriterLock, latest: u64, live: &HashSet<&str>) -> Result<()> {
-        let newest_pinned = self.remove_unused_pins(latest)?;
-        // A generation cannot list a file that was born after it.
-        let is_pinned = |birth| newest_pinned.is_some_and(|pinned| birth <= pinned);
-        let paths = list(&self.path.join(DATA))?.into_iter().map(|name| format!("{DATA}/{name}"));
-        let dead: Vec<String> = paths
-            .filter(|path| {
-                !live.contains(path.as_str()) && birth_of(path).is_some_and(|birth| !is_pinned(birth))
-            })
-            .collect();
-        if !dead.is_empty() {
-            // If the last commit failed to sync, a crash could still bring back the manifest before it.
-            sync_folder(&self.path)?;
+        let pinned = self.remove_unused_pins(latest)?;
+        let known = &mut *self.known.lock();
+        let earlier = std::mem::take(&mut known.deaths);
+        for path in list(&self.path.join(DATA))?.into_iter().map(|name| format!("{DATA}/{name}")) {
+            let Some(birth) = birth_of(&path).filter(|_| !live.contains(path.as_str())) else { continue };
+            let death = earlier.get(&path).copied().unwrap_or(latest);
+            if pinned.iter().any(|generation| (birth..death).contains(generation)) {
+                known.deaths.insert(path, death);
+                continue;
+            }
+            if known.durable != Some(latest) {
+                // If the last commit failed to sync, a crash could still bring back the manifest before it.
+                sync_folder(&self.path)?;
+                known.durable = Some(latest);
+            }
+            disk::remove(&self.path.join(path))?;
         }
-        dead.iter()
-            .map(|path| self.path.join(path))
-            .try_for_each(|path| fs::remove_file(&path).or_cannot("remove", &path))
+        Stage::sweep(&self.path)
     }
 
-    /// Returns the newest generation before `latest` that is still pinned.
-    fn remove_unused_pins(&self, latest: u64) -> Result<Option<u64>> {
+    /// Returns the generations before `latest` that are still pinned.
+    fn remove_unused_pins(&self, latest: u64) -> Result<Vec<u64>> {
         let readers = self.path.join(READERS);
-        let mut newest_pinned = None;
+        let mut pinned = Vec::new();
         for name in list(&readers)? {
             let Some(generation) = name.parse::<u64>().ok().filter(|&generation| generation < latest) else {
                 continue;
@@ -222,11 +251,11 @@ impl Folder {
             let path = readers.join(name);
             let file = open_for_locking(&path).or_cannot("open", &path)?;
             match file.try_lock() {
-                Ok(()) => fs::remove_file(&path).or_cannot("remove", &path)?,
-                Err(_) => newest_pinned = newest_pinned.max(Some(generation)),
+                Ok(()) => disk::remove(&path)?,
+                Err(_) => pinned.push(generation),
             }
         }
-        Ok(newest_pinned)
+        Ok(pinned)
     }
 }
 
@@ -237,32 +266,16 @@ fn birth_of(path: &str) -> Option<u64> {
     number.parse::<u64>().ok().and(generation.parse().ok())
 }
 
-/// The names in a folder, which may be missing.
-fn list(folder: &Path) -> Result<Vec<String>> {
-    match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        entries => entries
-            .and_then(|entries| {
-                entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-            })
-            .or_cannot("list", folder),
-    }
-}
-
-fn open_for_locking(path: &Path) -> std::io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).open(path)
-}
-
 fn is_unwritable(kind: ErrorKind) -> bool {
     matches!(kind, ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem | ErrorKind::StorageFull)
 }
 
-fn sync_folder(path: &Path) -> Result<()> {
-    File::open(path).and_then(|folder| folder.sync_all()).or_cannot("sync", path)
-}
-
-/// Leaves out the arguments, which may hold SQL that other users should not see.
-fn this_process() -> String {
+/// Leaves out the process's arguments, which may hold SQL that other users should not see.
+fn write_name(lock: &mut File) -> std::io::Result<()> {
     let program = std::env::current_exe().unwrap_or_default();
-    format!("process {} ({})", std::process::id(), program.file_name().unwrap_or_default().display())
+    let name =
+        format!("process {} ({})", std::process::id(), program.file_name().unwrap_or_default().display());
+    // Cutting the file to nothing first would make some file systems flush it.
+    lock.write_all(name.as_bytes())?;
+    lock.set_len(name.len() as u64)
 }

@@ -4,16 +4,17 @@
 //! beyond the result does not depend on the size of the source.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
-use basalt_column::{BATCH_ROWS, Progress, SEGMENT_ROWS, Segment, SegmentBuilder, Source};
+use basalt_column::{BATCH_ROWS, Progress, SEGMENT_ROWS, SegmentBuilder, Source};
 use rayon::prelude::*;
 
 use crate::conform::Conformer;
 use crate::data_file::DataFileWriter;
-use crate::manifest::FileEntry;
+use crate::definition::ColumnEntry;
+use crate::piece::{Piece, SMALL_BYTES, SMALL_ROWS};
+use crate::stage::Stage;
 use crate::{Error, Result};
 
 /// What the unfinished files of all threads may hold together.
@@ -21,69 +22,91 @@ const FILE_BUFFER_BYTES: usize = 5 << 29;
 /// A segment keeps a nested column as one Arrow array, whose offsets have 31 bits.
 const NESTED_BYTES: usize = 1 << 30;
 
-/// Where the rows of one segment go.
-pub(crate) trait Sink {
-    type Output: Send;
-
-    fn push(&mut self, batch: &RecordBatch) -> Result<()>;
-    /// Whether the segment should end early to save memory.
-    fn is_full(&self) -> bool;
-    fn finish(self) -> Result<Self::Output>;
+/// Where the pieces of one load go.
+struct Destination<'a> {
+    columns: &'a [ColumnEntry],
+    stage: Option<&'a Arc<Stage>>,
+    /// The bytes seen so far. Only while they are few may pieces do without a file.
+    bytes: AtomicUsize,
 }
 
-pub(crate) struct InMemory(Vec<SegmentBuilder>);
+/// The rows of one unfinished piece.
+enum Sink {
+    Memory(Vec<SegmentBuilder>),
+    /// Waits to see whether it is small.
+    Undecided(Vec<RecordBatch>),
+    File(Box<DataFileWriter>),
+}
 
-impl InMemory {
-    pub(crate) fn new(schema: &Schema) -> InMemory {
-        InMemory(schema.fields().iter().map(|field| SegmentBuilder::new(field.data_type().clone())).collect())
+impl Destination<'_> {
+    fn memory(&self) -> Sink {
+        Sink::Memory(
+            self.columns.iter().map(|column| SegmentBuilder::new(column.r#type.to_arrow())).collect(),
+        )
     }
-}
 
-impl Sink for InMemory {
-    type Output = Vec<Arc<Segment>>;
+    fn sink(&self) -> Sink {
+        if self.stage.is_some() { Sink::Undecided(Vec::new()) } else { self.memory() }
+    }
 
-    fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.0.iter_mut().zip(batch.columns()).for_each(|(builder, column)| builder.push(column));
+    fn push(&self, sink: &mut Sink, batch: RecordBatch) -> Result<()> {
+        match sink {
+            Sink::Memory(builders) => {
+                builders.iter_mut().zip(batch.columns()).for_each(|(builder, column)| builder.push(column))
+            }
+            Sink::File(writer) => writer.push(batch.columns())?,
+            Sink::Undecided(batches) => {
+                let bytes = batch.get_array_memory_size();
+                batches.push(batch);
+                let is_large = self.bytes.fetch_add(bytes, Relaxed) + bytes >= SMALL_BYTES
+                    || batches.iter().map(RecordBatch::num_rows).sum::<usize>() >= SMALL_ROWS;
+                if let Some(stage) = self.stage.filter(|_| is_large) {
+                    let mut writer = DataFileWriter::staged(stage, self.columns)?;
+                    batches.iter().try_for_each(|batch| writer.push(batch.columns()))?;
+                    *sink = Sink::File(Box::new(writer));
+                }
+            }
+        }
         Ok(())
     }
 
-    /// What it holds is going to stay in memory anyway.
-    fn is_full(&self) -> bool {
-        false
-    }
-
-    fn finish(self) -> Result<Self::Output> {
-        Ok(self.0.into_iter().map(|builder| Arc::new(builder.finish())).collect())
-    }
-}
-
-impl Sink for DataFileWriter {
-    type Output = FileEntry;
-
-    fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        DataFileWriter::push(self, batch)
-    }
-
-    fn is_full(&self) -> bool {
-        self.buffered_bytes() > FILE_BUFFER_BYTES / rayon::current_num_threads().max(8)
-    }
-
-    fn finish(self) -> Result<FileEntry> {
-        DataFileWriter::finish(self)
+    fn finish(&self, sink: Sink) -> Result<Piece> {
+        match sink {
+            Sink::Memory(builders) => {
+                let segments = builders.into_iter().map(|builder| Arc::new(builder.finish()));
+                Ok(Piece::in_memory(self.columns, segments.collect()))
+            }
+            Sink::File(writer) => Ok(Piece::in_file(writer.finish()?)),
+            Sink::Undecided(batches) => {
+                let mut sink = self.memory();
+                batches.into_iter().try_for_each(|batch| self.push(&mut sink, batch))?;
+                self.finish(sink)
+            }
+        }
     }
 }
 
-/// Returns the number of rows, and the segments in row order.
-pub(crate) fn load<S: Sink>(
+impl Sink {
+    /// Whether the piece should end early to save memory. One in memory is going to stay there anyway.
+    fn is_full(&self) -> bool {
+        let share = FILE_BUFFER_BYTES / rayon::current_num_threads().max(8);
+        matches!(self, Sink::File(writer) if writer.buffered_bytes() > share)
+    }
+}
+
+/// Returns the pieces in row order. Without a `stage` they are all in memory.
+pub(crate) fn load(
     source: &dyn Source,
     conformer: &Conformer,
+    columns: &[ColumnEntry],
+    stage: Option<&Arc<Stage>>,
     progress: &(dyn Fn(Progress) + Sync),
-    new_sink: impl Fn() -> Result<S> + Sync,
-) -> Result<(u64, Vec<S::Output>)> {
+) -> Result<Vec<Arc<Piece>>> {
+    let destination = &Destination { columns, stage, bytes: AtomicUsize::new(0) };
     let (rows, failed) = (AtomicU64::new(0), AtomicBool::new(false));
     let expected_rows = source.expected_rows();
     let load_part = |part| {
-        let mut cutter = Cutter { new_sink: &new_sink, open: None, finished: Vec::new() };
+        let mut cutter = Cutter { destination, open: None, finished: Vec::new() };
         let mut done = 0;
         for batch in source.read(part).map_err(Error::Source)?.take_while(|_| !failed.load(Relaxed)) {
             let batch = batch.map_err(Error::Source)?;
@@ -106,32 +129,31 @@ pub(crate) fn load<S: Sink>(
         Error::At { .. } => conformer.first_invalid(source).unwrap_or(error),
         error => error,
     };
-    let segments = parts.collect::<Result<Vec<_>>>().map_err(blamed)?.into_iter().flatten().collect();
-    Ok((rows.into_inner(), segments))
+    Ok(parts.collect::<Result<Vec<_>>>().map_err(blamed)?.concat())
 }
 
-/// Deals the batches of one part to one segment after another.
-struct Cutter<'a, S: Sink> {
-    new_sink: &'a dyn Fn() -> Result<S>,
-    open: Option<OpenSegment<S>>,
-    finished: Vec<S::Output>,
+/// Deals the batches of one part to one piece after another.
+struct Cutter<'a> {
+    destination: &'a Destination<'a>,
+    open: Option<OpenPiece>,
+    finished: Vec<Arc<Piece>>,
 }
 
-struct OpenSegment<S> {
-    sink: S,
+struct OpenPiece {
+    sink: Sink,
     rows: usize,
     nested_bytes: usize,
 }
 
-impl<S: Sink> Cutter<'_, S> {
+impl Cutter<'_> {
     fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
         while batch.num_rows() > 0 {
             let open = match &mut self.open {
                 Some(open) => open,
-                none => none.insert(OpenSegment { sink: (self.new_sink)()?, rows: 0, nested_bytes: 0 }),
+                none => none.insert(OpenPiece { sink: self.destination.sink(), rows: 0, nested_bytes: 0 }),
             };
             let rows = batch.num_rows().min(SEGMENT_ROWS - open.rows);
-            open.sink.push(&batch.slice(0, rows))?;
+            self.destination.push(&mut open.sink, batch.slice(0, rows))?;
             open.rows += rows;
             let nested = batch.columns().iter().filter(|column| column.data_type().is_nested());
             open.nested_bytes += nested.map(|column| column.get_buffer_memory_size()).max().unwrap_or(0);
@@ -144,7 +166,9 @@ impl<S: Sink> Cutter<'_, S> {
     }
 
     fn cut(&mut self) -> Result<()> {
-        self.finished.extend(self.open.take().map(|open| open.sink.finish()).transpose()?);
+        if let Some(open) = self.open.take() {
+            self.finished.push(Arc::new(self.destination.finish(open.sink)?));
+        }
         Ok(())
     }
 }

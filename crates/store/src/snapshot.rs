@@ -1,25 +1,40 @@
-//! The tables as one commit left them.
+//! The tables and views as one commit left them.
 
 use std::sync::Arc;
 
-use crate::Table;
+use crate::catalog::{Catalog, key};
 use crate::folder::Pin;
-use crate::table::TableData;
+use crate::{Table, View};
 
 /// An unchanging view of a database. Its files are not removed while it, or one of its tables, is held.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     generation: u64,
+    pub(crate) catalog: Catalog,
+    pub(crate) pin: Option<Arc<Pin>>,
     /// Sorted by name.
     tables: Vec<Arc<Table>>,
 }
 
 impl Snapshot {
-    pub(crate) fn new(generation: u64, mut tables: Vec<Arc<TableData>>, pin: Option<Pin>) -> Snapshot {
-        tables.sort_by(|a, b| a.entry.name.cmp(&b.entry.name));
-        let pin = pin.map(Arc::new);
-        let tables = tables.into_iter().map(|data| Arc::new(Table { data, _pin: pin.clone() })).collect();
-        Snapshot { generation, tables }
+    pub(crate) fn new(generation: u64, catalog: Catalog, pin: Option<Arc<Pin>>) -> Snapshot {
+        let mut tables: Vec<_> =
+            catalog.tables.values().map(|data| Arc::new(Table::stored(data.clone(), pin.clone()))).collect();
+        tables.sort_by(|a, b| a.name().cmp(b.name()));
+        Snapshot { generation, catalog, pin, tables }
+    }
+
+    /// This with more tables, which hide whatever has their names.
+    pub fn with_tables(&self, more: impl IntoIterator<Item = Arc<Table>>) -> Snapshot {
+        let mut snapshot = self.clone();
+        for table in more {
+            let name = key(table.name());
+            snapshot.catalog.views.remove(&name);
+            snapshot.tables.retain(|own| key(own.name()) != name);
+            snapshot.tables.push(table);
+        }
+        snapshot.tables.sort_by(|a, b| a.name().cmp(b.name()));
+        snapshot
     }
 
     /// The number of commits that it includes.
@@ -27,7 +42,7 @@ impl Snapshot {
         self.generation
     }
 
-    /// The table with exactly this name, or else the only one whose name differs just in case.
+    /// The table with this [full name](crate::Name::full), in any case.
     pub fn table(&self, name: &str) -> Option<&Arc<Table>> {
         find_name(self.tables.iter().map(|table| table.name()), name).map(|index| &self.tables[index])
     }
@@ -35,6 +50,20 @@ impl Snapshot {
     /// All tables, sorted by name.
     pub fn tables(&self) -> std::slice::Iter<'_, Arc<Table>> {
         self.tables.iter()
+    }
+
+    /// The view with this full name, in any case.
+    pub fn view(&self, name: &str) -> Option<&Arc<View>> {
+        self.catalog.views.get(&key(name))
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = &Arc<View>> {
+        self.catalog.views.values()
+    }
+
+    /// All schemas but the default one.
+    pub fn schemas(&self) -> impl Iterator<Item = &str> {
+        self.catalog.schemas.iter().map(String::as_str)
     }
 }
 

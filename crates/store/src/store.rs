@@ -1,16 +1,22 @@
-//! An open database: the latest snapshot, and the turn to write.
+//! An open database: its latest snapshot, whichever process made it.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use crate::cache::Cache;
+use crate::catalog::{Catalog, key};
+use crate::data_file::DataFile;
 use crate::folder::{Folder, Stamp, WriterLock};
-use crate::manifest::{FORMAT, Manifest};
+use crate::history::History;
+use crate::manifest::{Manifest, TableEntry};
+use crate::piece::Piece;
 use crate::table::TableData;
-use crate::{Result, Snapshot, Write};
+use crate::turn::{Queue, Turn};
+use crate::{Definition, Result, Snapshot, Write};
 
 /// A database. Clones are handles to the same one.
 #[derive(Clone, Debug)]
@@ -20,11 +26,18 @@ pub struct Store(Arc<Shared>);
 pub(crate) struct Shared {
     /// `None` in memory.
     pub(crate) folder: Option<Folder>,
-    pub(crate) cache: Arc<Cache>,
-    latest: Mutex<(Arc<Snapshot>, Stamp)>,
-    writing: Mutex<bool>,
-    writer_left: Condvar,
-    has_committed: AtomicBool,
+    cache: Arc<Cache>,
+    latest: Mutex<Latest>,
+    pub(crate) queue: Queue,
+}
+
+#[derive(Debug, Default)]
+struct Latest {
+    snapshot: Arc<Snapshot>,
+    stamp: Stamp,
+    /// While this process replaces the manifest, its readers keep to the commit before.
+    is_committing: bool,
+    has_committed: bool,
 }
 
 impl Store {
@@ -54,9 +67,7 @@ impl Store {
             folder,
             cache: Arc::new(Cache::new()),
             latest: Mutex::default(),
-            writing: Mutex::new(false),
-            writer_left: Condvar::new(),
-            has_committed: AtomicBool::new(false),
+            queue: Queue::default(),
         }))
     }
 
@@ -73,23 +84,23 @@ impl Store {
     /// Like [`try_snapshot`](Self::try_snapshot), but if the manifest has become unreadable since the
     /// database was opened, this is the last commit that could be read.
     pub fn snapshot(&self) -> Arc<Snapshot> {
-        self.try_snapshot().unwrap_or_else(|_| self.0.latest.lock().0.clone())
+        self.try_snapshot().unwrap_or_else(|_| self.0.latest.lock().snapshot.clone())
     }
 
-    /// Starts a change. Waits for another [`Write`] of this store, but fails if another process is writing.
+    /// Starts a change that no other can come between, and that so meets no conflict. Waits for the other such
+    /// changes of this store, but fails if another process is writing.
     pub fn write(&self) -> Result<Write> {
-        let mut writing = self.0.writing.lock();
-        self.0.writer_left.wait_while(&mut writing, |writing| *writing);
-        *writing = true;
-        drop(writing);
-        let mut turn = Turn { store: self.0.clone(), lock: None };
-        if let Some(folder) = &self.0.folder {
-            // A newer format is refused before anything is written, even the lock file.
-            self.0.refresh()?;
-            turn.lock = Some(folder.lock()?);
-        }
-        let base = self.0.refresh()?;
-        Ok(Write::new(turn, &base))
+        Write::new(self.0.clone(), Some(Turn::take(&self.0)?))
+    }
+
+    /// As [`Self::write`], but `None` if it `gives_up` while it waits.
+    pub fn write_unless(&self, gives_up: &dyn Fn() -> bool) -> Result<Option<Write>> {
+        Turn::take_unless(&self.0, gives_up)?.map(|turn| Write::new(self.0.clone(), Some(turn))).transpose()
+    }
+
+    /// Starts a change that holds up nobody. Its commit fails if another has changed the same thing meanwhile.
+    pub fn begin(&self) -> Result<Write> {
+        Write::new(self.0.clone(), None)
     }
 
     /// Limits the memory that keeps columns read from disk. The default is three quarters of the machine's.
@@ -104,76 +115,88 @@ impl Store {
 }
 
 impl Shared {
-    fn refresh(&self) -> Result<Arc<Snapshot>> {
+    pub(crate) fn new_table(&self, definition: Definition) -> TableData {
+        TableData::empty(definition, self.folder.as_ref().map(|_| self.cache.clone()))
+    }
+
+    pub(crate) fn refresh(&self) -> Result<Arc<Snapshot>> {
         let mut latest = self.latest.lock();
         // An empty manifest has the same stamp as a store that has read none.
-        if let Some(folder) = &self.folder
-            && (latest.1 == Stamp::default() || folder.stamp()? != latest.1)
+        if let Some(folder) = self.folder.as_ref().filter(|_| !latest.is_committing)
+            && (latest.stamp == Stamp::default() || folder.stamp()? != latest.stamp)
         {
-            let (manifest, stamp, pin) = folder.read()?;
-            let tables = manifest.tables.into_iter().map(|entry| {
-                match latest.0.table(&entry.name).map(|old| &old.data) {
-                    Some(old) if old.entry == entry => old.clone(),
-                    old => {
-                        Arc::new(TableData::on_disk(entry, old.map(Arc::as_ref), folder.path(), &self.cache))
-                    }
-                }
-            });
-            *latest = (Arc::new(Snapshot::new(manifest.generation, tables.collect(), Some(pin))), stamp);
+            let (Manifest { schemas, tables, views, generation, .. }, stamp, pin) = folder.read()?;
+            let table = |entry: TableEntry| {
+                let name = key(&entry.name);
+                let table = self.table_of(entry, latest.snapshot.catalog.tables.get(&name), folder);
+                (name, table)
+            };
+            let catalog = Catalog {
+                schemas: schemas.into_iter().collect(),
+                tables: tables.into_iter().map(table).collect(),
+                views: views.into_iter().map(|view| (key(&view.name), Arc::new(view))).collect(),
+            };
+            latest.snapshot = Arc::new(Snapshot::new(generation, catalog, Some(Arc::new(pin))));
+            latest.stamp = stamp;
         }
-        Ok(latest.0.clone())
+        Ok(latest.snapshot.clone())
+    }
+
+    /// The table that a manifest describes. What has been read of its `old` version is kept.
+    fn table_of(&self, entry: TableEntry, old: Option<&Arc<TableData>>, folder: &Folder) -> Arc<TableData> {
+        let definition = entry.definition();
+        let old_pieces = old.iter().flat_map(|old| &old.pieces);
+        let known: HashMap<_, _> =
+            old_pieces.filter_map(|piece| Some((&piece.file.as_ref()?.entry, piece))).collect();
+        let piece = |file| match known.get(&file) {
+            Some(&piece) => piece.clone(),
+            None => Arc::new(Piece::in_file(DataFile::new(folder.path(), file))),
+        };
+        let pieces: Vec<_> = entry.files.into_iter().map(piece).collect();
+        let mut table = match old {
+            Some(old) if *old.definition == definition => {
+                if old.pieces.iter().map(Arc::as_ptr).eq(pieces.iter().map(Arc::as_ptr)) {
+                    return old.clone();
+                }
+                old.with_pieces(pieces)
+            }
+            Some(old) => old.redefined(definition).with_pieces(pieces),
+            None => self.new_table(definition).with_pieces(pieces),
+        };
+        if table.history.rewritten != entry.rewritten {
+            table.history = History::starting_at(entry.rewritten);
+        }
+        Arc::new(table)
+    }
+
+    /// Makes what `commit` returns the latest snapshot. If it fails, the manifest says what became of it.
+    pub(crate) fn advance(&self, commit: impl FnOnce() -> Result<(Snapshot, Stamp)>) -> Result<()> {
+        self.latest.lock().is_committing = true;
+        let committed = commit();
+        let mut latest = self.latest.lock();
+        (latest.is_committing, latest.has_committed) = (false, true);
+        let (snapshot, stamp) = committed?;
+        (latest.snapshot, latest.stamp) = (Arc::new(snapshot), stamp);
+        Ok(())
     }
 
     /// Removes the files that nothing needs. A failure only leaves them for the next sweep.
-    fn sweep(&self, lock: &WriterLock) {
+    pub(crate) fn sweep(&self, lock: &WriterLock) {
         if let (Some(folder), Ok(latest)) = (&self.folder, self.refresh()) {
-            let files = latest.tables().flat_map(|table| &table.data.entry.files);
-            let _ = folder.sweep(lock, latest.generation(), &files.map(|file| file.path.as_str()).collect());
+            let pieces = latest.catalog.tables.values().flat_map(|table| &table.pieces);
+            let live = pieces.filter_map(|piece| Some(piece.file.as_ref()?.entry.path.as_str()));
+            let _ = folder.sweep(lock, latest.generation(), &live.collect());
         }
     }
 }
 
 impl Drop for Shared {
-    /// The statement that drops a table usually holds a snapshot, which keeps the files past its commit.
+    /// A reader may have held a snapshot, and so some files, past the last commit.
     fn drop(&mut self) {
-        if self.has_committed.load(Relaxed)
-            && let Some(Ok(lock)) = self.folder.as_ref().map(Folder::lock)
+        if self.latest.get_mut().has_committed
+            && let Some(Ok(lock)) = self.folder.as_ref().map(|folder| folder.lock(Duration::ZERO))
         {
             self.sweep(&lock);
         }
-    }
-}
-
-/// The exclusive right to change a store, among threads and processes. Giving it up sweeps the folder, which
-/// is also what undoes a write that was not committed.
-pub(crate) struct Turn {
-    pub(crate) store: Arc<Shared>,
-    lock: Option<WriterLock>,
-}
-
-impl Turn {
-    pub(crate) fn folder(&self) -> Option<(&Folder, &WriterLock)> {
-        self.store.folder.as_ref().zip(self.lock.as_ref())
-    }
-
-    pub(crate) fn commit(self, generation: u64, tables: Vec<Arc<TableData>>) -> Result<()> {
-        let Some((folder, lock)) = self.folder() else {
-            self.store.latest.lock().0 = Arc::new(Snapshot::new(generation, tables, None));
-            return Ok(());
-        };
-        self.store.has_committed.store(true, Relaxed);
-        // This process learns of the commit as any other does, from the manifest.
-        let tables = tables.iter().map(|table| table.entry.clone()).collect();
-        folder.commit(lock, &Manifest { format: FORMAT, tables, generation })
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        if let Some(lock) = self.lock.take() {
-            self.store.sweep(&lock);
-        }
-        *self.store.writing.lock() = false;
-        self.store.writer_left.notify_one();
     }
 }

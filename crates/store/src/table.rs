@@ -2,46 +2,54 @@
 //!
 //! **Invariant:** a table never changes, and all its columns are cut into segments at the same rows.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use arrow::datatypes::SchemaRef;
-use basalt_column::{Column, Segment, isolated};
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::datatypes::{DataType, SchemaRef};
+use basalt_column::{BATCH_ROWS, Column, Segment, isolated};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::cache::{Cache, Slot};
-use crate::data_file::{DataFile, physical_schema};
 use crate::folder::Pin;
-use crate::manifest::{TableEntry, schema_of};
+use crate::history::History;
+use crate::piece::Piece;
+use crate::{Definition, Error, Name, Result};
+
+/// The id under which row numbers are kept like a column.
+const ROW_NUMBERS: i32 = -1;
 
 /// A table of a [`Snapshot`](crate::Snapshot). It stays readable for as long as it is held, even alone.
 #[derive(Debug)]
 pub struct Table {
     pub(crate) data: Arc<TableData>,
-    pub(crate) _pin: Option<Arc<Pin>>,
+    supplier: Option<Supplier>,
+    _pin: Option<Arc<Pin>>,
 }
 
 /// All of a table but its pin: what successive snapshots share, without keeping old generations alive.
 #[derive(Debug)]
 pub(crate) struct TableData {
-    /// Without files, for a table in memory.
-    pub(crate) entry: TableEntry,
+    pub(crate) definition: Arc<Definition>,
     pub(crate) schema: SchemaRef,
+    pub(crate) pieces: Vec<Arc<Piece>>,
+    pub(crate) history: History,
     segment_rows: Vec<usize>,
-    columns: Columns,
+    /// One for each column, and the last for the row numbers.
+    slots: Vec<OnceLock<Arc<Slot>>>,
+    lineage: Arc<Lineage>,
 }
 
+/// What all versions of a table share.
 #[derive(Debug)]
-enum Columns {
-    InMemory(Vec<Arc<Column>>),
-    /// A slot may hold only the first segments of its column, inherited from before an append.
-    OnDisk {
-        files: Vec<Arc<DataFile>>,
-        slots: Vec<Arc<Slot>>,
-        cache: Arc<Cache>,
-    },
-    Supplied(Supplier),
+struct Lineage {
+    /// `None` in memory, where nothing can be evicted.
+    cache: Option<Arc<Cache>>,
+    /// By column id, the slot that was filled last. The next version of the column is made from it.
+    recent: Mutex<HashMap<i32, Arc<Slot>>>,
 }
 
 type Supply = dyn Fn(usize) -> Result<Arc<Column>> + Send + Sync;
@@ -55,6 +63,10 @@ impl std::fmt::Debug for Supplier {
 }
 
 impl Table {
+    pub(crate) fn stored(data: Arc<TableData>, pin: Option<Arc<Pin>>) -> Table {
+        Table { data, supplier: None, _pin: pin }
+    }
+
     /// A table of no database. `supply` gives a column whenever it is asked for, so it should keep them. The
     /// columns have `schema`'s types, which are canonical, and are cut at `segment_rows`.
     pub fn supplied(
@@ -63,13 +75,19 @@ impl Table {
         segment_rows: Vec<usize>,
         supply: impl Fn(usize) -> Result<Arc<Column>> + Send + Sync + 'static,
     ) -> Table {
-        let entry = TableEntry { name: name.to_owned(), columns: Vec::new(), files: Vec::new() };
-        let columns = Columns::Supplied(Supplier(Box::new(supply)));
-        Table { data: Arc::new(TableData { entry, schema, segment_rows, columns }), _pin: None }
+        let definition = Definition { name: Name::new(None, name), ..Definition::default() };
+        let data = TableData { schema, segment_rows, ..TableData::empty(definition, None) };
+        Table { data: Arc::new(data), supplier: Some(Supplier(Box::new(supply))), _pin: None }
     }
 
+    /// Its [full name](Name::full).
     pub fn name(&self) -> &str {
-        &self.data.entry.name
+        &self.data.definition.name.full
+    }
+
+    /// A [supplied](Self::supplied) table's has only the name.
+    pub fn definition(&self) -> &Definition {
+        &self.data.definition
     }
 
     /// Its types are [canonical](basalt_column::canonical_type).
@@ -78,7 +96,7 @@ impl Table {
     }
 
     pub fn rows(&self) -> u64 {
-        self.segment_rows().iter().map(|&rows| rows as u64).sum()
+        self.data.rows()
     }
 
     /// The number of rows in each segment; never 0.
@@ -92,103 +110,158 @@ impl Table {
     /// # Panics
     /// If the table has no such column.
     pub fn column(&self, index: usize) -> Result<Arc<Column>> {
-        let (files, slot, cache) = match &self.data.columns {
-            Columns::InMemory(columns) => return Ok(columns[index].clone()),
-            Columns::Supplied(Supplier(supply)) => return supply(index),
-            Columns::OnDisk { files, slots, cache } => (files, &slots[index], cache),
-        };
-        cache.touch(slot);
-        let mut cached = slot.column.lock();
-        let mut segments = match &*cached {
-            Some(column) if column.segments().len() == files.len() => return Ok(column.clone()),
-            Some(column) => column.segments().to_vec(),
-            None => Vec::new(),
-        };
-        let field = self.schema().field(index);
-        let read = |file: &Arc<DataFile>| file.read(index, field).map(Arc::new);
-        match &files[segments.len()..] {
-            [] => {}
-            [file] => segments.push(read(file)?),
-            unread => segments.extend(isolated(|| {
-                unread.par_iter().with_max_len(1).map(read).collect::<Result<Vec<_>>>()
-            })?),
+        if let Some(Supplier(supply)) = &self.supplier {
+            return supply(index);
         }
-        let column = cached.insert(Arc::new(Column::new(field.data_type().clone(), segments))).clone();
-        cache.admit(slot, &column);
-        Ok(column)
+        let (data, columns) = (&*self.data, &self.data.definition.columns);
+        let column = &columns[index];
+        data.keep(index, column.id, self.schema().field(index).data_type(), |_| {
+            let at_hand = data.pieces.iter().map(|piece| piece.loaded(column)).collect();
+            data.complete(at_hand, |piece| data.pieces[piece].read(column, columns))
+        })
     }
 
-    /// The `index`th column, if that is in memory just now.
+    /// A column of BIGINT with the position of each row, from 0.
+    pub fn row_numbers(&self) -> Result<Arc<Column>> {
+        let data = &*self.data;
+        let ranges: Vec<_> = data.row_ranges().map(|rows| rows.start as i64..rows.end as i64).collect();
+        data.keep(data.slots.len() - 1, ROW_NUMBERS, &DataType::Int64, |previous| {
+            let earlier = |piece: usize| {
+                let segment = previous?.segments().get(piece)?;
+                let wanted = (ranges[piece].start.into(), i128::from(ranges[piece].end) - 1);
+                (segment.coded()?.0.range()? == wanted).then(|| segment.clone())
+            };
+            data.complete((0..ranges.len()).map(earlier).collect(), |piece| {
+                Ok(Arc::new(Segment::encode(&Int64Array::from_iter_values(ranges[piece].clone()))))
+            })
+        })
+    }
+
+    /// The `index`th column as it was last read, perhaps from another version, if it is in memory just now.
     pub fn loaded_column(&self, index: usize) -> Option<Arc<Column>> {
-        match &self.data.columns {
-            Columns::InMemory(columns) => Some(columns[index].clone()),
-            Columns::Supplied(_) => None,
-            Columns::OnDisk { slots, .. } => slots[index].column.try_lock()?.clone(),
-        }
+        self.data.lineage.recent_column(self.data.definition.columns.get(index)?.id)
+    }
+
+    /// A stored column's values in `rows`, which ascend. Only their segments are read.
+    pub fn take(&self, column: usize, rows: &[u64]) -> Result<ArrayRef> {
+        self.data.take(column, rows)
     }
 
     /// Its Parquet files, in row order. A table in memory has none.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.data.files().iter().map(|file| file.path.as_path())
+        self.data.pieces.iter().filter_map(|piece| Some(piece.file.as_ref()?.path.as_path()))
     }
 
-    /// Checks every byte of its files against the manifest.
+    /// Checks every byte of its files against the manifest, and returns an error for each that is not whole.
+    pub fn damage(&self) -> Vec<Error> {
+        self.data.pieces.par_iter().filter_map(|piece| piece.file.as_ref()?.verify().err()).collect()
+    }
+
+    /// The first [damage](Self::damage), if there is any.
     pub fn verify(&self) -> Result<()> {
-        self.data.files().par_iter().try_for_each(|file| file.verify())
+        self.damage().into_iter().next().map_or(Ok(()), Err)
     }
 }
 
 impl TableData {
-    /// The rows of `previous`, if any, and then `added`: for each new segment, all its columns.
-    pub(crate) fn in_memory(
-        entry: TableEntry,
-        previous: Option<&TableData>,
-        added: Vec<Vec<Arc<Segment>>>,
-    ) -> TableData {
-        let schema = schema_of(&entry.columns);
-        let column = |index: usize| {
-            let kept = match previous.map(|previous| &previous.columns) {
-                Some(Columns::InMemory(columns)) => columns[index].segments(),
-                _ => &[],
-            };
-            let segments = kept.iter().chain(added.iter().map(|segments| &segments[index])).cloned();
-            Arc::new(Column::new(schema.field(index).data_type().clone(), segments.collect()))
-        };
-        let columns: Vec<_> = (0..entry.columns.len()).map(column).collect();
-        let segment_rows = columns[0].segments().iter().map(|segment| segment.len()).collect();
-        TableData { entry, schema, segment_rows, columns: Columns::InMemory(columns) }
+    pub(crate) fn empty(definition: Definition, cache: Option<Arc<Cache>>) -> TableData {
+        let (schema, lineage) = (definition.schema(), Lineage { cache, recent: Mutex::default() });
+        TableData::new(Arc::new(definition), schema, Vec::new(), History::default(), Arc::new(lineage))
     }
 
-    /// If `entry` only appends to `previous`, what has been read of that is kept.
-    pub(crate) fn on_disk(
-        entry: TableEntry,
-        previous: Option<&TableData>,
-        folder: &Path,
-        cache: &Arc<Cache>,
+    fn new(
+        definition: Arc<Definition>,
+        schema: SchemaRef,
+        pieces: Vec<Arc<Piece>>,
+        history: History,
+        lineage: Arc<Lineage>,
     ) -> TableData {
-        let extended = previous
-            .filter(|old| old.entry.columns == entry.columns && entry.files.starts_with(&old.entry.files));
-        let (mut files, inherited) = match extended.map(|old| &old.columns) {
-            Some(Columns::OnDisk { files, slots, .. }) => (files.clone(), slots.as_slice()),
-            _ => (Vec::new(), [].as_slice()),
-        };
-        let physical = physical_schema(&entry.columns);
-        let added = entry.files[files.len()..].iter();
-        files.extend(added.map(|file| Arc::new(DataFile::new(folder, file.clone(), physical.clone()))));
-        let slots =
-            (0..entry.columns.len()).map(|index| cache.slot(inherited.get(index).map(Arc::as_ref))).collect();
-        TableData {
-            schema: schema_of(&entry.columns),
-            segment_rows: entry.files.iter().map(|file| file.rows).collect(),
-            columns: Columns::OnDisk { files, slots, cache: cache.clone() },
-            entry,
-        }
+        let segment_rows = pieces.iter().map(|piece| piece.rows).collect();
+        let slots = vec![OnceLock::new(); definition.columns.len() + 1];
+        TableData { definition, schema, pieces, history, segment_rows, slots, lineage }
     }
 
-    fn files(&self) -> &[Arc<DataFile>] {
-        match &self.columns {
-            Columns::InMemory(_) | Columns::Supplied(_) => &[],
-            Columns::OnDisk { files, .. } => files,
+    /// The version that has `pieces`.
+    pub(crate) fn with_pieces(&self, pieces: Vec<Arc<Piece>>) -> TableData {
+        let (definition, schema) = (self.definition.clone(), self.schema.clone());
+        TableData::new(definition, schema, pieces, self.history.clone(), self.lineage.clone())
+    }
+
+    /// The version that has `definition`, and the same pieces.
+    pub(crate) fn redefined(&self, definition: Definition) -> TableData {
+        let is_kept = |id: i32| id == ROW_NUMBERS || definition.columns.iter().any(|column| column.id == id);
+        self.lineage.recent.lock().retain(|&id, _| is_kept(id));
+        let (schema, pieces) = (definition.schema(), self.pieces.clone());
+        TableData::new(Arc::new(definition), schema, pieces, self.history.clone(), self.lineage.clone())
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.definition.name.full
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.segment_rows.iter().map(|&rows| rows as u64).sum()
+    }
+
+    /// The rows of each piece.
+    pub(crate) fn row_ranges(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        self.segment_rows.iter().scan(0, |end, &rows| Some(std::mem::replace(end, *end + rows as u64)..*end))
+    }
+
+    /// The column in a slot. If that is empty, `segments` fills it, given the column's previous version.
+    fn keep(
+        &self,
+        slot: usize,
+        id: i32,
+        data_type: &DataType,
+        segments: impl FnOnce(Option<&Column>) -> Result<Vec<Arc<Segment>>>,
+    ) -> Result<Arc<Column>> {
+        let cache = self.lineage.cache.as_ref();
+        let slot = self.slots[slot].get_or_init(|| cache.map_or_else(Arc::default, |cache| cache.slot()));
+        cache.inspect(|cache| cache.touch(slot));
+        if let Some(column) = &*slot.column.lock() {
+            return Ok(column.clone());
         }
+        // Another process may have given the id to a column of a new table with the same name.
+        let previous = self.lineage.recent_column(id).filter(|previous| previous.data_type() == data_type);
+        let mut kept = slot.column.lock();
+        if let Some(column) = &*kept {
+            return Ok(column.clone());
+        }
+        let segments = segments(previous.as_deref())?;
+        let column = match previous {
+            Some(same) if same.segments().iter().map(Arc::as_ptr).eq(segments.iter().map(Arc::as_ptr)) => {
+                same
+            }
+            Some(previous) => Arc::new(previous.with_segments(segments)),
+            None => Arc::new(Column::new(data_type.clone(), segments)),
+        };
+        *kept = Some(column.clone());
+        drop(kept);
+        self.lineage.recent.lock().insert(id, slot.clone());
+        cache.inspect(|cache| cache.admit(slot, &column));
+        Ok(column)
+    }
+
+    /// A segment for each piece: the one at hand, or else the one that `make` gives.
+    fn complete(
+        &self,
+        at_hand: Vec<Option<Arc<Segment>>>,
+        make: impl Fn(usize) -> Result<Arc<Segment>> + Sync,
+    ) -> Result<Vec<Arc<Segment>>> {
+        let lacking = || self.segment_rows.iter().zip(&at_hand).filter(|pair| pair.1.is_none());
+        let segment = |piece: usize| at_hand[piece].clone().map_or_else(|| make(piece), Ok);
+        if lacking().count() > 1 && lacking().map(|pair| pair.0).sum::<usize>() > BATCH_ROWS {
+            return isolated(|| (0..at_hand.len()).into_par_iter().with_max_len(1).map(segment).collect());
+        }
+        (0..at_hand.len()).map(segment).collect()
+    }
+}
+
+impl Lineage {
+    fn recent_column(&self, id: i32) -> Option<Arc<Column>> {
+        let slot = self.recent.lock().get(&id)?.clone();
+        // A slot is locked for long only while it is empty.
+        slot.column.try_lock_for(Duration::from_millis(20))?.clone()
     }
 }
