@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use basalt_column::{canonical_type, max_length, sql_type_name, with_max_length};
 use serde::{Deserialize, Serialize};
 
-use crate::conform::STRICT;
+use crate::conform::{STRICT, fit_column};
 use crate::snapshot::find_name;
 use crate::spelling::Type;
 use crate::{Error, Result};
@@ -67,6 +67,14 @@ pub(crate) struct ColumnEntry {
     /// As text, its value in the files that are older than it. `None` is NULL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) initial: Option<String>,
+}
+
+/// What decides a column's values in a piece. The id is not enough: a change that is rolled back gives it up again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    pub(crate) id: i32,
+    data_type: DataType,
+    initial: Option<String>,
 }
 
 /// A PRIMARY KEY or UNIQUE constraint. Rows with a NULL in it equal no other.
@@ -133,14 +141,31 @@ impl Definition {
         Ok(self.columns.len() - 1)
     }
 
-    /// Gives the rows that exist `value`'s one row in a column just added. False if text cannot spell it.
+    /// Gives the rows that exist `value`'s one row in a column just added. False if text cannot spell it, or
+    /// it does not fit.
     pub fn set_initial(&mut self, column: usize, value: &ArrayRef) -> bool {
         let column = &mut self.columns[column];
         let text = cast(value, &DataType::Utf8View).ok();
         column.initial = text.and_then(|text| Some(text.as_string_view().iter().next()??.to_owned()));
-        let is_exact = column.initial_value().is_ok_and(|read| *read == **value);
+        let is_exact = column.initial_value().is_ok_and(|read| *read == **value)
+ && fit_column(&self.name.full, &column.field(), value).is_ok();
         column.initial.take_if(|_| !is_exact);
         is_exact
+    }
+
+    /// Puts an empty column of `field`'s type in the place of another, whose name and default it takes.
+    pub fn replace_column(&mut self, column: usize, field: &Field) -> Result<()> {
+        let r#type = stored_type(&self.name, field)?;
+        self.last_column_id += 1;
+        let old = &mut self.columns[column];
+        (old.id, old.r#type, old.max_length, old.initial) = (self.last_column_id, r#type, max_length(field), None);
+        Ok(())
+    }
+
+    /// The same columns, with no constraint.
+    pub fn unconstrained(&self) -> Definition {
+        let columns = self.columns.iter().map(|column| ColumnEntry { nullable: true, ..column.clone() }).collect();
+        Definition { columns, keys: Vec::new(), checks: Vec::new(), ..self.clone() }
     }
 
     /// The constraints that involve it go too.
@@ -208,6 +233,10 @@ impl Definition {
 }
 
 impl ColumnEntry {
+    pub(crate) fn identity(&self) -> Identity {
+        Identity { id: self.id, data_type: self.r#type.to_arrow(), initial: self.initial.clone() }
+    }
+
     pub(crate) fn field(&self) -> Field {
         with_max_length(Field::new(&self.name, self.r#type.to_arrow(), self.nullable), self.max_length)
     }

@@ -32,7 +32,7 @@ pub enum Error {
     /// A change that the schemas, views or constraints do not allow.
     #[error("{0}")]
     Catalog(String),
-    #[error("column \"{column}\" of table \"{table}\" is NOT NULL, but a value is NULL")]
+    #[error("column \"{column}\" of table \"{table}\" is NOT NULL, and a NULL violates that")]
     Null { table: String, column: String },
     #[error("duplicate key {key} violates the unique constraint \"{constraint}\" of table \"{table}\"")]
     Duplicate { table: String, constraint: String, key: String },

@@ -16,7 +16,7 @@ use basalt_column::{BATCH_ROWS, SEGMENT_ROWS};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use crate::definition::ColumnEntry;
+use crate::definition::{ColumnEntry, Identity};
 use crate::piece::{Bounds, Piece, batches};
 use crate::rows::Share;
 use crate::table::TableData;
@@ -25,15 +25,15 @@ use crate::{Error, Key, Result, Table};
 /// The bits of an index's word that hold the row. Hashes have them clear.
 const OFFSET_BITS: u64 = SEGMENT_ROWS as u64 - 1;
 
-/// A piece's indexes, by the ids of their columns.
+/// A piece's indexes, by their columns.
 #[derive(Debug, Default)]
-pub(crate) struct Indexes(Mutex<HashMap<Vec<i32>, Arc<[u64]>>>);
+pub(crate) struct Indexes(Mutex<HashMap<Vec<Identity>, Arc<[u64]>>>);
 
 impl Indexes {
     /// Those that involve none of these columns.
     pub(crate) fn without(&self, ids: &[i32]) -> Indexes {
         let mut kept = self.0.lock().clone();
-        kept.retain(|columns, _| !columns.iter().any(|id| ids.contains(id)));
+        kept.retain(|columns, _| !columns.iter().any(|column| ids.contains(&column.id)));
         Indexes(kept.into())
     }
 }
@@ -165,7 +165,7 @@ fn scan(
 }
 
 fn index_of(piece: &Piece, columns: &[&ColumnEntry]) -> Result<Arc<[u64]>> {
-    let ids: Vec<i32> = columns.iter().map(|column| column.id).collect();
+    let ids: Vec<_> = columns.iter().map(|column| column.identity()).collect();
     if let Some(index) = piece.indexes.0.lock().get(&ids) {
         return Ok(index.clone());
     }

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::data_file::{DataFile, DataFileWriter};
-use crate::definition::ColumnEntry;
+use crate::definition::{ColumnEntry, Identity};
 use crate::keys::Indexes;
 use crate::stage::Stage;
 
@@ -26,14 +26,13 @@ pub(crate) const SMALL_BYTES: usize = 4 << 20;
 /// The least and the greatest value of a column of integers, dates or the like.
 pub(crate) type Bounds = (i128, i128);
 
-/// Maps are by column id.
 #[derive(Debug, Default)]
 pub(crate) struct Piece {
     pub(crate) rows: usize,
     pub(crate) file: Option<DataFile>,
-    held: HashMap<i32, Arc<Segment>>,
+    held: HashMap<Identity, Arc<Segment>>,
     /// A cell is locked while its segment is read, so that it is read once.
-    lent: Mutex<HashMap<i32, Arc<Mutex<Weak<Segment>>>>>,
+    lent: Mutex<HashMap<Identity, Arc<Mutex<Weak<Segment>>>>>,
     pub(crate) indexes: Indexes,
 }
 
@@ -42,7 +41,7 @@ impl Piece {
         let rows = segments[0].len();
         Piece {
             rows,
-            held: columns.iter().map(|column| column.id).zip(segments).collect(),
+            held: columns.iter().map(ColumnEntry::identity).zip(segments).collect(),
             ..Piece::default()
         }
     }
@@ -54,7 +53,7 @@ impl Piece {
     /// The same rows, now in `file`.
     pub(crate) fn with_file(&self, file: DataFile) -> Piece {
         let mut lent = self.lent.lock().clone();
-        lent.extend(self.held.iter().map(|(&id, segment)| (id, Arc::new(Arc::downgrade(segment).into()))));
+        lent.extend(self.held.iter().map(|(column, segment)| (column.clone(), Arc::new(Arc::downgrade(segment).into()))));
         Piece {
             rows: self.rows,
             file: Some(file),
@@ -92,7 +91,8 @@ impl Piece {
 
     /// A column's segment, if that is in memory and not being read just now.
     pub(crate) fn loaded(&self, column: &ColumnEntry) -> Option<Arc<Segment>> {
-        self.held.get(&column.id).cloned().or_else(|| self.lent.lock().get(&column.id)?.try_lock()?.upgrade())
+        let column = column.identity();
+self.held.get(&column).cloned().or_else(|| self.lent.lock().get(&column)?.try_lock()?.upgrade())
     }
 
     /// Uses no other thread.
@@ -102,10 +102,10 @@ impl Piece {
 
     /// As [`Self::segment`]. Naming all the table's `columns` lets a file prepare for them at once.
     pub(crate) fn read(&self, column: &ColumnEntry, columns: &[ColumnEntry]) -> Result<Arc<Segment>> {
-        if let Some(segment) = self.held.get(&column.id) {
+        if let Some(segment) = self.held.get(&column.identity()) {
             return Ok(segment.clone());
         }
-        let cell = self.lent.lock().entry(column.id).or_default().clone();
+        let cell = self.lent.lock().entry(column.identity()).or_default().clone();
         let mut lent = cell.lock();
         if let Some(segment) = lent.upgrade() {
             return Ok(segment);

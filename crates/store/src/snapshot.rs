@@ -24,16 +24,11 @@ impl Snapshot {
         Snapshot { generation, catalog, pin, tables }
     }
 
-    /// This with more tables, which hide whatever has their names.
-    pub fn with_tables(&self, more: impl IntoIterator<Item = Arc<Table>>) -> Snapshot {
+    /// This with one more table, which hides whatever has its name.
+    pub fn with_table(&self, table: Arc<Table>) -> Snapshot {
         let mut snapshot = self.clone();
-        for table in more {
-            let name = key(table.name());
-            snapshot.catalog.views.remove(&name);
-            snapshot.tables.retain(|own| key(own.name()) != name);
-            snapshot.tables.push(table);
-        }
-        snapshot.tables.sort_by(|a, b| a.name().cmp(b.name()));
+        snapshot.catalog.views.remove(&key(table.name()));
+        snapshot.tables.insert(self.tables.partition_point(|own| own.name() < table.name()), table);
         snapshot
     }
 

@@ -1,0 +1,78 @@
+//! CREATE TABLE, with columns or from a query.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{RecordBatch, new_null_array},
+    datatypes::{DataType, Field, FieldRef, Schema},
+};
+use basalt_column::MemorySource;
+use basalt_store::{Definition, Name};
+use datafusion::sql::sqlparser::ast::{
+    ColumnDef, CreateTable, Query, helpers::stmt_create_table::CreateTableBuilder,
+};
+
+use super::{Writer, refuse_if};
+use crate::{Outcome, Result, bind};
+
+impl Writer<'_> {
+    pub(super) fn create_table(&mut self, mut create: CreateTable) -> Result<Outcome> {
+        let (columns, constraints) = (std::mem::take(&mut create.columns), std::mem::take(&mut create.constraints));
+        let query = create.query.take();
+        let plain = CreateTableBuilder::new(create.name.clone()).or_replace(create.or_replace).if_not_exists(create.if_not_exists);
+        refuse_if(plain.build().to_string() != create.to_string(), "a temporary table, or a CREATE TABLE with options,")?;
+        let name = bind::object_name(&create.name)?;
+        if !create.or_replace {
+            if create.if_not_exists && self.exists(&create.name)? {
+                return Ok(Outcome::default());
+            }
+            // Before a query is run in vain.
+            self.write.check_free(&name)?;
+        }
+        if let Some(query) = query.as_ref().filter(|_| columns.is_empty() && constraints.is_empty()) {
+            return self.create_from(name, Query::clone(query), create.or_replace);
+        }
+        let mut definer = self.definer(Definition::new(name.clone(), &self.typed_columns(&columns)?)?);
+        for (index, column) in columns.iter().enumerate() {
+            definer.add_options(index, &column.options)?;
+        }
+        constraints.iter().try_for_each(|constraint| definer.add_constraint(constraint))?;
+        self.write.create_table(definer.table, create.or_replace)?;
+        let Some(query) = query else { return Ok(Outcome::default()) };
+        let table = self.write.table(&name.full)?;
+        let (rows, placement) = self.new_rows(&table, &Vec::from_iter(0..columns.len()), *query)?;
+        let added = self.append(&table, &MemorySource::new(rows.schema, rows.batches))?;
+        Ok(Outcome { changed: Some(added), placement, ..Outcome::default() })
+    }
+
+    /// Their names and types, without their options.
+    pub(super) fn typed_columns(&self, columns: &[ColumnDef]) -> Result<Schema> {
+        let bare = |column: &ColumnDef| ColumnDef { options: Vec::new(), ..column.clone() };
+        self.binder().columns(columns.iter().map(bare).collect())
+    }
+
+    fn create_from(&mut self, name: Name, query: Query, replace: bool) -> Result<Outcome> {
+        let (rows, placement) = self.query(query, None, &[])?;
+        let schema = Arc::new(storable(&rows.schema));
+        let typed = |batch: &RecordBatch| {
+            let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| match values.data_type() {
+                DataType::Null => new_null_array(field.data_type(), batch.num_rows()),
+                _ => values.clone(),
+            });
+            RecordBatch::try_new(schema.clone(), columns.collect())
+        };
+        let source = MemorySource::new(schema.clone(), rows.batches.iter().map(typed).collect::<Result<_, _>>()?);
+        self.write.create_table(Definition::new(name.clone(), &schema)?, replace)?;
+        let added = self.write.append(&name.full, &source, None, &|_| {})?;
+        Ok(Outcome { changed: Some(added), placement, ..Outcome::default() })
+    }
+}
+
+/// A column of nothing but NULL literals has no type yet, and gets text, as in PostgreSQL.
+pub(super) fn storable(result: &Schema) -> Schema {
+    let typed = |field: &FieldRef| match field.data_type() {
+        DataType::Null => Field::new(field.name(), DataType::Utf8View, true),
+        ty => Field::new(field.name(), ty.clone(), true),
+    };
+    Schema::new(result.fields().iter().map(typed).collect::<Vec<_>>())
+}

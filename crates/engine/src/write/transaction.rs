@@ -1,0 +1,148 @@
+//! BEGIN, COMMIT, ROLLBACK and savepoints. A transaction holds no lock: its conflicts show when it commits.
+
+use std::sync::Arc;
+
+use basalt_store::{Draft, Snapshot, Write};
+use datafusion::sql::sqlparser::ast::{
+    Ident, Set, Statement, TransactionAccessMode, TransactionIsolationLevel, TransactionMode,
+};
+use parking_lot::Mutex;
+
+use crate::{Error, Outcome, Result, Session, bind};
+
+pub(crate) struct Transaction {
+    write: Mutex<Write>,
+    /// The write's, as the last statement left it.
+    snapshot: Mutex<Arc<Snapshot>>,
+    modes: Modes,
+    savepoints: Vec<(String, Draft)>,
+    /// A statement has failed, and may have left a part of its work.
+    pub has_failed: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Modes {
+    is_read_only: bool,
+    is_serializable: bool,
+}
+
+impl Modes {
+    fn with(mut self, modes: &[TransactionMode]) -> Self {
+        for mode in modes {
+            match *mode {
+                TransactionMode::AccessMode(mode) => self.is_read_only = mode == TransactionAccessMode::ReadOnly,
+                TransactionMode::IsolationLevel(level) => {
+                    self.is_serializable = level == TransactionIsolationLevel::Serializable
+                }
+            }
+        }
+        self
+    }
+}
+
+impl Transaction {
+    pub fn check_usable(&self) -> Result<()> {
+        if self.has_failed {
+            return Err(Error::new("the transaction is aborted, as a statement in it failed: end it with ROLLBACK"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn change<T>(&self, work: impl FnOnce(&mut Write, Arc<Snapshot>) -> Result<T>) -> Result<T> {
+        if self.modes.is_read_only {
+            return Err(Error::new("the transaction is read-only"));
+        }
+        let (mut write, snapshot) = (self.write.lock(), self.snapshot.lock().clone());
+        let result = work(&mut write, snapshot)?;
+        *self.snapshot.lock() = write.snapshot();
+        Ok(result)
+    }
+
+    fn commit(self) -> Result<()> {
+        if self.has_failed {
+            return Err(Error::new("the transaction was rolled back, as a statement in it failed"));
+        }
+        // These would keep the files that the commit replaces.
+        drop((self.snapshot, self.savepoints));
+        let write = self.write.into_inner();
+        Ok(if self.modes.is_serializable { write.commit_alone() } else { write.commit() }?)
+    }
+
+    fn savepoint(&self, name: &Ident) -> Result<usize> {
+        let wanted = bind::normalised(name);
+        let position = self.savepoints.iter().rposition(|savepoint| savepoint.0 == wanted);
+        position.ok_or_else(|| Error::new(format!("savepoint \"{wanted}\" does not exist")))
+    }
+
+    fn roll_back_to(&mut self, name: &Ident) -> Result<()> {
+        let position = self.savepoint(name)?;
+        self.savepoints.truncate(position + 1);
+        let write = self.write.get_mut();
+        write.restore(self.savepoints[position].1.clone());
+        (*self.snapshot.get_mut(), self.has_failed) = (write.snapshot(), false);
+        Ok(())
+    }
+}
+
+impl Session {
+    /// Whether a BEGIN still awaits its COMMIT or ROLLBACK. Dropping the session rolls it back.
+    pub fn in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    /// What the session's next statement would read.
+    pub(crate) fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        match &self.transaction {
+            Some(transaction) => transaction.check_usable().map(|()| transaction.snapshot.lock().clone()),
+            None => Ok(self.database.store().try_snapshot()?),
+        }
+    }
+
+    /// Runs a statement that controls transactions. For any other, checks that it may run and gives `None`.
+    pub(crate) fn control(&mut self, statement: &Statement) -> Result<Option<Outcome>> {
+        let mut outcome = Outcome::default();
+        match (statement, &mut self.transaction) {
+            (Statement::Rollback { savepoint: Some(name), .. }, Some(open)) => open.roll_back_to(name)?,
+            (Statement::Commit { chain, .. } | Statement::Rollback { chain, .. }, open @ Some(_)) => {
+                let modes = open.as_ref().map(|open| open.modes).filter(|_| *chain);
+                open.take().filter(|_| matches!(statement, Statement::Commit { .. })).map_or(Ok(()), Transaction::commit)?;
+                modes.map_or(Ok(()), |modes| self.begin(modes))?
+            }
+            (_, Some(open)) if open.has_failed => open.check_usable()?,
+            (Statement::StartTransaction { .. }, Some(_)) => {
+                outcome.notices.push("a transaction is open already".into())
+            }
+            (Statement::StartTransaction { modes, statements, .. }, None) if statements.is_empty() => {
+                self.begin(Modes::default().with(modes))?
+            }
+            (Statement::Set(Set::SetTransaction { modes, snapshot: None, session: false }), Some(open)) => {
+                open.modes = open.modes.with(modes)
+            }
+            (Statement::Savepoint { name }, Some(open)) => {
+                open.savepoints.push((bind::normalised(name), open.write.get_mut().draft()))
+            }
+            (Statement::ReleaseSavepoint { name }, Some(open)) => open.savepoints.truncate(open.savepoint(name)?),
+            (
+                Statement::Commit { chain: false, .. } | Statement::Rollback { chain: false, savepoint: None },
+                None,
+            ) => outcome.notices.push("no transaction is open".into()),
+            (
+                Statement::Commit { .. }
+                | Statement::Rollback { .. }
+                | Statement::Savepoint { .. }
+                | Statement::ReleaseSavepoint { .. }
+                | Statement::Set(Set::SetTransaction { session: false, .. }),
+                None,
+            ) => return Err(Error::new(format!("{statement} needs a transaction: start one with BEGIN"))),
+            _ => return Ok(None),
+        }
+        Ok(Some(outcome))
+    }
+
+    fn begin(&mut self, modes: Modes) -> Result<()> {
+        let write = self.database.store().begin()?;
+        let (snapshot, write) = (write.snapshot().into(), write.into());
+        self.transaction = Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: false });
+        Ok(())
+    }
+}
