@@ -28,7 +28,7 @@ from typing import Any
 import duckdb
 
 ROOT = Path(__file__).resolve().parent.parent
-MANIFEST_FORMAT = 1
+MANIFEST_FORMAT = 2
 # Beyond this many values, making Python objects would cost DuckDB more than storing the rows does.
 MOST_PYTHON_VALUES = 200
 SETTINGS = "SET default_null_order = 'postgres'; SET integer_division = true; SET enable_progress_bar = false"
@@ -138,6 +138,9 @@ def load_duckdb(database: Path, scratch: Path) -> duckdb.DuckDBPyConnection:
         name = table["name"].replace('"', '""')
         source = "read_parquet(?, hive_partitioning = false)"
         connection.execute(f'CREATE TABLE "{name}" AS FROM {source}', [files])
+        read = [column[0] for column in connection.execute(f'DESCRIBE "{name}"').fetchall()]
+        if list(enumerate(read, 1)) != [(column["id"], column["name"]) for column in table["columns"]]:
+            sys.exit(f"error: {table['name']} has been altered, so its files do not have its columns")
     return connection
 
 

@@ -77,7 +77,7 @@ pub fn load_tables(store: &Store, tables: &[NamedSource], mode: Mode) -> Result<
         let show = |progress: Progress| {
             bar.set_position(expected_before + progress.rows.min(progress.expected_rows))
         };
-        counts.push(write.load(name, source.as_ref(), mode, &show)?);
+        counts.push(basalt_engine::load(&mut write, name, source.as_ref(), mode, &show)?);
         expected_before += source.expected_rows();
     }
     write.commit()?;

@@ -3,7 +3,8 @@
 use crate::{
     Error, Session, bind,
     error::Mistake,
-    vocabulary::{KEYWORDS, did_you_mean, is_keyword, near, token_length},
+    split::significant_tokens,
+    vocabulary::{KEYWORDS, did_you_mean, is_keyword, near},
 };
 
 /// A misspelt keyword is often taken for an alias, so that the parser fails a word later.
@@ -28,16 +29,9 @@ impl Session {
     }
 }
 
-/// All but blanks, each with where it starts.
+/// Each with where it starts.
 fn tokens(sql: &str) -> Vec<(usize, &str)> {
-    let (mut tokens, mut at) = (Vec::new(), 0);
-    while let Some(first) = sql[at..].chars().next()
-        && let Some(length) = token_length(&sql[at..], first)
-    {
-        tokens.extend((!first.is_whitespace()).then(|| (at, &sql[at..at + length])));
-        at += length;
-    }
-    tokens
+    significant_tokens(sql).map(|token| (token.start, &sql[token])).collect()
 }
 
 /// The names before `AS (`.

@@ -10,7 +10,7 @@ use std::{
 
 use arrow::datatypes::SchemaRef;
 use basalt_device::{DeviceStatus, Emulation, Scheduler};
-use basalt_store::Store;
+use basalt_store::{Snapshot, Store, Table};
 use parking_lot::Mutex;
 
 use crate::{
@@ -88,16 +88,17 @@ impl Database {
         self.0.options.lock().device
     }
 
-    /// The tables' names and columns.
+    /// The names and columns of the tables and views.
     pub fn tables(&self) -> Result<Vec<(String, SchemaRef)>> {
-        Ok(self
-            .0
-            .store
-            .try_snapshot()?
-            .tables()
-            .chain(&self.0.registered.all())
-            .map(|table| (table.name().into(), table.schema().clone()))
-            .collect())
+        Ok(self.tables_in(&*self.0.store.try_snapshot()?))
+    }
+
+    pub(crate) fn tables_in(&self, snapshot: &Snapshot) -> Vec<(String, SchemaRef)> {
+        let described = |table: &Arc<Table>| (table.name().to_owned(), table.schema().clone());
+        let views = snapshot.views().map(|view| (view.name().full, view.schema()));
+        let mut stored: Vec<_> = snapshot.tables().map(described).chain(views).collect();
+        stored.sort_by(|a, b| a.0.cmp(&b.0));
+        stored.into_iter().chain(self.0.registered.all().iter().map(described)).collect()
     }
 
     /// Starts the GPUs and names them. The error says why there are none, and how to mend that.

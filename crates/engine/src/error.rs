@@ -12,7 +12,7 @@ use crate::{execute::NodeKey, sql_type_name, wording};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a statement failed. The session can go on, and nothing was changed.
+/// Why a statement failed. The session can go on, and nothing was changed, but an open transaction is aborted.
 #[derive(Clone, Debug)]
 pub struct Error {
     message: String,
@@ -32,6 +32,7 @@ pub(crate) enum Mistake {
 pub(crate) enum Kind {
     Other,
     Cancelled,
+    Conflict,
     /// The GPU has no way to run this operator, but the CPU may.
     BeyondGpu(Option<NodeKey>),
     /// The GPU's memory did not suffice for this operator.
@@ -48,6 +49,11 @@ impl Error {
 
     pub fn is_cancelled(&self) -> bool {
         self.kind == Kind::Cancelled
+    }
+
+    /// Whether another writer got in the way. The transaction was rolled back, and may succeed if it is run again.
+    pub fn is_conflict(&self) -> bool {
+        self.kind == Kind::Conflict
     }
 
     pub(crate) fn new(message: impl Into<String>) -> Self {
@@ -120,6 +126,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn without_place(self) -> Self {
+        Self { position: None, ..self }
+    }
+
     pub(crate) fn at(self, line: usize, column: usize) -> Self {
         Self { position: Some((line, column)), ..self }
     }
@@ -164,12 +174,14 @@ impl From<basalt_operators::Error> for Error {
 impl From<basalt_store::Error> for Error {
     fn from(error: basalt_store::Error) -> Self {
         let message = error.to_string();
+        let is_conflict =
+            matches!(error, basalt_store::Error::Conflict(_) | basalt_store::Error::Locked { .. });
         let mistake = if let basalt_store::Error::NoSuchTable(name) = error {
             Some(Mistake::Table(name))
         } else {
             None
         };
-        Self { mistake, ..Self::new(message) }
+        Self { mistake, kind: if is_conflict { Kind::Conflict } else { Kind::Other }, ..Self::new(message) }
     }
 }
 

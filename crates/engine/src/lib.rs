@@ -60,6 +60,7 @@ pub use split::split_statements;
 pub use stream::RowStream;
 pub use temporal::temporal_text;
 pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
+pub use write::load;
 
 /// Has the manual's examples run as tests. They share one binary with the others.
 #[cfg(doctest)]

@@ -25,7 +25,8 @@ impl Registered {
 impl Database {
     /// Makes a copy of the batches a table that every session can read, in place of any registered by that name.
     pub fn register(&self, name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<()> {
-        if self.store().try_snapshot()?.table(name).is_some() {
+        let snapshot = self.store().try_snapshot()?;
+        if snapshot.table(name).is_some() || snapshot.view(name).is_some() {
             return Err(basalt_store::Error::TableExists(name.into()).into());
         }
         let shape = |schema: &SchemaRef| {

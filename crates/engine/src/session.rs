@@ -22,6 +22,7 @@ use crate::{
     plan::{Operator, Query},
     prepare::parse_plain,
     running::Running,
+    write::{Transaction, is_write},
 };
 
 /// One user's connection to a [`Database`].
@@ -37,6 +38,9 @@ pub struct Session {
     entry: Option<Arc<Entry>>,
     /// Rows are counted only once somebody has asked for this.
     progress: Option<Progress>,
+    pub(crate) transaction: Option<Transaction>,
+    /// The running statement's text.
+    pub(crate) sql: String,
 }
 
 impl Session {
@@ -51,6 +55,8 @@ impl Session {
             timeout: None,
             entry: None,
             progress: None,
+            transaction: None,
+            sql: String::new(),
         }
     }
 
@@ -100,23 +106,30 @@ impl Session {
         self.progress.iter().for_each(|progress| progress.reset(None));
         let entry = Arc::new(self.database.activity().begin(sql));
         let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout)?;
-        self.entry = Some(entry);
+        (self.entry, self.sql) = (Some(entry), sql.into());
         let result = running.step(|| {
             stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
         });
-        self.entry = None;
+        (self.entry, self.sql) = (None, String::new());
+        self.transaction.iter_mut().for_each(|transaction| transaction.has_failed |= result.is_err());
         Ok((result?, running))
     }
 
     pub(crate) fn streamed(&mut self, statement: Statement) -> Result<Outcome<RowStream>> {
         match statement {
-            Statement::Query(query) => self.query_stream(&self.binder()?.query(*query, &[])?),
+            Statement::Query(query) if !is_write(&statement) => {
+                self.query_stream(&self.binder()?.query(*query, &[])?)
+            }
             other => self.statement(other)?.map_rows(|rows| Ok(rows.into())),
         }
     }
 
     fn statement(&mut self, statement: Statement) -> Result<Outcome> {
+        if let Some(outcome) = self.control(&statement)? {
+            return Ok(outcome);
+        }
         match statement {
+            _ if is_write(&statement) => self.write(statement),
             Statement::Query(query) => self.query(&self.binder()?.query(*query, &[])?),
             _ if let Some((kind, query)) = Listing::of_query(&statement) => self.list_columns(kind, query),
             Statement::Explain { analyze, statement, format: None, options, .. } => {
@@ -133,17 +146,17 @@ impl Session {
             Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
                 self.set(&variable.to_string(), &values)
             }
-            Statement::CreateTable(create) => self.create_table(create),
-            Statement::Insert(insert) => self.insert(insert),
-            Statement::Drop { object_type: ast::ObjectType::Table, if_exists, names, .. } => {
-                self.drop_tables(&names, if_exists)
-            }
+
             other => Err(Error::unsupported(bind::keywords(&other))),
         }
     }
 
     pub(crate) fn binder(&self) -> Result<Binder> {
-        Ok(Binder::new(self.database.store().try_snapshot()?, self.boundary, self.database.clone()))
+        Ok(self.binder_of(self.snapshot()?))
+    }
+
+    pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
+        Binder::new(snapshot, self.boundary, self.database.clone())
     }
 
     fn context(&self) -> Context<'_> {

@@ -18,6 +18,16 @@ pub fn split_statements(text: &str) -> (Vec<Range<usize>>, usize) {
     (statements, start.unwrap_or(text.len()))
 }
 
+/// The byte ranges of all but blanks and comments.
+pub(crate) fn significant_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let next =
+        |start: usize| Some(start..start + token_length(&text[start..], text[start..].chars().next()?)?);
+    std::iter::successors(next(0), move |token| next(token.end)).filter(|token| {
+        let token = &text[token.clone()];
+        !(token.starts_with(char::is_whitespace) || token.starts_with("--") || token.starts_with("/*"))
+    })
+}
+
 /// The bytes in the token that `rest` starts with. `None` for a quote or a comment that does not end.
 pub fn token_length(rest: &str, first: char) -> Option<usize> {
     let word = |text: &str| text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());

@@ -148,7 +148,7 @@ impl Definition {
         let text = cast(value, &DataType::Utf8View).ok();
         column.initial = text.and_then(|text| Some(text.as_string_view().iter().next()??.to_owned()));
         let is_exact = column.initial_value().is_ok_and(|read| *read == **value)
- && fit_column(&self.name.full, &column.field(), value).is_ok();
+            && fit_column(&self.name.full, &column.field(), value).is_ok();
         column.initial.take_if(|_| !is_exact);
         is_exact
     }
@@ -158,13 +158,15 @@ impl Definition {
         let r#type = stored_type(&self.name, field)?;
         self.last_column_id += 1;
         let old = &mut self.columns[column];
-        (old.id, old.r#type, old.max_length, old.initial) = (self.last_column_id, r#type, max_length(field), None);
+        (old.id, old.r#type, old.max_length, old.initial) =
+            (self.last_column_id, r#type, max_length(field), None);
         Ok(())
     }
 
     /// The same columns, with no constraint.
     pub fn unconstrained(&self) -> Definition {
-        let columns = self.columns.iter().map(|column| ColumnEntry { nullable: true, ..column.clone() }).collect();
+        let columns =
+            self.columns.iter().map(|column| ColumnEntry { nullable: true, ..column.clone() }).collect();
         Definition { columns, keys: Vec::new(), checks: Vec::new(), ..self.clone() }
     }
 

@@ -53,7 +53,11 @@ impl Piece {
     /// The same rows, now in `file`.
     pub(crate) fn with_file(&self, file: DataFile) -> Piece {
         let mut lent = self.lent.lock().clone();
-        lent.extend(self.held.iter().map(|(column, segment)| (column.clone(), Arc::new(Arc::downgrade(segment).into()))));
+        lent.extend(
+            self.held
+                .iter()
+                .map(|(column, segment)| (column.clone(), Arc::new(Arc::downgrade(segment).into()))),
+        );
         Piece {
             rows: self.rows,
             file: Some(file),
@@ -92,7 +96,7 @@ impl Piece {
     /// A column's segment, if that is in memory and not being read just now.
     pub(crate) fn loaded(&self, column: &ColumnEntry) -> Option<Arc<Segment>> {
         let column = column.identity();
-self.held.get(&column).cloned().or_else(|| self.lent.lock().get(&column)?.try_lock()?.upgrade())
+        self.held.get(&column).cloned().or_else(|| self.lent.lock().get(&column)?.try_lock()?.upgrade())
     }
 
     /// Uses no other thread.

@@ -65,6 +65,11 @@ impl Write {
         self.draft.catalog.tables.contains_key(&key(name))
     }
 
+    /// Fails unless a new table or view could have this name.
+    pub fn check_free(&self, name: &Name) -> Result<()> {
+        self.draft.catalog.check_free(name)
+    }
+
     pub fn has_changes(&self) -> bool {
         !self.draft.catalog.is(&self.base.catalog)
     }

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query, SelectItem,
-    SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, Value, VisitMut, VisitorMut,
-    helpers::attached_token::AttachedToken,
+    SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins, Value, VisitMut,
+    VisitorMut, helpers::attached_token::AttachedToken,
 };
 
 use crate::{Error, Result};
@@ -52,7 +52,7 @@ pub(crate) fn number(number: u64) -> Expr {
     Expr::value(Value::Number(number.to_string(), false))
 }
 
-pub(super) fn quoted(name: &str) -> Ident {
+pub(crate) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
@@ -110,8 +110,25 @@ pub(super) fn alias(name: Ident, columns: impl IntoIterator<Item = Ident>) -> Ta
     TableAlias { explicit: true, name, columns, at: None }
 }
 
+/// The table with exactly this name, for a FROM.
+pub(crate) fn table(name: &str, own_name: Option<Ident>) -> TableWithJoins {
+    let relation = TableFactor::Table {
+        name: quoted(name).into(),
+        alias: own_name.map(|name| alias(name, [])),
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    };
+    TableWithJoins { relation, joins: Vec::new() }
+}
+
 /// A query that selects `items` of the `width` columns of `inner`.
-pub(super) fn around(
+pub(crate) fn around(
     inner: &Query,
     width: usize,
     items: impl FnOnce(Vec<Expr>) -> Vec<SelectItem>,

@@ -3,19 +3,27 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use basalt_store::{Snapshot, Table};
+use basalt_store::{Snapshot, Table, View};
 use datafusion::{
     catalog::TableFunctionArgs,
-    common::{Column, DataFusionError, Result, ScalarValue, TableReference, plan_datafusion_err},
+    common::{Column, Result, ScalarValue, TableReference, plan_datafusion_err},
     config::ConfigOptions,
     datasource::provider_as_source,
     logical_expr::{
-        AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
+        AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
         planner::{ContextProvider, ExprPlanner, PlannerResult, TypePlanner},
     },
+    sql::sqlparser::ast::Query,
 };
+use hashbrown::HashMap;
+use parking_lot::Mutex;
 
-use super::{functions, types::Types};
+use super::{
+    functions, matches, schemas,
+    syntax::Names,
+    types::Types,
+    views::{self, Scope, ViewPlan},
+};
 use crate::{
     Boundary, Database, Error,
     cpu::{STATE, evaluate_constant},
@@ -23,10 +31,12 @@ use crate::{
     text::Matches,
 };
 
-pub(super) const SCHEMA: &str = "public";
+pub(crate) const SCHEMA: &str = "public";
 
 pub(crate) struct StoredTable {
     pub table: Arc<Table>,
+    /// If there is one, the table only names its columns.
+    pub view: Option<ViewPlan>,
     schema: SchemaRef,
 }
 
@@ -59,19 +69,44 @@ pub(super) fn folded_columns(schema: &Schema) -> impl Iterator<Item = &String> {
 }
 
 pub(super) struct Catalog {
-    snapshot: Arc<Snapshot>,
+    pub snapshot: Arc<Snapshot>,
     boundary: Boundary,
     database: Database,
+    pub scope: Option<Scope>,
+    pub view_plans: Arc<Mutex<HashMap<String, Arc<LogicalPlan>>>>,
 }
 
 impl Catalog {
     pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, database: Database) -> Self {
-        Self { snapshot, boundary, database }
+        Self { snapshot, boundary, database, scope: None, view_plans: Arc::default() }
     }
 
-    /// As [`Self::table`], or else a registered or a system table.
+    /// The catalog for a view's query.
+    pub fn within(&self, scope: Scope) -> Self {
+        let own = Self::new(self.snapshot.clone(), self.boundary, self.database.clone());
+        Self { scope: Some(scope), view_plans: self.view_plans.clone(), ..own }
+    }
+
+    /// Makes the changes that a query needs before it is bound.
+    pub fn prepare(&self, query: &mut Query) -> crate::Result<Names> {
+        if self.snapshot.schemas().next().is_some() {
+            schemas::alias_tables(query);
+        }
+        let names = Names::prepare(query, self)?;
+        matches::name_text_columns(query, self)?;
+        Ok(names)
+    }
+
+    pub fn view(&self, name: &str) -> Option<&Arc<View>> {
+        // The binder asks for the names of CTEs too, and one of those may be that of the view it is in.
+        self.snapshot.view(name).filter(|_| self.scope.as_ref().is_none_or(|scope| scope.reads(name)))
+    }
+
+    /// As [`Self::table`], or else a view, a registered or a system table.
     pub fn readable_table(&self, name: &str) -> crate::Result<Arc<Table>> {
         self.table(name)
+            .or_else(|error| self.view(name).map(|view| views::outline(view)).ok_or(error))
+            .and_then(|table| self.scope.iter().try_fold(table, |table, scope| scope.narrowed(table)))
             .or_else(|error| self.database.registered().get(name).ok_or(error))
             .or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
     }
@@ -79,6 +114,7 @@ impl Catalog {
     pub fn table(&self, name: &str) -> crate::Result<Arc<Table>> {
         self.snapshot.table(name).cloned().ok_or_else(|| match self.database.registered().get(name) {
             Some(_) => Error::new(format!("table \"{name}\" is registered, so it can only be read")),
+            None if self.snapshot.view(name).is_some() => basalt_store::Error::NotATable(name.into()).into(),
             None => basalt_store::Error::NoSuchTable(name.into()).into(),
         })
     }
@@ -110,9 +146,8 @@ fn series_argument(arg: &Expr) -> crate::Result<Expr> {
 impl ContextProvider for Catalog {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let ours = name.catalog().is_none() && name.schema().is_none_or(|schema| schema == SCHEMA);
-        let table = self
-            .readable_table(&if ours { name.table().into() } else { name.to_string() })
-            .map_err(|error| DataFusionError::External(error.into()))?;
+        let name = if ours { name.table().into() } else { name.to_string() };
+        let (table, view) = (self.readable_table(&name)?, self.view_plan(&name)?);
         let (mut schema, folded) =
             (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
         // The binder cannot match a view of bytes with a literal. It is not its types that count in the end.
@@ -134,7 +169,7 @@ impl ContextProvider for Catalog {
             };
             schema = Arc::new(Schema::new(schema.fields().iter().map(seen).collect::<Vec<_>>()));
         }
-        Ok(Arc::new(StoredTable { table, schema }))
+        Ok(Arc::new(StoredTable { table, view, schema }))
     }
 
     fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> Result<Arc<dyn TableSource>> {

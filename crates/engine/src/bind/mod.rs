@@ -8,18 +8,20 @@ mod matches;
 mod order_by;
 mod respell;
 mod rows;
+mod schemas;
 mod scopes;
 mod syntax;
 mod tokens;
 mod types;
 mod using;
+mod views;
 mod windows;
 
 use std::{cell::RefCell, sync::Arc, time::Instant};
 
 use arrow::datatypes::{DataType, Field, Schema};
 use basalt_column::{canonical_type, with_max_length};
-use basalt_store::{Snapshot, Table};
+use basalt_store::{Name, Snapshot, Table};
 use datafusion::{
     common::{DFSchema, Span},
     sql::{
@@ -32,11 +34,12 @@ use datafusion::{
     },
 };
 
-use self::{catalog::Catalog, syntax::Names};
+use self::catalog::Catalog;
 pub(crate) use self::{
-    catalog::{StoredTable, WorkTable},
+    catalog::{SCHEMA, StoredTable, WorkTable},
     chains::CHAIN,
     functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
+    views::{ViewPlan, dependencies},
 };
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 
@@ -86,20 +89,22 @@ pub(crate) fn located(error: Error, place: &impl Spanned) -> Error {
     error.or_at(|| Span::try_from_sqlparser_span(place.span()))
 }
 
-fn normalised(ident: &Ident) -> String {
+pub(crate) fn normalised(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
 }
 
-pub(crate) fn table_name(name: &ObjectName) -> Result<String> {
+pub(crate) fn object_name(name: &ObjectName) -> Result<Name> {
     let parts: Option<Vec<String>> = name.0.iter().map(|part| part.as_ident().map(normalised)).collect();
     match parts.as_deref() {
-        Some([table]) => Ok(table.clone()),
-        Some([schema, table]) if schema == catalog::SCHEMA => Ok(table.clone()),
-        _ => Err(located(
-            Error::new(format!("{name} is not a table's name: the only schema is {}", catalog::SCHEMA)),
-            name,
-        )),
+        Some([table]) => Ok(Name::new(None, table)),
+        Some([schema, table]) => Ok(Name::new((schema != SCHEMA).then_some(schema), table)),
+        _ => Err(located(Error::new(format!("{name} is not a table's name: it has too many parts")), name)),
     }
+}
+
+/// The name by which a table is looked up.
+pub(crate) fn table_name(name: &ObjectName) -> Result<String> {
+    Ok(object_name(name)?.full)
 }
 
 /// The column of that name, or else of that name in another case.
@@ -157,8 +162,7 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
-        let names = Names::prepare(&mut query, &self.catalog)?;
-        matches::name_text_columns(&mut query, &self.catalog)?;
+        let names = self.catalog.prepare(&mut query)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),

@@ -4,8 +4,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor,
-    TableWithJoins, VisitMut, VisitorMut,
+    Expr, Ident, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    TableFactor, TableWithJoins, VisitMut, VisitorMut,
 };
 
 use super::{build, normalised, object_name};
@@ -21,7 +21,8 @@ pub(super) fn alias_tables(query: &mut Query) {
 }
 
 fn expose(from: &mut TableWithJoins, tables: &mut Vec<Exposed>) {
-    for factor in [&mut from.relation].into_iter().chain(from.joins.iter_mut().map(|join| &mut join.relation)) {
+    for factor in [&mut from.relation].into_iter().chain(from.joins.iter_mut().map(|join| &mut join.relation))
+    {
         match factor {
             TableFactor::Table { name, alias, args: None, .. } if let Ok(name) = object_name(name) => {
                 let own = name.schema.is_some().then(|| build::alias(build::quoted(&name.full), []));
@@ -36,7 +37,9 @@ fn expose(from: &mut TableWithJoins, tables: &mut Vec<Exposed>) {
             | TableFactor::Derived { alias, .. }
             | TableFactor::NestedJoin { alias, .. }
             | TableFactor::Function { alias, .. }
-            | TableFactor::UNNEST { alias, .. } => tables.extend(alias.as_ref().map(|alias| (normalised(&alias.name), None))),
+            | TableFactor::UNNEST { alias, .. } => {
+                tables.extend(alias.as_ref().map(|alias| (normalised(&alias.name), None)))
+            }
             _ => {}
         }
     }
@@ -52,14 +55,22 @@ impl Aliases {
     /// Puts the alias in place of the name of a table of a schema at the start of `names`, of which at least
     /// `rest` come after it.
     fn qualify(&self, names: &mut Vec<Ident>, rest: usize) {
-        let full = names.get(..2).filter(|_| names.len() >= 2 + rest).map(|two| format!("{}.{}", normalised(&two[0]), normalised(&two[1])));
-        if let Some(full) = full.filter(|full| self.0.iter().flatten().any(|table| table.1.as_ref() == Some(full))) {
+        let full = names
+            .get(..2)
+            .filter(|_| names.len() >= 2 + rest)
+            .map(|two| format!("{}.{}", normalised(&two[0]), normalised(&two[1])));
+        if let Some(full) =
+            full.filter(|full| self.0.iter().flatten().any(|table| table.1.as_ref() == Some(full)))
+        {
             names.splice(..2, [build::quoted(&full)]);
             return;
         }
         let bare = normalised(&names[0]);
-        let alike = |tables: &'_ Vec<Exposed>| Vec::from_iter(tables.iter().filter(|table| table.0 == bare).map(|table| table.1.clone()));
-        if let Some([Some(alias)]) = self.0.iter().rev().map(alike).find(|alike| !alike.is_empty()).as_deref() {
+        let alike = |tables: &'_ Vec<Exposed>| {
+            Vec::from_iter(tables.iter().filter(|table| table.0 == bare).map(|table| table.1.clone()))
+        };
+        if let Some([Some(alias)]) = self.0.iter().rev().map(alike).find(|alike| !alike.is_empty()).as_deref()
+        {
             names[0] = build::quoted(alias);
         }
     }
@@ -83,7 +94,8 @@ impl VisitorMut for Aliases {
         self.enter(Some(select));
         for item in &mut select.projection {
             if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) = item
-                && let Some(mut names) = name.0.iter().map(|part| part.as_ident().cloned()).collect::<Option<Vec<_>>>()
+                && let Some(mut names) =
+                    name.0.iter().map(|part| part.as_ident().cloned()).collect::<Option<Vec<_>>>()
             {
                 self.qualify(&mut names, 0);
                 *name = ObjectName::from(names);

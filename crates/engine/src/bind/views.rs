@@ -34,7 +34,8 @@ impl Visitor for Relations {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
-        let names = query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| normalised(&cte.alias.name));
+        let names =
+            query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| normalised(&cte.alias.name));
         let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         self.ctes.push((names.collect(), is_recursive.into()));
         ControlFlow::Continue(())
@@ -48,7 +49,8 @@ impl Visitor for Relations {
     }
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-        let is_star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
+        let is_star =
+            |item: &SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
         self.takes_all |= select.projection.iter().any(is_star);
         ControlFlow::Continue(())
     }
@@ -58,7 +60,8 @@ impl Visitor for Relations {
             && let Ok(full) = table_name(name)
         {
             self.takes_all |= alias.as_ref().is_some_and(|alias| !alias.columns.is_empty());
-            let is_cte = name.0.len() == 1 && self.ctes.iter().any(|(names, seen)| names.iter().take(*seen).any(|cte| *cte == full));
+            let is_cte = name.0.len() == 1
+                && self.ctes.iter().any(|(names, seen)| names.iter().take(*seen).any(|cte| *cte == full));
             if !is_cte && !self.names.contains(&full) {
                 self.names.push(full);
             }
@@ -76,12 +79,14 @@ fn columns_of(snapshot: &Snapshot, name: &str) -> Option<SchemaRef> {
 pub(crate) fn dependencies(query: &Query, sql: &str, snapshot: &Snapshot) -> Vec<(String, Schema)> {
     let mut relations = Relations::default();
     let _ = query.visit(&mut relations);
-    let words: HashSet<String> = significant_tokens(sql).map(|token| sql[token].trim_matches('"').to_lowercase()).collect();
+    let words: HashSet<String> =
+        significant_tokens(sql).map(|token| sql[token].trim_matches('"').to_lowercase()).collect();
     let takes_all = relations.takes_all || words.contains("natural") || words.contains(crate::text::NAME);
     let used = |name: String| {
         let schema = columns_of(snapshot, &name)?;
         // A name with a quote in it is several tokens.
-        let is_used = |column: &str| takes_all || column.contains('"') || words.contains(&column.to_lowercase());
+        let is_used =
+            |column: &str| takes_all || column.contains('"') || words.contains(&column.to_lowercase());
         let fields = schema.fields().iter().filter(|field| is_used(field.name())).cloned();
         Some((name, Schema::new(fields.collect::<Vec<_>>())))
     };
@@ -91,7 +96,9 @@ pub(crate) fn dependencies(query: &Query, sql: &str, snapshot: &Snapshot) -> Vec
 /// What names a view's columns to those who ask for a table's. It has no rows.
 pub(super) fn outline(view: &View) -> Arc<Table> {
     let name = view.name().full;
-    Arc::new(Table::supplied(&name.clone(), view.schema(), Vec::new(), move |_| Err(basalt_store::Error::NotATable(name.clone()))))
+    Arc::new(Table::supplied(&name.clone(), view.schema(), Vec::new(), move |_| {
+        Err(basalt_store::Error::NotATable(name.clone()))
+    }))
 }
 
 /// The view that is being bound.
@@ -109,7 +116,10 @@ impl Scope {
 
     /// The positions of the columns that the view sees of a table or a view, unless it may as well see all.
     pub fn narrowing(&self, name: &str, schema: &Schema) -> Option<Vec<usize>> {
-        let (then, today) = (self.view.columns_read(name)?, self.today.iter().find(|read| read.0.to_lowercase() == name.to_lowercase())?);
+        let (then, today) = (
+            self.view.columns_read(name)?,
+            self.today.iter().find(|read| read.0.to_lowercase() == name.to_lowercase())?,
+        );
         let is_same = then.iter().copied().eq(today.1.fields().iter().map(|field| field.name()));
         (!is_same).then(|| then.iter().filter_map(|column| schema.index_of(column).ok()).collect())
     }
@@ -117,9 +127,12 @@ impl Scope {
     /// Plans tell tables apart by their names, so a narrowed one has its own.
     pub fn narrowed(&self, table: Arc<Table>) -> Result<Arc<Table>> {
         let Some(columns) = self.narrowing(table.name(), table.schema()) else { return Ok(table) };
-        let (name, schema) = (format!("{} (in {})", table.name(), self.view.name()), table.schema().project(&columns)?);
+        let (name, schema) =
+            (format!("{} (in {})", table.name(), self.view.name()), table.schema().project(&columns)?);
         let rows = table.segment_rows().to_vec();
-        Ok(Arc::new(Table::supplied(&name, Arc::new(schema), rows, move |index| table.column(columns[index]))))
+        Ok(Arc::new(Table::supplied(&name, Arc::new(schema), rows, move |index| {
+            table.column(columns[index])
+        })))
     }
 }
 
@@ -138,10 +151,13 @@ impl Catalog {
         let known = self.view_plans.lock().get(&name).cloned();
         let plan = match known {
             Some(plan) => plan,
-            None => Arc::new(self.bind_view(view).map_err(|error| Error::new(format!("in view \"{name}\": {error}")))?),
+            None => Arc::new(
+                self.bind_view(view).map_err(|error| Error::new(format!("in view \"{name}\": {error}")))?,
+            ),
         };
         self.view_plans.lock().insert(name.clone(), plan.clone());
-        let (width, columns) = (schema.fields().len(), self.scope.as_ref().and_then(|scope| scope.narrowing(&name, &schema)));
+        let (width, columns) =
+            (schema.fields().len(), self.scope.as_ref().and_then(|scope| scope.narrowing(&name, &schema)));
         Ok(Some(ViewPlan { plan, width, columns: columns.unwrap_or_else(|| (0..width).collect()) }))
     }
 
@@ -151,7 +167,7 @@ impl Catalog {
             return Err(Error::new(format!("views are nested more than {MAX_DEPTH} deep")));
         }
         let mut query = super::parse_query(view.sql())?;
-        let today = dependencies(&query, view.sql(), self.snapshot());
+        let today = dependencies(&query, view.sql(), &self.snapshot);
         let catalog = self.within(Scope { view: view.clone(), today, depth });
         catalog.prepare(&mut query)?;
         Ok(SqlToRel::new(&catalog).sql_statement_to_plan(Statement::Query(Box::new(query)))?)

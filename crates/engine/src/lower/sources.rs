@@ -12,7 +12,7 @@ use datafusion::{
 use super::{Bound, Lowering};
 use crate::{
     Error, Result,
-    bind::{StoredTable, WorkTable},
+    bind::{StoredTable, ViewPlan, WorkTable},
     plan::{ColumnInfo, Expr, Id, Node, Operator, unify},
     temporal::TIMESTAMP,
 };
@@ -54,11 +54,29 @@ impl Lowering {
         Ok((node, ids))
     }
 
+    /// `outline` has the columns that the view promises.
+    fn view(&mut self, view: &ViewPlan, outline: &basalt_store::Table) -> Result<(Node, Vec<Id>)> {
+        let (node, ids) = self.aliased(&view.plan)?;
+        if ids.len() != view.width {
+            return Err(Error::new(format!(
+                "the query of view \"{}\" no longer gives its columns",
+                outline.name()
+            )));
+        }
+        let ids = view.columns.iter().map(|&column| ids[column]).collect();
+        let mut bound = Bound { node, schema: view.plan.schema().clone(), ids };
+        let types = Vec::from_iter(outline.schema().fields().iter().map(|field| field.data_type().clone()));
+        self.cast_columns(&mut bound, &types)?;
+        Ok((bound.node, bound.ids))
+    }
+
     pub(super) fn scan(&mut self, scan: &df::TableScan) -> Result<(Node, Vec<Id>)> {
         let source: &dyn std::any::Any = &*scan.source;
         let numbered = |ids: &[Id]| ids.iter().copied().zip(0..).collect();
         let (operator, ids);
-        if let Some(StoredTable { table, .. }) = source.downcast_ref() {
+        if let Some(StoredTable { table, view: Some(view), .. }) = source.downcast_ref() {
+            return self.view(view, table);
+        } else if let Some(StoredTable { table, .. }) = source.downcast_ref() {
             let info = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
                 let origin = Some((table.clone(), index));
                 self.columns.add(ColumnInfo {

@@ -6,7 +6,9 @@ use datafusion::sql::sqlparser::ast::{
     Ident, RenameTableNameKind,
 };
 
-use super::{Writer, constraints::Definer, refuse_if, rules::Condition, scratch::Target, text::with_column_renamed};
+use super::{
+    Writer, constraints::Definer, refuse_if, rules::Condition, scratch::Target, text::with_column_renamed,
+};
 use crate::{
     Error, Result,
     bind::{self, build},
@@ -14,7 +16,10 @@ use crate::{
 
 impl Writer<'_> {
     pub(super) fn alter_table(&mut self, alter: AlterTable) -> Result<()> {
-        refuse_if(alter.location.is_some() || alter.on_cluster.is_some() || alter.table_type.is_some(), "ALTER TABLE with options")?;
+        refuse_if(
+            alter.location.is_some() || alter.on_cluster.is_some() || alter.table_type.is_some(),
+            "ALTER TABLE with options",
+        )?;
         if alter.if_exists && !self.exists(&alter.name)? {
             return Ok(());
         }
@@ -33,7 +38,8 @@ impl Writer<'_> {
     fn alter(&mut self, definer: &mut Definer, operation: AlterTableOperation) -> Result<bool> {
         use AlterTableOperation::*;
         match operation {
-            AddColumn { if_not_exists: true, column_def, .. } if definer.column(&column_def.name).is_ok() => {}
+            AddColumn { if_not_exists: true, column_def, .. } if definer.column(&column_def.name).is_ok() => {
+            }
             AddColumn { column_def, column_position: None, .. } => self.add_column(definer, column_def)?,
             DropColumn { column_names, if_exists, drop_behavior, .. } => {
                 for name in &column_names {
@@ -44,14 +50,22 @@ impl Writer<'_> {
                 }
                 return Ok(drop_behavior == Some(DropBehavior::Cascade));
             }
-            RenameColumn { old_column_name, new_column_name } => rename_column(definer, &old_column_name, &new_column_name)?,
-            RenameTable { table_name: RenameTableNameKind::To(name) | RenameTableNameKind::As(name) } if name.0.len() == 1 => {
-                definer.table.name = Name::new(definer.table.name.schema.as_deref(), &bind::table_name(&name)?)
+            RenameColumn { old_column_name, new_column_name } => {
+                rename_column(definer, &old_column_name, &new_column_name)?
+            }
+            RenameTable { table_name: RenameTableNameKind::To(name) | RenameTableNameKind::As(name) }
+                if name.0.len() == 1 =>
+            {
+                definer.table.name =
+                    Name::new(definer.table.name.schema.as_deref(), &bind::table_name(&name)?)
             }
             AddConstraint { constraint, not_valid: false } => definer.add_constraint(&constraint)?,
             DropConstraint { name, if_exists, .. } => {
                 if !definer.drop_constraint(&bind::normalised(&name)) && !if_exists {
-                    return Err(Error::new(format!("table \"{}\" has no constraint {name}", definer.table.name)));
+                    return Err(Error::new(format!(
+                        "table \"{}\" has no constraint {name}",
+                        definer.table.name
+                    )));
                 }
             }
             AlterColumn { column_name, op } => {
@@ -61,7 +75,9 @@ impl Writer<'_> {
                     AlterColumnOperation::DropNotNull => definer.table.set_nullable(column, true),
                     AlterColumnOperation::SetDefault { value } => definer.set_default(column, &value)?,
                     AlterColumnOperation::DropDefault => definer.table.set_default(column, None),
-                    AlterColumnOperation::SetDataType { data_type, using, .. } => self.retype(definer, column, data_type, using)?,
+                    AlterColumnOperation::SetDataType { data_type, using, .. } => {
+                        self.retype(definer, column, data_type, using)?
+                    }
                     other => return Err(Error::unsupported(format!("ALTER COLUMN ... {other}"))),
                 }
             }
@@ -70,10 +86,16 @@ impl Writer<'_> {
         Ok(false)
     }
 
-    fn verify_checks(&self, definition: &Definition, is_new: impl Fn(&basalt_store::Check) -> bool) -> Result<()> {
+    fn verify_checks(
+        &self,
+        definition: &Definition,
+        is_new: impl Fn(&basalt_store::Check) -> bool,
+    ) -> Result<()> {
         let table = self.write.table(&definition.name.full)?;
         let mut new = definition.checks.iter().filter(|check| is_new(check));
-        new.try_for_each(|check| Condition::new(&self.session.database, definition, check)?.verify(&table, 0..table.rows()))
+        new.try_for_each(|check| {
+            Condition::new(&self.session.database, definition, check)?.verify(&table, 0..table.rows())
+        })
     }
 
     fn add_column(&mut self, definer: &mut Definer, added: ColumnDef) -> Result<()> {
@@ -83,7 +105,8 @@ impl Writer<'_> {
             added.options.into_iter().partition(|option| matches!(option.option, ColumnOption::Default(_)));
         definer.add_options(column, &defaults)?;
         if let Some(default) = definer.default(column)?
-            && (default.is_volatile() || !definer.table.set_initial(column, &default.evaluate(Vec::new(), 1)?))
+            && (default.is_volatile()
+                || !definer.table.set_initial(column, &default.evaluate(Vec::new(), 1)?))
         {
             let name = &definer.table.name.full;
             self.write.alter_table(name, definer.table.clone(), false)?;
@@ -93,12 +116,20 @@ impl Writer<'_> {
         definer.add_options(column, &constraints)
     }
 
-    fn retype(&mut self, definer: &mut Definer, column: usize, data_type: ast::DataType, using: Option<Expr>) -> Result<()> {
+    fn retype(
+        &mut self,
+        definer: &mut Definer,
+        column: usize,
+        data_type: ast::DataType,
+        using: Option<Expr>,
+    ) -> Result<()> {
         let name = definer.table.column_name(column).to_owned();
-        let typed = self.typed_columns(&[ColumnDef { name: build::quoted(&name), data_type, options: Vec::new() }])?;
+        let typed =
+            self.typed_columns(&[ColumnDef { name: build::quoted(&name), data_type, options: Vec::new() }])?;
         let table = self.write.table(&definer.table.name.full)?;
         let target = Target { alias: build::quoted(definer.table.name.bare()), table };
-        let value = (using.unwrap_or(Expr::Identifier(build::quoted(&name))), typed.field(0).data_type().clone());
+        let value =
+            (using.unwrap_or(Expr::Identifier(build::quoted(&name))), typed.field(0).data_type().clone());
         let chosen = self.choose(&target.numbered(), Vec::new(), None, vec![value])?;
 
         definer.table.replace_column(column, typed.field(0))?;

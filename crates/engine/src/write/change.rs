@@ -24,8 +24,10 @@ pub(super) type Assigned = (Vec<usize>, Vec<(Expr, DataType)>);
 
 /// Replaces the word DEFAULT, where it is all of a column's value.
 pub(super) fn spell_out_default(value: &mut Expr, table: &Table, column: usize) -> Result<()> {
-    if matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default")) {
-        *value = table.definition().default_of(column).map_or(Ok(Expr::value(Value::Null)), stored_expression)?;
+    if matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+    {
+        *value =
+            table.definition().default_of(column).map_or(Ok(Expr::value(Value::Null)), stored_expression)?;
     }
     Ok(())
 }
@@ -59,8 +61,12 @@ fn fields_of(row: Expr, width: usize) -> Result<Vec<Expr>> {
         Expr::Tuple(fields) if fields.len() == width => Ok(fields),
         Expr::Nested(field) if width == 1 => Ok(vec![*field]),
         Expr::Subquery(query) => {
-            let only = |index| move |mut columns: Vec<Expr>| vec![SelectItem::UnnamedExpr(columns.swap_remove(index))];
-            (0..width).map(|index| Ok(Expr::Subquery(Box::new(build::around(&query, width, only(index))?)))).collect()
+            let only = |index| {
+                move |mut columns: Vec<Expr>| vec![SelectItem::UnnamedExpr(columns.swap_remove(index))]
+            };
+            (0..width)
+                .map(|index| Ok(Expr::Subquery(Box::new(build::around(&query, width, only(index))?))))
+                .collect()
         }
         other => Err(bind::located(Error::new(format!("{other} is not a row of {width} values")), &other)),
     }
@@ -69,7 +75,10 @@ fn fields_of(row: Expr, width: usize) -> Result<Vec<Expr>> {
 /// PostgreSQL's `*` has the other tables' columns too, and RETURNING cannot see those.
 fn refuse_ambiguous_star(returning: &Option<Vec<SelectItem>>, others: &[TableWithJoins]) -> Result<()> {
     let has_star = returning.iter().flatten().any(|item| matches!(item, SelectItem::Wildcard(_)));
-    refuse_if(has_star && !others.is_empty(), "RETURNING * beside other tables, rather than RETURNING table.*,")
+    refuse_if(
+        has_star && !others.is_empty(),
+        "RETURNING * beside other tables, rather than RETURNING table.*,",
+    )
 }
 
 impl Writer<'_> {
@@ -81,12 +90,17 @@ impl Writer<'_> {
 
     fn target_of(&self, tables: &[TableWithJoins]) -> Result<Target> {
         match tables {
-            [TableWithJoins { relation: TableFactor::Table { name, alias, args: None, sample: None, .. }, joins }]
-                if joins.is_empty() && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) =>
-            {
+            [
+                TableWithJoins {
+                    relation: TableFactor::Table { name, alias, args: None, sample: None, .. },
+                    joins,
+                },
+            ] if joins.is_empty() && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) => {
                 self.target(name, alias.as_ref().map(|alias| alias.name.clone()))
             }
-            _ => Err(Error::new("a statement changes one table, by its name; put the others in FROM or USING")),
+            _ => {
+                Err(Error::new("a statement changes one table, by its name; put the others in FROM or USING"))
+            }
         }
     }
 
@@ -117,14 +131,18 @@ impl Writer<'_> {
         let definition = table.definition();
         for check in &definition.checks {
             if definition.columns(&check.columns)?.iter().any(|column| columns.contains(column)) {
-                Condition::new(&self.session.database, definition, check)?.verify(&table, chosen.rows.iter().copied())?;
+                Condition::new(&self.session.database, definition, check)?
+                    .verify(&table, chosen.rows.iter().copied())?;
             }
         }
         Ok(())
     }
 
     pub(super) fn delete(&mut self, delete: Delete) -> Result<Outcome> {
-        refuse_if(!delete.tables.is_empty() || delete.output.is_some(), "DELETE with tables before FROM, or OUTPUT,")?;
+        refuse_if(
+            !delete.tables.is_empty() || delete.output.is_some(),
+            "DELETE with tables before FROM, or OUTPUT,",
+        )?;
         refuse_if(delete.limit.is_some() || !delete.order_by.is_empty(), "DELETE with ORDER BY or LIMIT")?;
         let (FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from)) = &delete.from;
         let (target, others) = (self.target_of(from)?, delete.using.unwrap_or_default());

@@ -1,12 +1,18 @@
 //! From the syntax of defaults and constraints to a table's definition.
 
+use std::collections::BTreeSet;
+
 use basalt_store::{Check, Definition, Key};
 use datafusion::sql::sqlparser::ast::{
-    self, CheckConstraint, ColumnOption, ColumnOptionDef, ConstraintCharacteristics, Expr, Ident, IndexColumn,
-    NullsDistinctOption, TableConstraint,
+    self, CheckConstraint, ColumnOption, ColumnOptionDef, ConstraintCharacteristics, Expr, Ident,
+    IndexColumn, NullsDistinctOption, TableConstraint,
 };
 
-use super::{Writer, named_columns, rules::Formula, text::Clauses};
+use super::{
+    Writer, named_columns,
+    rules::Formula,
+    text::{Clauses, column_names},
+};
 use crate::{Database, Error, Result, bind};
 
 /// A definition that a statement is building. Nothing here looks at rows.
@@ -24,7 +30,9 @@ impl<'a> Writer<'a> {
 
 fn is_immediate(characteristics: &Option<ConstraintCharacteristics>) -> bool {
     characteristics.is_none_or(|given| {
-        given.deferrable != Some(true) && given.enforced != Some(false) && given.initially != Some(ast::DeferrableInitial::Deferred)
+        given.deferrable != Some(true)
+            && given.enforced != Some(false)
+            && given.initially != Some(ast::DeferrableInitial::Deferred)
     })
 }
 
@@ -48,10 +56,19 @@ impl Definer<'_> {
                 ColumnOption::Null => {}
                 ColumnOption::NotNull => self.table.set_nullable(column, false),
                 ColumnOption::Default(value) => self.set_default(column, value)?,
-                ColumnOption::PrimaryKey(key) if is_immediate(&key.characteristics) => self.add_key(name, vec![column], true)?,
-                ColumnOption::Unique(key) if is_immediate(&key.characteristics) => self.add_key(name, vec![column], false)?,
+                ColumnOption::PrimaryKey(key) if is_immediate(&key.characteristics) => {
+                    self.add_key(name, vec![column], true)?
+                }
+                ColumnOption::Unique(key) if is_immediate(&key.characteristics) => {
+                    self.add_key(name, vec![column], false)?
+                }
                 ColumnOption::Check(check) if check.enforced != Some(false) => self.add_check(name, check)?,
-                _ => return Err(bind::located(Error::unsupported(format!("the constraint or option {option}")), option)),
+                _ => {
+                    return Err(bind::located(
+                        Error::unsupported(format!("the constraint or option {option}")),
+                        option,
+                    ));
+                }
             }
         }
         Ok(())
@@ -63,11 +80,14 @@ impl Definer<'_> {
                 self.add_key(&key.name, self.key_columns(&key.columns)?, true)
             }
             TableConstraint::Unique(key)
-                if is_immediate(&key.characteristics) && key.nulls_distinct != NullsDistinctOption::NotDistinct =>
+                if is_immediate(&key.characteristics)
+                    && key.nulls_distinct != NullsDistinctOption::NotDistinct =>
             {
                 self.add_key(&key.name, self.key_columns(&key.columns)?, false)
             }
-            TableConstraint::Check(check) if check.enforced != Some(false) => self.add_check(&check.name, check),
+            TableConstraint::Check(check) if check.enforced != Some(false) => {
+                self.add_check(&check.name, check)
+            }
             _ => Err(bind::located(Error::unsupported(format!("the constraint {constraint}")), constraint)),
         }
     }
@@ -85,7 +105,11 @@ impl Definer<'_> {
             Expr::Identifier(name) => Ok(name.clone()),
             other => Err(bind::located(Error::unsupported("a key of anything but columns"), other)),
         };
-        named_columns(&self.table.name.full, &self.table.schema(), &columns.iter().map(name).collect::<Result<Vec<_>>>()?)
+        named_columns(
+            &self.table.name.full,
+            &self.table.schema(),
+            &columns.iter().map(name).collect::<Result<Vec<_>>>()?,
+        )
     }
 
     fn names(&self, columns: impl IntoIterator<Item = usize>) -> Vec<String> {
@@ -102,26 +126,34 @@ impl Definer<'_> {
 
     fn add_check(&mut self, name: &Option<Ident>, check: &CheckConstraint) -> Result<()> {
         let sql = self.clauses.text(&check.expr)?;
-        let formula = Formula::condition(self.database, &self.table, &sql);
-        let columns = self.names(formula.map_err(|error| bind::located(error, &*check.expr))?.named_columns());
+        Formula::condition(self.database, &self.table, &sql)
+            .map_err(|error| bind::located(error, &*check.expr))?;
+        let columns = self.names(BTreeSet::from_iter(
+            column_names(&check.expr).iter().filter_map(|name| self.column(name).ok()),
+        ));
         let name = self.name(name, if columns.len() == 1 { &columns } else { &[] }, "check")?;
         self.table.checks.push(Check { name, sql, columns });
         Ok(())
     }
 
     fn has_constraint(&self, name: &str) -> bool {
-        self.table.keys.iter().any(|key| key.name == name) || self.table.checks.iter().any(|check| check.name == name)
+        self.table.keys.iter().any(|key| key.name == name)
+            || self.table.checks.iter().any(|check| check.name == name)
     }
 
     /// The name that is `given`, or else the one that PostgreSQL would make up.
     fn name(&self, given: &Option<Ident>, columns: &[String], kind: &str) -> Result<String> {
         if let Some(name) = given.as_ref().map(bind::normalised) {
             if self.has_constraint(&name) {
-                return Err(Error::new(format!("table \"{}\" already has a constraint \"{name}\"", self.table.name)));
+                return Err(Error::new(format!(
+                    "table \"{}\" already has a constraint \"{name}\"",
+                    self.table.name
+                )));
             }
             return Ok(name);
         }
-        let parts = [self.table.name.bare()].into_iter().chain(columns.iter().map(String::as_str)).chain([kind]);
+        let parts =
+            [self.table.name.bare()].into_iter().chain(columns.iter().map(String::as_str)).chain([kind]);
         let stem = parts.collect::<Vec<_>>().join("_");
         let mut names = [stem.clone()].into_iter().chain((1..).map(|number| format!("{stem}{number}")));
         Ok(names.find(|name| !self.has_constraint(name)).unwrap_or_default())

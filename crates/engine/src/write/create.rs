@@ -17,10 +17,16 @@ use crate::{Outcome, Result, bind};
 
 impl Writer<'_> {
     pub(super) fn create_table(&mut self, mut create: CreateTable) -> Result<Outcome> {
-        let (columns, constraints) = (std::mem::take(&mut create.columns), std::mem::take(&mut create.constraints));
+        let (columns, constraints) =
+            (std::mem::take(&mut create.columns), std::mem::take(&mut create.constraints));
         let query = create.query.take();
-        let plain = CreateTableBuilder::new(create.name.clone()).or_replace(create.or_replace).if_not_exists(create.if_not_exists);
-        refuse_if(plain.build().to_string() != create.to_string(), "a temporary table, or a CREATE TABLE with options,")?;
+        let plain = CreateTableBuilder::new(create.name.clone())
+            .or_replace(create.or_replace)
+            .if_not_exists(create.if_not_exists);
+        refuse_if(
+            plain.build().to_string() != create.to_string(),
+            "a temporary table, or a CREATE TABLE with options,",
+        )?;
         let name = bind::object_name(&create.name)?;
         if !create.or_replace {
             if create.if_not_exists && self.exists(&create.name)? {
@@ -55,13 +61,15 @@ impl Writer<'_> {
         let (rows, placement) = self.query(query, None, &[])?;
         let schema = Arc::new(storable(&rows.schema));
         let typed = |batch: &RecordBatch| {
-            let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| match values.data_type() {
-                DataType::Null => new_null_array(field.data_type(), batch.num_rows()),
-                _ => values.clone(),
-            });
+            let columns =
+                batch.columns().iter().zip(schema.fields()).map(|(values, field)| match values.data_type() {
+                    DataType::Null => new_null_array(field.data_type(), batch.num_rows()),
+                    _ => values.clone(),
+                });
             RecordBatch::try_new(schema.clone(), columns.collect())
         };
-        let source = MemorySource::new(schema.clone(), rows.batches.iter().map(typed).collect::<Result<_, _>>()?);
+        let source =
+            MemorySource::new(schema.clone(), rows.batches.iter().map(typed).collect::<Result<_, _>>()?);
         self.write.create_table(Definition::new(name.clone(), &schema)?, replace)?;
         let added = self.write.append(&name.full, &source, None, &|_| {})?;
         Ok(Outcome { changed: Some(added), placement, ..Outcome::default() })

@@ -10,8 +10,8 @@ use arrow::{
 use basalt_column::MemorySource;
 use basalt_store::{Key, KeyMatch, Table};
 use datafusion::sql::sqlparser::ast::{
-    ConflictTarget, DoUpdate, Expr, Insert, OnConflict, OnConflictAction, OnInsert, Query, SetExpr, TableObject,
-    VisitMut, visit_expressions_mut,
+    ConflictTarget, DoUpdate, Expr, Insert, OnConflict, OnConflictAction, OnInsert, Query, SetExpr,
+    TableObject, VisitMut, visit_expressions_mut,
 };
 
 use super::{
@@ -36,14 +36,21 @@ impl Writer<'_> {
             insert.or.is_some() || insert.ignore || insert.replace_into || insert.overwrite,
             "INSERT OR, IGNORE, OVERWRITE or REPLACE, rather than ON CONFLICT,",
         )?;
-        let is_plain = insert.partitioned.is_none() && insert.output.is_none() && insert.assignments.is_empty();
+        let is_plain =
+            insert.partitioned.is_none() && insert.output.is_none() && insert.assignments.is_empty();
         let (TableObject::TableName(name), true) = (&insert.table, is_plain) else {
-            return Err(Error::unsupported("an INSERT with anything but a table, its columns, and VALUES or a query"));
+            return Err(Error::unsupported(
+                "an INSERT with anything but a table, its columns, and VALUES or a query",
+            ));
         };
         let target = self.target(name, insert.table_alias.map(|alias| alias.alias))?;
         let table = target.table.clone();
         let (rows, placement) = match insert.source {
-            Some(query) => self.new_rows(&table, &target_columns(table.name(), table.schema(), &insert.columns)?, *query)?,
+            Some(query) => self.new_rows(
+                &table,
+                &target_columns(table.name(), table.schema(), &insert.columns)?,
+                *query,
+            )?,
             None => {
                 let one = RecordBatchOptions::new().with_row_count(Some(1));
                 let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one)?;
@@ -56,14 +63,23 @@ impl Writer<'_> {
             Some(_) => return Err(Error::unsupported("ON DUPLICATE KEY, rather than ON CONFLICT,")),
         };
         if insert.returning.is_none() {
-            return Ok(Outcome { changed: Some(changed.len() as u64 + added), placement, ..Outcome::default() });
+            return Ok(Outcome {
+                changed: Some(changed.len() as u64 + added),
+                placement,
+                ..Outcome::default()
+            });
         }
         changed.extend(table.rows()..table.rows() + added);
         self.changed(&self.renewed(target)?, changed, insert.returning, placement)
     }
 
     /// The rows of `query`, with the names and types of some `columns` of a table.
-    pub(super) fn new_rows(&self, table: &Table, columns: &[usize], mut query: Query) -> Result<(Rows, Placement)> {
+    pub(super) fn new_rows(
+        &self,
+        table: &Table,
+        columns: &[usize],
+        mut query: Query,
+    ) -> Result<(Rows, Placement)> {
         if let SetExpr::Values(values) = &mut *query.body {
             let mut cells = values.rows.iter_mut().flat_map(|row| row.content.iter_mut().zip(columns));
             cells.try_for_each(|(value, &column)| spell_out_default(value, table, column))?;
@@ -71,8 +87,10 @@ impl Writer<'_> {
         let fields = || columns.iter().map(|&column| table.schema().field(column));
         let types: Vec<DataType> = fields().map(|field| field.data_type().clone()).collect();
         let (rows, placement) = self.query(query, None, &types)?;
-        let schema = Arc::new(Schema::new(Vec::from_iter(fields().map(|field| field.clone().with_nullable(true)))));
-        let renamed = rows.batches.iter().map(|batch| RecordBatch::try_new(schema.clone(), batch.columns().to_vec()));
+        let schema =
+            Arc::new(Schema::new(Vec::from_iter(fields().map(|field| field.clone().with_nullable(true)))));
+        let renamed =
+            rows.batches.iter().map(|batch| RecordBatch::try_new(schema.clone(), batch.columns().to_vec()));
         Ok((Rows::new(schema.clone(), renamed.collect::<Result<_, _>>()?), placement))
     }
 
@@ -86,8 +104,14 @@ impl Writer<'_> {
         let is_added = without_conflict(&matches, new.num_rows());
         let updated = match (clause.action, &matches[..]) {
             (OnConflictAction::DoNothing, _) => Vec::new(),
-            (OnConflictAction::DoUpdate(action), [matches]) => self.update_matches(target, &new, matches, action)?,
-            _ => return Err(Error::new("DO UPDATE needs the columns of a key, as in ON CONFLICT (id) DO UPDATE")),
+            (OnConflictAction::DoUpdate(action), [matches]) => {
+                self.update_matches(target, &new, matches, action)?
+            }
+            _ => {
+                return Err(Error::new(
+                    "DO UPDATE needs the columns of a key, as in ON CONFLICT (id) DO UPDATE",
+                ));
+            }
         };
         let source = MemorySource::new(new.schema(), vec![filter_record_batch(&new, &is_added)?]);
         Ok((updated, self.write.append(table.name(), &source, Some(&rules), &|_| {})?))
@@ -106,11 +130,16 @@ impl Writer<'_> {
                 "ON CONFLICT DO UPDATE cannot affect a row a second time: two of the new rows have one key, which violates its constraint",
             ));
         }
-        let mut pairs: Vec<(u64, u64)> = (0..).zip(matches).filter_map(|(row, found)| Some((found.stored?, row))).collect();
+        let mut pairs: Vec<(u64, u64)> =
+            (0..).zip(matches).filter_map(|(row, found)| Some((found.stored?, row))).collect();
         pairs.sort_unstable();
         let (stored, positions): (Vec<u64>, Vec<u64>) = pairs.into_iter().unzip();
         let (table, new, width) = (target.table.clone(), new.clone(), new.num_columns());
-        let twins = table.schema().fields().iter().map(|field| Field::clone(field).with_name(excluded_name(field.name())));
+        let twins = table
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| Field::clone(field).with_name(excluded_name(field.name())));
         let schema = extended(table.schema(), twins.chain([Field::new(ROW_NUMBER, DataType::Int64, false)]));
         let positions = UInt64Array::from(positions);
         let paired = target.computed(schema, stored.len(), move |column| match column / width {
@@ -159,12 +188,20 @@ fn arbiters(table: &Table, target: Option<ConflictTarget>) -> Result<Vec<&Key>> 
         }
         ConflictTarget::Columns(names) => {
             let wanted = named_columns(table.name(), table.schema(), names)?;
-            let is_wanted = |own: Vec<usize>| own.len() == wanted.len() && own.iter().all(|column| wanted.contains(column));
+            let is_wanted = |own: Vec<usize>| {
+                own.len() == wanted.len() && own.iter().all(|column| wanted.contains(column))
+            };
             definition.keys.iter().find(|key| definition.columns(&key.columns).is_ok_and(is_wanted))
         }
     };
     let target = target.to_string();
-    let refusal = || Error::new(format!("ON CONFLICT {} names no primary key or unique constraint of table \"{}\"", target.trim(), table.name()));
+    let refusal = || {
+        Error::new(format!(
+            "ON CONFLICT {} names no primary key or unique constraint of table \"{}\"",
+            target.trim(),
+            table.name()
+        ))
+    };
     Ok(vec![key.ok_or_else(refusal)?])
 }
 
@@ -172,7 +209,10 @@ fn arbiters(table: &Table, target: Option<ConflictTarget>) -> Result<Vec<&Key>> 
 fn without_conflict(matches: &[Vec<KeyMatch>], rows: usize) -> BooleanArray {
     let mut taken = vec![vec![false; rows]; matches.len()];
     let mut admit = |row: usize| {
-        let is_free = matches.iter().zip(&taken).all(|(key, taken)| key[row].stored.is_none() && !taken[key[row].first]);
+        let is_free = matches
+            .iter()
+            .zip(&taken)
+            .all(|(key, taken)| key[row].stored.is_none() && !taken[key[row].first]);
         matches.iter().zip(&mut taken).for_each(|(key, taken)| taken[key[row].first] |= is_free);
         is_free
     };

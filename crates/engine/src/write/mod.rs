@@ -74,12 +74,15 @@ impl Writer<'_> {
     fn statement(&mut self, statement: Statement) -> Result<Outcome> {
         let done = |()| Outcome::default();
         match statement {
-            Statement::Query(query) => match *query {
-                ast::Query { with, body, order_by: None, limit_clause: None, fetch: None, .. }
-                    if let SetExpr::Insert(inner) | SetExpr::Update(inner) | SetExpr::Delete(inner) = &*body =>
-                {
-                    self.with = with;
-                    self.statement(inner.clone())
+            Statement::Query(query) => match (query.order_by, query.limit_clause, query.fetch, *query.body) {
+                (
+                    None,
+                    None,
+                    None,
+                    SetExpr::Insert(inner) | SetExpr::Update(inner) | SetExpr::Delete(inner),
+                ) => {
+                    self.with = query.with;
+                    self.statement(inner)
                 }
                 _ => Err(Error::unsupported("ORDER BY or LIMIT on a statement that writes")),
             },

@@ -35,7 +35,10 @@ impl Writer<'_> {
         }
         let mut fields: Vec<Field> = Vec::new();
         for (index, field) in result.fields().iter().enumerate() {
-            let name = create.columns.get(index).map_or_else(|| field.name().clone(), |given| bind::normalised(&given.name));
+            let name = create
+                .columns
+                .get(index)
+                .map_or_else(|| field.name().clone(), |given| bind::normalised(&given.name));
             if fields.iter().any(|earlier| *earlier.name() == name) {
                 return Err(Error::new(format!("column \"{name}\" is given more than once in the view")));
             }
@@ -57,7 +60,13 @@ impl Writer<'_> {
         name == bind::SCHEMA || self.snapshot.schemas().any(|known| known == name)
     }
 
-    pub(super) fn drop(&mut self, kind: ObjectType, names: &[ObjectName], if_exists: bool, cascade: bool) -> Result<()> {
+    pub(super) fn drop(
+        &mut self,
+        kind: ObjectType,
+        names: &[ObjectName],
+        if_exists: bool,
+        cascade: bool,
+    ) -> Result<()> {
         let mut dropped = Vec::new();
         for name in names {
             match kind {
@@ -75,7 +84,9 @@ impl Writer<'_> {
     fn view_named(&self, name: &ObjectName) -> Result<String> {
         match bind::table_name(name)? {
             name if self.snapshot.view(&name).is_some() => Ok(name),
-            name if self.snapshot.table(&name).is_some() => Err(Error::new(format!("\"{name}\" is a table, not a view"))),
+            name if self.snapshot.table(&name).is_some() => {
+                Err(Error::new(format!("\"{name}\" is a table, not a view")))
+            }
             name => Err(Error::new(format!("view \"{name}\" does not exist"))),
         }
     }

@@ -16,6 +16,7 @@ use crate::{
     bind::{Binder, build},
     cpu::{self, Evaluator},
     plan::{Expr, Id, Operator},
+    split::significant_tokens,
     sql_type_name,
 };
 
@@ -35,15 +36,17 @@ impl Formula {
     /// With a type, its value is cast to that.
     fn new(database: &Database, sql: &str, columns: SchemaRef, ty: Option<&DataType>) -> Result<Self> {
         let unread = |_| Err(basalt_store::Error::NoSuchTable(ROW.into()));
-        let snapshot = Snapshot::default().with_table(Arc::new(Table::supplied(ROW, columns, Vec::new(), unread)));
+        let snapshot =
+            Snapshot::default().with_table(Arc::new(Table::supplied(ROW, columns, Vec::new(), unread)));
         let binder = Binder::new(Arc::new(snapshot), Boundary::default(), database.clone());
         let source = stored_expression(sql)?;
         let refusal = || Error::new(format!("{sql} cannot be a default or a check: it reads other rows"));
-        if build::has_query(&source) {
+        if significant_tokens(sql).any(|token| sql[token].eq_ignore_ascii_case("select")) {
             return Err(refusal());
         }
         let query = select([source], vec![build::table(ROW, None)], None)?;
-        let query = binder.lowered(query, ty.map_or(&[], std::slice::from_ref)).map_err(Error::without_place)?;
+        let query =
+            binder.lowered(query, ty.map_or(&[], std::slice::from_ref)).map_err(Error::without_place)?;
         let (mut expr, mut node) = (query.columns.expr(query.result[0].1), &query.root);
         while let Operator::Map(definitions) = &node.operator {
             (expr, node) = (expr.inline(definitions), &node.inputs[0]);
@@ -67,7 +70,7 @@ impl Formula {
         Ok(Self { expr: expr.boolean("CHECK")?, inputs })
     }
 
-    pub fn columns(&self) -> impl Iterator<Item = usize> {
+    fn columns(&self) -> impl Iterator<Item = usize> {
         self.inputs.iter().map(|input| input.1)
     }
 
@@ -101,17 +104,24 @@ impl<'a> Condition<'a> {
     }
 
     /// The first of `rows` rows for which it is false, and the error that says so. `column` gives their values.
-    fn violation(&self, rows: usize, column: impl Fn(usize) -> Result<ArrayRef>) -> Result<Option<(usize, Error)>> {
+    fn violation(
+        &self,
+        rows: usize,
+        column: impl Fn(usize) -> Result<ArrayRef>,
+    ) -> Result<Option<(usize, Error)>> {
         let inputs = self.formula.columns().map(column).collect::<Result<Vec<_>>>()?;
         let verdicts = self.formula.evaluate(inputs.clone(), rows)?;
         Ok(verdicts.as_boolean().iter().position(|verdict| verdict == Some(false)).map(|row| {
             let shown = |(column, values): (usize, &ArrayRef)| {
-                let value = values.is_valid(row).then(|| array_value_to_string(values, row).unwrap_or_default());
+                let value =
+                    values.is_valid(row).then(|| array_value_to_string(values, row).unwrap_or_default());
                 format!("{} = {:.80}", self.table.column_name(column), value.as_deref().unwrap_or("NULL"))
             };
             let values: Vec<String> = self.formula.columns().zip(&inputs).map(shown).collect();
             let (values, table, Check { name, sql, .. }) = (values.join(", "), &self.table.name, self.check);
-            let message = format!("the row ({values}) violates the check constraint \"{name}\" of table \"{table}\": {sql}");
+            let message = format!(
+                "the row ({values}) violates the check constraint \"{name}\" of table \"{table}\": {sql}"
+            );
             (row, Error::new(message))
         }))
     }
@@ -144,7 +154,8 @@ impl<'a> Rules<'a> {
     /// For rows that have the columns `given`.
     pub fn new(database: &Database, table: &'a Table, given: &Schema) -> Result<Self> {
         let (definition, schema) = (table.definition(), table.schema());
-        let given: Vec<usize> = given.fields().iter().filter_map(|field| definition.column(field.name()).ok()).collect();
+        let given: Vec<usize> =
+            given.fields().iter().filter_map(|field| definition.column(field.name()).ok()).collect();
         let default = |column| match given.contains(&column) {
             true => Ok(None),
             false => Formula::default_of(database, definition, column),

@@ -51,7 +51,8 @@ impl Target {
         rows: usize,
         values: impl Fn(usize) -> basalt_store::Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
-        let segment_rows = (0..rows).step_by(SEGMENT_ROWS).map(|first| SEGMENT_ROWS.min(rows - first)).collect();
+        let segment_rows =
+            (0..rows).step_by(SEGMENT_ROWS).map(|first| SEGMENT_ROWS.min(rows - first)).collect();
         let kept = vec![OnceLock::<Arc<Column>>::new(); schema.fields().len()];
         self.stand_in(schema, segment_rows, move |index| {
             if let Some(column) = kept[index].get() {
@@ -70,7 +71,10 @@ impl Target {
         column: impl Fn(usize) -> basalt_store::Result<Arc<Column>> + Send + Sync + 'static,
     ) -> Self {
         let name = format!("{} (being written)", self.table.name());
-        Self { table: Arc::new(Table::supplied(&name, schema, segment_rows, column)), alias: self.alias.clone() }
+        Self {
+            table: Arc::new(Table::supplied(&name, schema, segment_rows, column)),
+            alias: self.alias.clone(),
+        }
     }
 
     fn relation(&self) -> TableWithJoins {
@@ -79,7 +83,9 @@ impl Target {
 }
 
 pub(super) fn extended(schema: &Schema, more: impl IntoIterator<Item = Field>) -> SchemaRef {
-    Arc::new(Schema::new(Vec::from_iter(schema.fields().iter().cloned().chain(more.into_iter().map(Arc::new)))))
+    Arc::new(Schema::new(Vec::from_iter(
+        schema.fields().iter().cloned().chain(more.into_iter().map(Arc::new)),
+    )))
 }
 
 pub(super) fn select(
@@ -87,7 +93,10 @@ pub(super) fn select(
     from: Vec<TableWithJoins>,
     filter: Option<Expr>,
 ) -> Result<Query> {
-    let item = |(expr, number)| SelectItem::ExprWithAlias { expr, alias: build::quoted(&format!("(value {number})")) };
+    let item = |(expr, number)| SelectItem::ExprWithAlias {
+        expr,
+        alias: build::quoted(&format!("(value {number})")),
+    };
     select_items(values.into_iter().zip(1..).map(item).collect(), from, filter)
 }
 
@@ -101,7 +110,12 @@ fn select_items(items: Vec<SelectItem>, from: Vec<TableWithJoins>, filter: Optio
 
 impl Writer<'_> {
     /// Runs a query that may read `extra`, and the statement's WITH. Its columns are cast to any `types`.
-    pub(super) fn query(&self, mut query: Query, extra: Option<&Target>, types: &[DataType]) -> Result<(Rows, Placement)> {
+    pub(super) fn query(
+        &self,
+        mut query: Query,
+        extra: Option<&Target>,
+        types: &[DataType],
+    ) -> Result<(Rows, Placement)> {
         if self.with.is_some() {
             if query.with.is_some() {
                 let body = Box::new(SetExpr::Query(Box::new(query)));
@@ -109,7 +123,8 @@ impl Writer<'_> {
             }
             query.with.clone_from(&self.with);
         }
-        let with_extra = |extra: &Target| self.session.binder_of(Arc::new(self.snapshot.with_table(extra.table.clone())));
+        let with_extra =
+            |extra: &Target| self.session.binder_of(Arc::new(self.snapshot.with_table(extra.table.clone())));
         let binder = extra.map_or_else(|| self.binder(), with_extra);
         let outcome = self.session.query(&binder.query(query, types)?)?;
         Ok((outcome.rows.ok_or_else(|| Error::internal("a query gave no rows"))?, outcome.placement))
@@ -144,7 +159,8 @@ impl Writer<'_> {
         let outcome = Outcome { changed: Some(rows.len() as u64), placement, ..Outcome::default() };
         let Some(items) = returning else { return Ok(outcome) };
         let table = target.table.clone();
-        let returned = target.computed(table.schema().clone(), rows.len(), move |column| table.take(column, &rows));
+        let returned =
+            target.computed(table.schema().clone(), rows.len(), move |column| table.take(column, &rows));
         let query = select_items(items, vec![returned.relation()], None)?;
         Ok(Outcome { rows: Some(self.query(query, Some(&returned), &[])?.0), ..outcome })
     }
@@ -156,7 +172,8 @@ fn in_row_order(found: &RecordBatch) -> Result<(Vec<u64>, Vec<ArrayRef>)> {
     if numbers.is_sorted_by(|a, b| a < b) {
         return Ok((numbers.iter().map(|&number| number as u64).collect(), values.to_vec()));
     }
-    let count = u32::try_from(numbers.len()).map_err(|_| Error::unsupported("a change of 2^32 rows or more at once"))?;
+    let count = u32::try_from(numbers.len())
+        .map_err(|_| Error::unsupported("a change of 2^32 rows or more at once"))?;
     let mut order: Vec<(u64, u32)> = numbers.iter().map(|&number| number as u64).zip(0..count).collect();
     order.par_sort_unstable();
     order.dedup_by_key(|pair| pair.0);

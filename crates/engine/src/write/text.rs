@@ -21,11 +21,24 @@ fn nested<'a>(sql: &'a str, tokens: &'a [Range<usize>]) -> impl Iterator<Item = 
 
 impl Clauses {
     pub fn of(sql: &str) -> Self {
-        const FOLLOWERS: [&str; 11] =
-            [",", ")", ";", "not", "null", "check", "default", "primary", "unique", "constraint", "references"];
+        const FOLLOWERS: [&str; 11] = [
+            ",",
+            ")",
+            ";",
+            "not",
+            "null",
+            "check",
+            "default",
+            "primary",
+            "unique",
+            "constraint",
+            "references",
+        ];
         let tokens: Vec<_> = significant_tokens(sql).collect();
         let is_among = |at: usize, words: &[&str]| {
-            tokens.get(at).is_none_or(|token| words.iter().any(|word| sql[token.clone()].eq_ignore_ascii_case(word)))
+            tokens
+                .get(at)
+                .is_none_or(|token| words.iter().any(|word| sql[token.clone()].eq_ignore_ascii_case(word)))
         };
         let mut clauses = Vec::new();
         for first in (1..tokens.len()).filter(|at| is_among(at - 1, &["check", "default"])) {
@@ -56,7 +69,8 @@ impl Clauses {
 /// What follows the AS of a CREATE VIEW.
 pub(super) fn view_query(sql: &str) -> &str {
     let tokens: Vec<_> = significant_tokens(sql).filter(|token| &sql[token.clone()] != ";").collect();
-    let is_as = |(token, depth): (&Range<usize>, i32)| depth == 0 && sql[token.clone()].eq_ignore_ascii_case("as");
+    let is_as =
+        |(token, depth): (&Range<usize>, i32)| depth == 0 && sql[token.clone()].eq_ignore_ascii_case("as");
     let first = nested(sql, &tokens).position(is_as).and_then(|at| tokens.get(at + 1));
     first.zip(tokens.last()).map_or("", |(first, last)| &sql[first.start..last.end])
 }
@@ -76,26 +90,35 @@ pub(super) fn stored_expression(text: &str) -> Result<Expr> {
     parse_expression(text).map_err(Error::without_place)
 }
 
+/// The columns that an expression of one row names.
+pub(super) fn column_names(expr: &Expr) -> Vec<Ident> {
+    let mut found = Vec::new();
+    let _ = visit_expressions(expr, |expr| {
+        match expr {
+            Expr::Identifier(name) => found.push(name.clone()),
+            Expr::CompoundIdentifier(names) => found.extend(names.first().cloned()),
+            _ => {}
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    found
+}
+
 /// `text` with `new` for the names that `is_old`.
 pub(super) fn with_column_renamed(text: &str, is_old: impl Fn(&Ident) -> bool, new: &str) -> Result<String> {
     let offset = |line: u64, column: u64| {
         let start: usize = text.split_inclusive('\n').take(line as usize - 2).map(str::len).sum();
         text[start..].char_indices().nth(column as usize - 1).map_or(text.len(), |(byte, _)| start + byte)
     };
-    let mut places = Vec::new();
-    let _ = visit_expressions(&parse_expression(text)?, |expr| {
-        let name = match expr {
-            Expr::Identifier(name) => Some(name),
-            Expr::CompoundIdentifier(names) => names.first(),
-            _ => None,
-        };
-        places.extend(name.filter(|name| is_old(name)).map(|name| name.span));
-        ControlFlow::<()>::Continue(())
-    });
+    let names = column_names(&parse_expression(text)?).into_iter().filter(is_old);
+    let mut places: Vec<_> = names.map(|name| name.span).collect();
     places.sort();
     let (mut renamed, new) = (text.to_owned(), format!("\"{}\"", new.replace('"', "\"\"")));
     for span in places.iter().rev() {
-        renamed.replace_range(offset(span.start.line, span.start.column)..offset(span.end.line, span.end.column), &new);
+        renamed.replace_range(
+            offset(span.start.line, span.start.column)..offset(span.end.line, span.end.column),
+            &new,
+        );
     }
     Ok(renamed)
 }

@@ -30,7 +30,9 @@ impl Modes {
     fn with(mut self, modes: &[TransactionMode]) -> Self {
         for mode in modes {
             match *mode {
-                TransactionMode::AccessMode(mode) => self.is_read_only = mode == TransactionAccessMode::ReadOnly,
+                TransactionMode::AccessMode(mode) => {
+                    self.is_read_only = mode == TransactionAccessMode::ReadOnly
+                }
                 TransactionMode::IsolationLevel(level) => {
                     self.is_serializable = level == TransactionIsolationLevel::Serializable
                 }
@@ -43,7 +45,9 @@ impl Modes {
 impl Transaction {
     pub fn check_usable(&self) -> Result<()> {
         if self.has_failed {
-            return Err(Error::new("the transaction is aborted, as a statement in it failed: end it with ROLLBACK"));
+            return Err(Error::new(
+                "the transaction is aborted, as a statement in it failed: end it with ROLLBACK",
+            ));
         }
         Ok(())
     }
@@ -105,7 +109,9 @@ impl Session {
             (Statement::Rollback { savepoint: Some(name), .. }, Some(open)) => open.roll_back_to(name)?,
             (Statement::Commit { chain, .. } | Statement::Rollback { chain, .. }, open @ Some(_)) => {
                 let modes = open.as_ref().map(|open| open.modes).filter(|_| *chain);
-                open.take().filter(|_| matches!(statement, Statement::Commit { .. })).map_or(Ok(()), Transaction::commit)?;
+                open.take()
+                    .filter(|_| matches!(statement, Statement::Commit { .. }))
+                    .map_or(Ok(()), Transaction::commit)?;
                 modes.map_or(Ok(()), |modes| self.begin(modes))?
             }
             (_, Some(open)) if open.has_failed => open.check_usable()?,
@@ -121,9 +127,12 @@ impl Session {
             (Statement::Savepoint { name }, Some(open)) => {
                 open.savepoints.push((bind::normalised(name), open.write.get_mut().draft()))
             }
-            (Statement::ReleaseSavepoint { name }, Some(open)) => open.savepoints.truncate(open.savepoint(name)?),
+            (Statement::ReleaseSavepoint { name }, Some(open)) => {
+                open.savepoints.truncate(open.savepoint(name)?)
+            }
             (
-                Statement::Commit { chain: false, .. } | Statement::Rollback { chain: false, savepoint: None },
+                Statement::Commit { chain: false, .. }
+                | Statement::Rollback { chain: false, savepoint: None },
                 None,
             ) => outcome.notices.push("no transaction is open".into()),
             (
@@ -142,7 +151,8 @@ impl Session {
     fn begin(&mut self, modes: Modes) -> Result<()> {
         let write = self.database.store().begin()?;
         let (snapshot, write) = (write.snapshot().into(), write.into());
-        self.transaction = Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: false });
+        self.transaction =
+            Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: false });
         Ok(())
     }
 }
