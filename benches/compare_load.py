@@ -33,7 +33,7 @@ SELECT i AS id,
        TIMESTAMP '2015-01-01' + to_seconds((hash(i, 9) % 315000000)::BIGINT) AS shipped,
        ['open', 'paid', 'on its way', 'delivered', 'returned'][1 + (hash(i, 10) % 5)::INTEGER] AS status,
        'City ' || hash(i, 11) % 20000 AS city,
-       CASE WHEN hash(i, 12) % 10 = 0 THEN 'fragile, "this way up" ' ELSE 'ref ' END || hex(hash(i, 13)) AS note
+       CASE WHEN hash(i, 12) % 10 = 0 THEN 'fragile, "top" ' ELSE 'ref ' END || hex(hash(i, 13)) AS note
 FROM range({rows}) AS numbers(i)
 """
 TOTALS = """
@@ -166,7 +166,8 @@ def main() -> None:
     args = parse_arguments()
     results = []
     try:
-        versions = f"{measure([args.basalt, '--version'])[0][0]} and DuckDB {in_duckdb(':memory:', 'SELECT version()')[0]}"
+        ours, theirs = measure([args.basalt, "--version"])[0][0], in_duckdb(":memory:", "SELECT version()")[0]
+        versions = f"{ours} and DuckDB {theirs}"
         limit = f"a limit of {args.memory / 1e9:g} GB" if args.memory else "no limit"
         print(f"{versions}, best of {args.passes}, on {len(os.sched_getaffinity(0))} cores with {limit}")
         print("format       GB         rows  Basalt s  DuckDB s  ratio  Basalt GB  DuckDB GB")

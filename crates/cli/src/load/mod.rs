@@ -1,6 +1,7 @@
 //! `basalt load`: files or generated data into tables, all in one commit.
 
 mod flags;
+mod watched;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use basalt_store::{Mode, Progress, Store};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::flags::Flags;
+use self::watched::Watched;
 use crate::console::{counted, note};
 use crate::error::Result;
 
@@ -144,12 +146,12 @@ fn load_all(
         let show = |progress: Progress| {
             bar.set_position(expected_before + progress.rows.min(progress.expected_rows))
         };
-        let mut loaded = write.load(name, source.as_ref(), mode, &show);
-        if let Err(basalt_store::Error::Source(cause)) = &loaded
-            && let Some(basalt_import::Error::WrongGuess { .. }) = cause.downcast_ref()
+        let watched = Watched::new(source.as_ref());
+        let mut loaded = basalt_engine::load(&mut write, name, &watched, mode, &show);
+        if watched.was_misled()
             && let Some(again) = reopen(index)?
         {
-            loaded = write.load(name, again.source.as_ref(), mode, &show);
+            loaded = basalt_engine::load(&mut write, name, again.source.as_ref(), mode, &show);
         }
         counts.push(loaded?);
         expected_before += source.expected_rows();

@@ -99,12 +99,10 @@ fn read(
         false => files.survey(&rules, guesses)?,
     };
 
-    // An empty file has the table's columns, and JSON leaves out the keys that have no value.
-    if let Some(target) = options.target.as_ref().filter(|_| names.is_empty()) {
-        let absent =
-            target.fields().iter().filter(|field| find_name(&survey.guesses.names, field.name()).is_none());
-        let absent: Vec<_> = absent.map(|field| field.name().clone()).collect();
-        survey.guesses.expect(&absent, &rules);
+    if let Some(target) = options.target.as_ref().filter(|_| survey.guesses.names.is_empty()) {
+        survey
+            .guesses
+            .expect(&Vec::from_iter(target.fields().iter().map(|field| field.name().clone())), &rules);
     }
     let found = &survey.guesses.names;
     if found.is_empty() {

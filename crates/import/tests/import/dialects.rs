@@ -98,7 +98,7 @@ fn a_first_row_of_data_is_not_lost() {
 
 #[test]
 fn each_guess_has_an_option() {
-    let cases: [(&str, &[(&str, &str)], &str); 13] = [
+    let cases: [(_, &[_], _); 13] = [
         ("a b\n1 2\n", &[("delimiter", "space")], "a|b / 1|2"),
         ("a,b\n\"x,y\n", &[("quote", "none")], "a|b / \"x|y"),
         ("a\n\"x~\"y\"\n", &[("escape", "~")], "a / x\"y"),
