@@ -26,7 +26,7 @@ pub struct Store(Arc<Shared>);
 pub(crate) struct Shared {
     /// `None` in memory.
     pub(crate) folder: Option<Folder>,
-    cache: Arc<Cache>,
+    pub(crate) cache: Arc<Cache>,
     latest: Mutex<Latest>,
     pub(crate) queue: Queue,
 }
