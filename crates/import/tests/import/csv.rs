@@ -112,7 +112,7 @@ fn a_folder_is_matched_by_column_name_in_natural_order() {
     assert_eq!(lines(&batch, ""), ["1.0|x", "2.5|y"]);
     assert_fails(
         read(folder_with([("1.csv", b"a,b\n"), ("2.csv", b"a\n")])),
-        "2.csv: it lacks the column \"b\"",
+        "2.csv, line 1: it lacks the column \"b\"",
     );
 }
 

@@ -82,7 +82,8 @@ fn other_columns_settle_a_doubt() {
         shown("t.csv", "a;b;c;d\n1.234;2,5;1.2.2024;31.1.2024\n", &[]),
         "a|b|c|d / 1234|2.5|2024-02-01|2024-01-31"
     );
-    assert_eq!(shown("t.csv", "a,b,c\n\"1,234\",2.5,\"1,2\"\n", &[]), "a|b|c / 1234|2.5|1,2");
+    assert_eq!(shown("t.csv", "a,b\n\"1,234\",2.5\n", &[]), "a|b / 1234|2.5");
+    assert_eq!(shown("t.csv", "a,b\n\"1,2\",2.5\n", &[]), "a|b / 1,2|2.5");
 }
 
 #[test]

@@ -80,5 +80,5 @@ fn a_bad_dat_file_names_its_line() {
         "line 2: column \"r_reason_sk\" has type INTEGER",
     );
     assert_fails(read_file("reason.dat", "|a|b|\n"), "line 1: column \"r_reason_sk\" is NOT NULL");
-    assert_fails(read_file("raisin.dat", "1|\n"), "named after a TPC-DS table");
+    assert_has(&shown("raisin.dat", "1|\n", &[("format", "dat")]), "named after a TPC-DS table");
 }
