@@ -56,17 +56,34 @@ constexpr u32 SORT_WARPS = SORT_THREADS / WARP_SIZE;
 // which the next tile's keys of that digit start.
 constexpr u32 RESOLVED = 1u << 31;
 
+typedef u32 WarpSums[RADIX / WARP_SIZE];
+
 template <class Word, u32 ITEMS>
 struct SweepShared {
-  Word keys[SORT_THREADS * ITEMS];
-  u32 ids[SORT_THREADS * ITEMS];
+  // Keys and ids take turns, which makes room for a larger tile, and so for longer runs of each digit.
+  union {
+    Word keys[SORT_THREADS * ITEMS];
+    u32 ids[SORT_THREADS * ITEMS];
+  };
   // First each warp's digit counts, then where in the tile its next key of each digit goes.
   u32 cursors[SORT_WARPS][RADIX];
   // A key's position in the output, less its position in the sorted tile.
   u32 displacements[RADIX];
-  BlockScratch scratch;
+  WarpSums sums[2];
   u32 tile;
 };
+
+// Every thread calls. The first RADIX each give a digit's count, and get the sum of those of the digits below.
+DEVICE u32 count_below_digit(u32 count, WarpSums& sums) {
+  u32 below = 0;
+  if (threadIdx.x < RADIX) {
+    below = warp_inclusive_sum(count) - count;
+    if (lane_id() == WARP_SIZE - 1) sums[warp_id()] = below + count;
+  }
+  __syncthreads();
+  if (threadIdx.x < RADIX) FOR_EACH(warp, RADIX / WARP_SIZE - 1) below += warp < warp_id() ? sums[warp] : 0;
+  return below;
+}
 
 DEVICE u32 lanes_with_digit(u32 digit) {
   u32 peers = ALL_LANES;
@@ -102,14 +119,14 @@ DEVICE void sweep_tile(const SweepArgs& args, SweepShared<Word, ITEMS>& shared, 
 
   const bool owns_digit = threadIdx.x < RADIX;
   u32* words = args.progress + RADIX + threadIdx.x;
-  u32 count = 0, total;
+  u32 count = 0;
   if (owns_digit) {
     FOR_EACH(warp, SORT_WARPS) count += shared.cursors[warp][threadIdx.x];
     if (tile != 0) store_fresh(words + (u64)tile * RADIX, count + 1);
   }
-  const u32 start = block_exclusive_sum(count, total, shared.scratch);
+  const u32 start = count_below_digit(count, shared.sums[0]);
   u32 before = 0;
-  if (tile == 0) before = block_exclusive_sum(owns_digit ? args.counts[threadIdx.x] : 0, total, shared.scratch);
+  if (tile == 0) before = count_below_digit(owns_digit ? args.counts[threadIdx.x] : 0, shared.sums[1]);
   if (owns_digit) {
     u32 cursor = start;
     FOR_EACH(warp, SORT_WARPS) {
@@ -118,21 +135,25 @@ DEVICE void sweep_tile(const SweepArgs& args, SweepShared<Word, ITEMS>& shared, 
       cursor += warp_count;
     }
   }
-  u32 ids[ITEMS];
-  FOR_EACH(i, ITEMS) {
-    const u32 at = mine + i * WARP_SIZE;
-    ids[i] = args.ids && (FULL || at < valid) ? args.ids[first + at] : first + at;
-  }
   __syncthreads();
 
+  // Keeping each key's digit since the count would cost more registers than working it out again.
+  const u32 shift = opaque(args.shift);
+  u32 positions[ITEMS];
   FOR_EACH(i, ITEMS) {
-    const u32 digit = digit_of(keys[i], args.shift), peers = lanes_with_digit(digit);
+    const u32 digit = digit_of(keys[i], shift), peers = lanes_with_digit(digit);
     const u32 leader = 31 - __clz(peers), rank = __popc(peers & lanes_below());
     u32 cursor = 0;
     if (lane_id() == leader) cursor = atomicAdd(cursors + digit, rank + 1);
-    const u32 position = __shfl_sync(ALL_LANES, cursor, leader) + rank;
-    shared.keys[position] = keys[i];
-    shared.ids[position] = ids[i];
+    positions[i] = __shfl_sync(ALL_LANES, cursor, leader) + rank;
+    shared.keys[positions[i]] = keys[i];
+  }
+  // The ids take the keys' registers, and arrive during the look back.
+  u32 ids[ITEMS];
+  if (args.ids) {
+    FOR_EACH(i, ITEMS) ids[i] = FULL || mine + i * WARP_SIZE < valid ? args.ids[first + mine + i * WARP_SIZE] : 0;
+  } else {
+    FOR_EACH(i, ITEMS) ids[i] = first + mine + i * WARP_SIZE;
   }
   if (owns_digit) {
     if (tile != 0) before = look_back(words, tile);
@@ -141,20 +162,30 @@ DEVICE void sweep_tile(const SweepArgs& args, SweepShared<Word, ITEMS>& shared, 
   }
   __syncthreads();
 
+  // Of the sorted keys that this thread writes, four to a word.
+  u32 digits[(ITEMS + 3) / 4] = {};
   FOR_EACH(i, ITEMS) {
     const u32 position = i * SORT_THREADS + threadIdx.x;
     if (!FULL && position >= valid) break;
     const Word key = shared.keys[position];
-    const u32 at = position + shared.displacements[digit_of(key, args.shift)];
-    if (args.sorted_keys) static_cast<Word*>(args.sorted_keys)[at] = key;
-    args.sorted_ids[at] = shared.ids[position];
+    const u32 digit = digit_of(key, args.shift);
+    digits[i / 4] |= digit << i % 4 * RADIX_BITS;
+    if (args.sorted_keys) static_cast<Word*>(args.sorted_keys)[position + shared.displacements[digit]] = key;
+  }
+  __syncthreads();
+  FOR_EACH(i, ITEMS) shared.ids[positions[i]] = ids[i];
+  __syncthreads();
+  FOR_EACH(i, ITEMS) {
+    const u32 position = i * SORT_THREADS + threadIdx.x;
+    if (!FULL && position >= valid) break;
+    args.sorted_ids[position + shared.displacements[digit_of(digits[i / 4], i % 4 * RADIX_BITS)]] = shared.ids[position];
   }
 }
 
 template <class Word, u32 ITEMS>
 DEVICE void sweep(const SweepArgs& args) {
   typedef SweepShared<Word, ITEMS> Shared;
-  static_assert(sizeof(Shared) <= SORT_THREADS * ITEMS * (sizeof(Word) + 4) + SORT_FIXED_SHARED);
+  static_assert(sizeof(Shared) <= SORT_THREADS * ITEMS * sizeof(Word) + SORT_FIXED_SHARED);
   Shared& shared = *dynamic_shared<Shared>();
   // Tiles go by ticket, so that every tile that a block waits for has already started.
   if (threadIdx.x == 0) shared.tile = atomicAdd(args.progress, 1u);
@@ -168,8 +199,8 @@ DEVICE void sweep(const SweepArgs& args) {
   }
 }
 
-KERNEL(sort_sweep_32, SweepArgs, SORT_THREADS, 3) { sweep<u32, SORT_ITEMS_32>(args); }
-KERNEL(sort_sweep_64, SweepArgs, SORT_THREADS, 3) { sweep<u64, SORT_ITEMS_64>(args); }
+KERNEL(sort_sweep_32, SweepArgs, SORT_THREADS, 2) { sweep<u32, SORT_ITEMS_32>(args); }
+KERNEL(sort_sweep_64, SweepArgs, SORT_THREADS, 2) { sweep<u64, SORT_ITEMS_64>(args); }
 
 DEVICE bool sorts_before(const WideKeys& keys, u32 a, u32 b) {
   for (u32 w = 0; w < keys.count; w++) {

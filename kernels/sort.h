@@ -5,11 +5,11 @@
 constexpr u32 RADIX_BITS = 8;
 constexpr u32 RADIX = 256;
 constexpr u32 SORT_THREADS = 384;
-// Keys per thread, by key width. A tile of keys and ids must fit the oldest card's 64 KB.
-constexpr u32 SORT_ITEMS_32 = 16;
-constexpr u32 SORT_ITEMS_64 = 11;
+// Keys per thread, by key width. A tile must fit the oldest card's 64 KB, and a thread its 80 registers.
+constexpr u32 SORT_ITEMS_32 = 23;
+constexpr u32 SORT_ITEMS_64 = 15;
 // Shared memory besides the tile.
-constexpr u32 SORT_FIXED_SHARED = (SORT_THREADS / 32 + 1) * RADIX * 4 + 272;
+constexpr u32 SORT_FIXED_SHARED = (SORT_THREADS / 32 + 1) * RADIX * 4 + 72;
 
 // Counts every pass's digits in one read of the keys, into zeroed counts[pass * RADIX + digit].
 struct HistogramArgs {

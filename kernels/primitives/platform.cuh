@@ -21,6 +21,12 @@ DEVICE void interleave() {}
 // Called in each turn of a loop that waits for another thread.
 DEVICE void spin() {}
 
+// `value`, but the compiler cannot tell.
+DEVICE u32 opaque(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 DEVICE u32 load_fresh(const u32* at) {
   u32 value;
   asm volatile("ld.relaxed.gpu.u32 %0, [%1];" : "=r"(value) : "l"(at) : "memory");

@@ -73,6 +73,7 @@ inline void interleave() {
 inline void spin() { emulator::yield(); }
 inline void __threadfence() { interleave(); }
 inline void __syncthreads() { emulator::barrier(); }
+inline u32 opaque(u32 value) { return value; }
 inline u32 load_fresh(const u32* at) { return interleave(), *const_cast<const volatile u32*>(at); }
 inline void store_fresh(u32* at, u32 value) { interleave(), *const_cast<volatile u32*>(at) = value; }
 

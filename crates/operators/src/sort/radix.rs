@@ -69,7 +69,7 @@ impl Gpu {
                 shift: pass * abi::RADIX_BITS,
                 rows: rows as u32,
             };
-            let shared = (tile_rows * (width + 4)) as u32 + abi::SORT_FIXED_SHARED;
+            let shared = (tile_rows * width) as u32 + abi::SORT_FIXED_SHARED;
             // SAFETY: the inputs and outputs hold `rows`, the counts are of these keys, each tile has its
             // words of progress, and the kernel asserts at compile time that its shared memory fits.
             unsafe { self.lease.launch(sweep, tiles, shared, &args) }?;
