@@ -15,6 +15,7 @@ import argparse
 import datetime
 import difflib
 import math
+import re
 import subprocess
 import sys
 import uuid
@@ -28,6 +29,7 @@ import duckdb
 TESTS = Path(__file__).resolve().parent.parent / "tests" / "sql"
 RESULTS_MARK = "----"
 POSTGRES_MARK = "# answers: PostgreSQL"
+WRITE_AFTER_WITH = r"\)\s+(INSERT|UPDATE|DELETE) "
 # Sums of floats differ in their last bits with the order of addition.
 DOUBLE_DIGITS = 12
 REAL_DIGITS = 6
@@ -79,7 +81,7 @@ class Postgres:
         return [line.split("\t") for line in done.stdout.splitlines()]
 
     def run(self, sql: str) -> Answer:
-        if not sql.startswith(("SELECT", "WITH", "VALUES", "(")):
+        if not sql.startswith(("SELECT", "WITH", "VALUES", "(")) or re.search(WRITE_AFTER_WITH, sql):
             return ["BIGINT"], [(self.lines(f"{sql};\n\\echo :ROW_COUNT")[0][0],)]
         names = {"real": "FLOAT", "numeric": "DECIMAL"}
         types = [line[1].partition("(")[0] for line in self.lines(f"{sql}\n\\gdesc")]

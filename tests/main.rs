@@ -11,3 +11,4 @@ mod sql_logic;
 mod support;
 mod text;
 mod tpcds;
+mod writes;

@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::shell::Input;
-use crate::{bench, doctor, load, matching, shell};
+use crate::{bench, check, doctor, load, matching, shell};
 
 /// A GPU-accelerated columnar SQL engine.
 ///
@@ -32,6 +32,8 @@ pub struct Args {
 pub enum Command {
     /// Load files, or generated TPC-DS data, into a database
     Load(load::LoadArgs),
+    /// Verify the checksums of all the files of a database
+    Check(check::CheckArgs),
     /// Match a stream of documents against standing keyword expressions
     Match(matching::MatchArgs),
     /// Time a workload or an operator

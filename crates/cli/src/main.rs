@@ -6,6 +6,7 @@
 
 mod args;
 mod bench;
+mod check;
 mod console;
 mod doctor;
 mod error;
@@ -44,6 +45,7 @@ fn run(args: Args) -> Result<()> {
     match &args.command {
         None => shell::run(&args.shell, &args.inputs, &args.devices),
         Some(Command::Load(load)) => load::run(load),
+        Some(Command::Check(check)) => check::run(check),
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
         Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),

@@ -9,12 +9,15 @@ use crate::Result;
 use crate::crash_tests::before;
 use crate::error::IoContext;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Operation {
+pub(crate) enum Operation<'a> {
     Create,
+    CreateFolder,
     Write,
     Sync,
-    Rename,
+    Rename {
+        #[cfg_attr(not(test), expect(dead_code))]
+        to: &'a Path,
+    },
     Remove,
 }
 
@@ -51,7 +54,7 @@ impl Write for NewFile {
 }
 
 pub(crate) fn create_folder(path: &Path) -> Result<()> {
-    before(Operation::Create, path).and_then(|()| fs::create_dir_all(path)).or_cannot("create", path)
+    before(Operation::CreateFolder, path).and_then(|()| fs::create_dir_all(path)).or_cannot("create", path)
 }
 
 pub(crate) fn sync_folder(path: &Path) -> Result<()> {
@@ -59,7 +62,7 @@ pub(crate) fn sync_folder(path: &Path) -> Result<()> {
 }
 
 pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
-    before(Operation::Rename, from).and_then(|()| fs::rename(from, to)).or_cannot("rename", from)
+    before(Operation::Rename { to }, from).and_then(|()| fs::rename(from, to)).or_cannot("rename", from)
 }
 
 /// The file may be gone already.

@@ -10,6 +10,7 @@ mod timeline;
 mod tpcds;
 mod users;
 mod workload;
+mod writes;
 
 use crate::args::Devices;
 use crate::doctor;
@@ -21,6 +22,8 @@ pub enum Benchmark {
     Tpcds(tpcds::TpcdsArgs),
     /// Time text search: standing rules over a stream, with each pruning
     Text(text::TextArgs),
+    /// Time small commits, and small changes to a large table
+    Writes(writes::WritesArgs),
     /// Time the GPU's sort
     Sort(operators::Args),
     /// Time the GPU's group-by
@@ -36,6 +39,7 @@ pub fn run(benchmark: &Benchmark, devices: &Devices) -> Result<()> {
     let (kind, args) = match benchmark {
         Benchmark::Tpcds(args) => return tpcds::run(args, devices),
         Benchmark::Text(args) => return text::run(args, devices),
+        Benchmark::Writes(args) => return writes::run(args, devices),
         Benchmark::Sort(args) => (operators::Kind::Sort, args),
         Benchmark::Aggregate(args) => (operators::Kind::Aggregate, args),
         Benchmark::Join(args) => (operators::Kind::Join, args),

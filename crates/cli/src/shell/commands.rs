@@ -3,12 +3,10 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use arrow::datatypes::{Field, SchemaRef};
-use basalt_engine::column_type_name;
 use basalt_engine::vocabulary::did_you_mean;
 use clap::ValueEnum;
 
-use super::{Input, Shell};
+use super::{Input, Shell, schema};
 use crate::console::say;
 use crate::error::Result;
 use crate::output::{Format, Sink};
@@ -16,7 +14,7 @@ use crate::output::{Format, Sink};
 /// Each command's name, its argument and its effect.
 const COMMANDS: [(&str, &str, &str); 9] = [
     (".tables", "", "List the tables"),
-    (".schema", "[TABLE]", "Show the columns of a table, or of all tables"),
+    (".schema", "[TABLE]", "Show the definition of a table or view, or of all"),
     (".read", "FILE", "Run a file of SQL"),
     (".output", "[FILE]", "Send results to a file, or to standard output again"),
     (".mode", "[FORMAT]", "Print results as table, csv, json, markdown or line"),
@@ -92,10 +90,7 @@ impl Shell {
             (".tables", "") => {
                 self.database.tables()?.iter().try_for_each(|(name, _)| self.out.put_line(name))?
             }
-            (".schema", "") => {
-                self.database.tables()?.iter().try_for_each(|table| self.out.put_line(&definition(table)))?
-            }
-            (".schema", name) => self.out.put_line(&definition(&self.table(name)?))?,
+            (".schema", name) => self.schema(name)?,
             (".read", "") => return Err(".read takes the name of a file".into()),
             (".read", path) => return self.read(path),
             (".output", "" | "stdout") => self.out = Sink::stdout()?,
@@ -133,13 +128,20 @@ impl Shell {
         flow
     }
 
-    fn table(&self, name: &str) -> Result<(String, SchemaRef)> {
-        let snapshot = self.database.store().try_snapshot()?;
-        let table = snapshot.table(name).ok_or_else(|| {
-            let advice = did_you_mean(name, snapshot.tables().map(|table| table.name()));
-            format!("{}{advice}", basalt_store::Error::NoSuchTable(name.to_owned()))
-        })?;
-        Ok((table.name().to_owned(), table.schema().clone()))
+    /// Of all tables and views, if `name` is empty.
+    fn schema(&mut self, name: &str) -> Result<()> {
+        let (snapshot, tables) = (self.database.store().try_snapshot()?, self.database.tables()?);
+        let wanted: Vec<_> = tables
+            .iter()
+            .filter(|table| name.is_empty() || table.0.to_lowercase() == name.to_lowercase())
+            .collect();
+        if wanted.is_empty() && !name.is_empty() {
+            let advice = did_you_mean(name, tables.iter().map(|table| table.0.as_str()));
+            return Err(format!("{}{advice}", basalt_store::Error::NoSuchTable(name.to_owned())).into());
+        }
+        wanted
+            .iter()
+            .try_for_each(|(name, columns)| self.out.put_line(&schema::statement(&snapshot, name, columns)))
     }
 }
 
@@ -158,22 +160,4 @@ fn print_help() -> Result<()> {
         say!("{:17}{effect}", format!("{name} {argument}"))?;
     }
     say!("\n{ADVICE}")
-}
-
-fn definition((name, schema): &(String, SchemaRef)) -> String {
-    let definition = |field: &Field| {
-        let constraint = if field.is_nullable() { "" } else { " NOT NULL" };
-        format!("    {} {}{constraint}", identifier(field.name()), column_type_name(field))
-    };
-    let columns: Vec<String> = schema.fields().iter().map(|field| definition(field)).collect();
-    format!("CREATE TABLE {} (\n{}\n);", identifier(name), columns.join(",\n"))
-}
-
-/// Quoted unless it is a plain lower-case word.
-pub(super) fn identifier(name: &str) -> String {
-    let starts_word = |character: char| character.is_ascii_lowercase() || character == '_';
-    if name.starts_with(starts_word) && name.chars().all(|next| starts_word(next) || next.is_ascii_digit()) {
-        return name.to_owned();
-    }
-    format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -6,7 +6,8 @@ use arrow::datatypes::SchemaRef;
 use basalt_engine::vocabulary::{KEYWORDS, functions};
 use rustyline::completion::Pair;
 
-use super::commands::{self, Argument, identifier};
+use super::commands::{self, Argument};
+use super::schema::identifier;
 use super::tokens::{self, Kind, Token};
 use crate::console::acts_on_terminals;
 

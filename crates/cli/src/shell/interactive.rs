@@ -15,6 +15,7 @@ use crate::error::{Result, Stop};
 use crate::script::Script;
 
 const PROMPT: &str = "basalt> ";
+const TRANSACTION_PROMPT: &str = "basalt*> ";
 const HISTORY_ENTRIES: usize = 10_000;
 
 pub(super) fn run(shell: &mut Shell) -> Result<()> {
@@ -35,7 +36,8 @@ pub(super) fn run(shell: &mut Shell) -> Result<()> {
 
     loop {
         editor.set_helper(Some(SqlHelper { tables: shell.database.tables().unwrap_or_default() }));
-        let entry = match editor.readline(PROMPT) {
+        let prompt = if shell.session.in_transaction() { TRANSACTION_PROMPT } else { PROMPT };
+        let entry = match editor.readline(prompt) {
             Ok(entry) => entry,
             Err(ReadlineError::Interrupted) => continue,
             Err(ReadlineError::Eof) => return Ok(()),

@@ -6,6 +6,7 @@ mod editor;
 mod interactive;
 pub mod interrupt;
 mod progress;
+mod schema;
 mod statement;
 mod tokens;
 
@@ -135,6 +136,14 @@ struct Shell {
     is_interactive: bool,
     /// How deeply `.read` is nested.
     open_scripts: usize,
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        if self.session.in_transaction() {
+            note!("note: the open transaction was rolled back, as no COMMIT ended it");
+        }
+    }
 }
 
 impl Shell {

@@ -110,6 +110,31 @@ pub(super) fn alias(name: Ident, columns: impl IntoIterator<Item = Ident>) -> Ta
     TableAlias { explicit: true, name, columns, at: None }
 }
 
+pub(crate) fn select(
+    items: Vec<SelectItem>,
+    from: Vec<TableWithJoins>,
+    filter: Option<Expr>,
+) -> Result<Query> {
+    let mut query = super::parse_query("SELECT 1")?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        (select.projection, select.from, select.selection) = (items, from, filter);
+    }
+    Ok(query)
+}
+
+/// `query` within reach of the CTEs of `with`.
+pub(crate) fn under(query: Query, with: &Option<ast::With>) -> Result<Query> {
+    Ok(match (with, &query.with) {
+        (None, _) => query,
+        (_, None) => Query { with: with.clone(), ..query },
+        _ => Query {
+            with: with.clone(),
+            body: Box::new(SetExpr::Query(Box::new(query))),
+            ..super::parse_query("SELECT 1")?
+        },
+    })
+}
+
 /// The table with exactly this name, for a FROM.
 pub(crate) fn table(name: &str, own_name: Option<Ident>) -> TableWithJoins {
     let relation = TableFactor::Table {

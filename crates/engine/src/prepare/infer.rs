@@ -7,9 +7,9 @@ use std::ops::ControlFlow;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{
-    self, AssignmentTarget, ColumnDef, Expr, FromTable, Ident, ObjectName, Query, SelectItem, SetExpr,
-    Statement, TableFactor, TableObject, TableWithJoins, UpdateTableFromKind, Visit, Visitor,
-    visit_expressions_mut,
+    self, AssignmentTarget, ColumnDef, Expr, FromTable, Ident, ObjectName, OnConflict, OnConflictAction,
+    OnInsert, Query, SelectItem, SetExpr, Statement, TableFactor, TableObject, TableWithJoins,
+    UpdateTableFromKind, Visit, Visitor, visit_expressions_mut,
 };
 
 use super::{
@@ -157,24 +157,54 @@ impl Inference<'_> {
 
 fn probes(statement: &Statement, binder: &Binder) -> Result<Vec<Probe>> {
     let mut probes = Vec::new();
-    let mut add_clauses = |tables: &[TableWithJoins],
-                           filter: &Option<Expr>,
-                           returning: &Option<Vec<SelectItem>>| {
-        let items = returning.clone().unwrap_or(vec![SelectItem::UnnamedExpr(build::number(1))]);
-        probes
-            .push(Probe { is_result: returning.is_some(), ..Probe::result(select(items, tables, filter)?) });
-        Ok::<_, crate::Error>(())
-    };
+    let mut add_clauses =
+        |tables: &[TableWithJoins], filter: &Option<Expr>, returning: &Option<Vec<SelectItem>>| {
+            let items = returning.clone().unwrap_or(vec![SelectItem::UnnamedExpr(build::number(1))]);
+            probes.push(Probe {
+                is_result: returning.is_some(),
+                ..Probe::result(build::select(items, tables.to_vec(), filter.clone())?)
+            });
+            Ok::<_, crate::Error>(())
+        };
     match statement {
+        Statement::Query(query)
+            if let SetExpr::Insert(write) | SetExpr::Update(write) | SetExpr::Delete(write) =
+                &*query.body =>
+        {
+            for probe in self::probes(write, binder)? {
+                probes.push(Probe { query: build::under(probe.query, &query.with)?, ..probe });
+            }
+        }
         Statement::Query(query) => probes.push(Probe::result(*query.clone())),
         Statement::Insert(ast::Insert {
             table: TableObject::TableName(name),
+            table_alias,
             columns,
             source,
+            on,
             returning,
             ..
         }) => {
-            add_clauses(&tables_of(*build::all_of(name)?.body), &None, returning)?;
+            let table = binder.table(name)?;
+            let known_as = |alias| build::table(table.name(), alias);
+            let own = known_as(
+                table_alias
+                    .as_ref()
+                    .map(|alias| &alias.alias)
+                    .or(name.0.last().and_then(|part| part.as_ident()))
+                    .cloned(),
+            );
+            add_clauses(std::slice::from_ref(&own), &None, returning)?;
+            if let Some(OnInsert::OnConflict(OnConflict {
+                action: OnConflictAction::DoUpdate(action), ..
+            })) = on
+            {
+                // Only types matter here, and the new row's are the stored one's.
+                let mut action = action.clone();
+                as_stored_row(&mut action);
+                add_clauses(std::slice::from_ref(&own), &action.selection, &None)?;
+                probes.extend(assignment_probe(binder, name, &action.assignments, &[own])?);
+            }
             let types = column_types(binder, name, columns)?;
             probes.extend(source.clone().map(|source| Probe::new(without_defaults(*source), types)));
         }
@@ -184,13 +214,8 @@ fn probes(statement: &Statement, binder: &Binder) -> Result<Vec<Probe>> {
                 tables.extend(from.iter().cloned());
             }
             add_clauses(&tables, selection, returning)?;
-            let (columns, values): (Vec<_>, Vec<_>) = assignments.iter().flat_map(assigned).unzip();
-            if let TableFactor::Table { name, .. } = &table.relation
-                && !columns.is_empty()
-            {
-                let query =
-                    select(values.into_iter().map(SelectItem::UnnamedExpr).collect(), &tables, &None)?;
-                probes.push(Probe::new(without_defaults(query), column_types(binder, name, &columns)?));
+            if let TableFactor::Table { name, .. } = &table.relation {
+                probes.extend(assignment_probe(binder, name, assignments, &tables)?);
             }
         }
         Statement::Delete(ast::Delete { from, using, selection, returning, .. }) => {
@@ -206,16 +231,32 @@ fn probes(statement: &Statement, binder: &Binder) -> Result<Vec<Probe>> {
     Ok(probes)
 }
 
-fn tables_of(body: SetExpr) -> Vec<TableWithJoins> {
-    if let SetExpr::Select(select) = body { select.from } else { Vec::new() }
+/// Makes `excluded.a` plain `a`.
+fn as_stored_row(action: &mut ast::DoUpdate) {
+    let _ = visit_expressions_mut(action, |expr| {
+        if let Expr::CompoundIdentifier(names) = expr
+            && let [table, column] = &names[..]
+            && bind::normalised(table) == "excluded"
+        {
+            *expr = Expr::Identifier(column.clone());
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
-fn select(items: Vec<SelectItem>, tables: &[TableWithJoins], filter: &Option<Expr>) -> Result<Query> {
-    let mut query = bind::parse_query("SELECT 1")?;
-    if let SetExpr::Select(select) = &mut *query.body {
-        (select.projection, select.from, select.selection) = (items, tables.to_vec(), filter.clone());
+fn assignment_probe(
+    binder: &Binder,
+    table: &ObjectName,
+    assignments: &[ast::Assignment],
+    from: &[TableWithJoins],
+) -> Result<Option<Probe>> {
+    let (columns, values): (Vec<_>, Vec<_>) = assignments.iter().flat_map(assigned).unzip();
+    if columns.is_empty() {
+        return Ok(None);
     }
-    Ok(query)
+    let query =
+        build::select(values.into_iter().map(SelectItem::UnnamedExpr).collect(), from.to_vec(), None)?;
+    Ok(Some(Probe::new(without_defaults(query), column_types(binder, table, &columns)?)))
 }
 
 fn assigned(assignment: &ast::Assignment) -> Vec<(ObjectName, Expr)> {

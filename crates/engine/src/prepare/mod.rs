@@ -22,6 +22,7 @@ use crate::{
     plan::{is_exact, scale},
     sql_type_name,
     temporal::is_interval,
+    write::is_write,
 };
 
 /// A statement whose types are known. Any session of its database may run it, any number of times.
@@ -82,7 +83,9 @@ impl Session {
                 )));
             }
             let mut statement = bind::parse(sql)?;
-            if let Some(schema) = schema.as_ref().filter(|_| !matches!(statement, Statement::Query(_))) {
+            if let Some(schema) =
+                schema.as_ref().filter(|_| !matches!(statement, Statement::Query(_)) || is_write(&statement))
+            {
                 // After a write it would be too late to refuse.
                 let types: Vec<_> = parameters.iter().cloned().map(Some).collect();
                 session

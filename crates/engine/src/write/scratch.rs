@@ -9,14 +9,11 @@ use arrow::{
 };
 use basalt_column::{Column, SEGMENT_ROWS};
 use basalt_store::Table;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, SelectItem, SetExpr, TableWithJoins};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, SelectItem, TableWithJoins};
 use rayon::slice::ParallelSliceMut;
 
 use super::Writer;
-use crate::{
-    Error, Outcome, Placement, Result, Rows,
-    bind::{self, build},
-};
+use crate::{Error, Outcome, Placement, Result, Rows, bind::build};
 
 /// The column that says which row of the table a row is, or is about.
 pub(super) const ROW_NUMBER: &str = "(row number)";
@@ -97,36 +94,21 @@ pub(super) fn select(
         expr,
         alias: build::quoted(&format!("(value {number})")),
     };
-    select_items(values.into_iter().zip(1..).map(item).collect(), from, filter)
-}
-
-fn select_items(items: Vec<SelectItem>, from: Vec<TableWithJoins>, filter: Option<Expr>) -> Result<Query> {
-    let mut query = bind::parse_query("SELECT 1")?;
-    if let SetExpr::Select(select) = &mut *query.body {
-        (select.projection, select.from, select.selection) = (items, from, filter);
-    }
-    Ok(query)
+    build::select(values.into_iter().zip(1..).map(item).collect(), from, filter)
 }
 
 impl Writer<'_> {
     /// Runs a query that may read `extra`, and the statement's WITH. Its columns are cast to any `types`.
     pub(super) fn query(
         &self,
-        mut query: Query,
+        query: Query,
         extra: Option<&Target>,
         types: &[DataType],
     ) -> Result<(Rows, Placement)> {
-        if self.with.is_some() {
-            if query.with.is_some() {
-                let body = Box::new(SetExpr::Query(Box::new(query)));
-                query = Query { body, ..bind::parse_query("SELECT 1")? };
-            }
-            query.with.clone_from(&self.with);
-        }
         let with_extra =
             |extra: &Target| self.session.binder_of(Arc::new(self.snapshot.with_table(extra.table.clone())));
         let binder = extra.map_or_else(|| self.binder(), with_extra);
-        let outcome = self.session.query(&binder.query(query, types)?)?;
+        let outcome = self.session.query(&binder.query(build::under(query, &self.with)?, types)?)?;
         Ok((outcome.rows.ok_or_else(|| Error::internal("a query gave no rows"))?, outcome.placement))
     }
 
@@ -161,7 +143,7 @@ impl Writer<'_> {
         let table = target.table.clone();
         let returned =
             target.computed(table.schema().clone(), rows.len(), move |column| table.take(column, &rows));
-        let query = select_items(items, vec![returned.relation()], None)?;
+        let query = build::select(items, vec![returned.relation()], None)?;
         Ok(Outcome { rows: Some(self.query(query, Some(&returned), &[])?.0), ..outcome })
     }
 }

@@ -35,8 +35,8 @@ fn an_abandoned_write_leaves_nothing() {
     put(&store, "t", &numbers([1]), Mode::Create).unwrap();
     let before = files_in(&folder);
     let mut write = store.write().unwrap();
-    write.load("t", &source(&numbers([2])), Mode::Replace, &|_| {}).unwrap();
-    assert_eq!(data_files(&folder), 2);
+    write.load("t", &source(&numbers(0..100_000)), Mode::Replace, &|_| {}).unwrap();
+    assert_ne!(files_in(&folder), before);
     drop(write);
     assert_eq!(files_in(&folder), before);
     assert_eq!(first_column(&table(&store, "t")), [1]);
@@ -53,7 +53,7 @@ fn the_next_write_clears_up_after_a_killed_one() {
     }
     put(&Store::open(&folder).unwrap(), "t", &numbers([2]), Mode::Append).unwrap();
     assert_eq!(first_column(&table(&store, "t")), [1, 2]);
-    assert_eq!(data_files(&folder), 3, "two segments, and the file that is not ours");
+    assert_eq!(data_files(&folder), 2, "the merged segment, and the file that is not ours");
 }
 
 #[test]

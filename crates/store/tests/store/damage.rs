@@ -22,8 +22,8 @@ fn only_a_missing_or_empty_folder_becomes_a_database() {
 fn a_newer_format_is_refused_untouched() {
     let folder = TempDir::new().unwrap();
     let manifest = folder.path().join("manifest.json");
-    fs::write(&manifest, r#"{"format": 2, "catalogs": []}"#).unwrap();
-    assert!(matches!(Store::open_or_create(&folder), Err(Error::NewerFormat { found: 2, .. })));
+    fs::write(&manifest, r#"{"format": 3, "catalogs": []}"#).unwrap();
+    assert!(matches!(Store::open_or_create(&folder), Err(Error::NewerFormat { found: 3, .. })));
     assert_eq!(files_in(&folder), [manifest]);
 }
 

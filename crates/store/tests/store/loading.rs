@@ -74,7 +74,7 @@ fn an_append_matches_names_and_shares_the_old_segments() {
         put(
             store,
             "t",
-            &batch([("price", decimals(vec![150], 7, 2)), ("name", names(vec![Some("a")]))]),
+            &batch([("price", decimals(vec![150; 999], 7, 2)), ("name", names(vec![Some("a"); 999]))]),
             Mode::Create,
         )
         .unwrap();
@@ -85,7 +85,7 @@ fn an_append_matches_names_and_shares_the_old_segments() {
 
         let expected =
             batch([("price", decimals(vec![150, 300], 7, 2)), ("name", names(vec![Some("a"), None]))]);
-        assert_eq!(contents(&table(store, "t")), expected);
+        assert_eq!(contents(&table(store, "t")).slice(998, 2), expected);
         let new = table(store, "t").column(0).unwrap();
         assert!(Arc::ptr_eq(&old.segments()[0], &new.segments()[0]) && old.id() != new.id());
     });
