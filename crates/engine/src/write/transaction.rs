@@ -114,6 +114,8 @@ impl Session {
                     .map_or(Ok(()), Transaction::commit)?;
                 modes.map_or(Ok(()), |modes| self.begin(modes))?
             }
+            // Settings are no part of a transaction.
+            (Statement::Set(Set::SingleAssignment { .. }), _) => return Ok(None),
             (_, Some(open)) if open.has_failed => open.check_usable()?,
             (Statement::StartTransaction { .. }, Some(_)) => {
                 outcome.notices.push("a transaction is open already".into())
