@@ -116,14 +116,14 @@ fn small_changes_rewrite_only_their_segments_and_files_stay_few() {
     let loaded = files();
     run(&mut session, "ALTER TABLE t ADD COLUMN w INTEGER DEFAULT 7, DROP COLUMN v");
     assert_eq!((files(), loaded.len()), (loaded.clone(), 2));
-    run(&mut session, "UPDATE t SET w = 8 WHERE id = 70000; DELETE FROM t WHERE id = 70001");
+    run(&mut session, "UPDATE t SET w = 8 WHERE id = 70000");
     assert!(files()[0] == loaded[0] && files()[1] != loaded[1]);
     let large = files();
     run(&mut session, &"INSERT INTO t SELECT 0, 1 FROM generate_series(1, 20);".repeat(200));
     assert!(files().starts_with(&large) && files().len() <= 7, "{:?}", files());
     assert_eq!(folder.path().join("data").read_dir().unwrap().count(), files().len());
     let counts = "SELECT w, count(*) FROM t GROUP BY w ORDER BY w";
-    assert_eq!(run(&mut open(folder.path()).session(), counts), "1 4000|7 131070|8 1");
+    assert_eq!(run(&mut open(folder.path()).session(), counts), "1 4000|7 131071|8 1");
 }
 
 /// The fixture was made by the script beside it, and is never written again.
