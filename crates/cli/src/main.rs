@@ -44,8 +44,8 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<()> {
     match &args.command {
         None => shell::run(&args.shell, &args.inputs, &args.devices),
-        Some(Command::Load(load)) => load::run(load),
         Some(Command::Check(check)) => check::run(check),
+        Some(Command::Load(load)) => load::run(load, args.devices.memory),
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
         Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),

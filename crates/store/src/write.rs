@@ -43,7 +43,7 @@ pub struct Write {
 impl Write {
     pub(crate) fn new(store: Arc<Shared>, turn: Option<Turn>) -> Result<Write> {
         let base = store.refresh()?;
-        let stage = store.folder.as_ref().map(|folder| Stage::new(folder.path()));
+        let stage = store.folder.as_ref().map(|folder| Stage::new(folder.path(), store.cache.budget()));
         Ok(Write { draft: Draft::of(&base.catalog), base, stage, store, turn })
     }
 
