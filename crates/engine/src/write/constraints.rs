@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::{
     Writer, named_columns,
     rules::Formula,
-    text::{Clauses, column_names},
+    text::{Clauses, column_names, stored_expression, unqualified},
 };
 use crate::{Database, Error, Result, bind};
 
@@ -125,11 +125,14 @@ impl Definer<'_> {
     }
 
     fn add_check(&mut self, name: &Option<Ident>, check: &CheckConstraint) -> Result<()> {
-        let sql = self.clauses.text(&check.expr)?;
+        let is_table = |name: &Ident| {
+            self.column(name).is_err() && name.value.eq_ignore_ascii_case(self.table.name.bare())
+        };
+        let sql = unqualified(&self.clauses.text(&check.expr)?, is_table)?;
         Formula::condition(self.database, &self.table, &sql)
             .map_err(|error| bind::located(error, &*check.expr))?;
         let columns = self.names(BTreeSet::from_iter(
-            column_names(&check.expr).iter().filter_map(|name| self.column(name).ok()),
+            column_names(&stored_expression(&sql)?).iter().filter_map(|name| self.column(name).ok()),
         ));
         let name = self.name(name, if columns.len() == 1 { &columns } else { &[] }, "check")?;
         self.table.checks.push(Check { name, sql, columns });

@@ -3,7 +3,10 @@
 
 use std::ops::{ControlFlow, Range};
 
-use datafusion::sql::sqlparser::ast::{Expr, Ident, SelectItem, SetExpr, visit_expressions};
+use datafusion::sql::sqlparser::{
+    ast::{Expr, Ident, SelectItem, SetExpr, visit_expressions},
+    tokenizer::{Location, Span},
+};
 
 use crate::{Error, Result, bind, split::significant_tokens};
 
@@ -106,19 +109,34 @@ pub(super) fn column_names(expr: &Expr) -> Vec<Ident> {
 
 /// `text` with `new` for the names that `is_old`.
 pub(super) fn with_column_renamed(text: &str, is_old: impl Fn(&Ident) -> bool, new: &str) -> Result<String> {
-    let offset = |line: u64, column: u64| {
+    let names = column_names(&parse_expression(text)?).into_iter().filter(is_old);
+    let places = names.map(|name| name.span).collect();
+    Ok(spliced(text, places, &format!("\"{}\"", new.replace('"', "\"\""))))
+}
+
+/// `text` without the names that `is_table` before its columns, so that the table can be renamed.
+pub(super) fn unqualified(text: &str, is_table: impl Fn(&Ident) -> bool) -> Result<String> {
+    let mut places = Vec::new();
+    let _ = visit_expressions(&parse_expression(text)?, |expr| {
+        if let Expr::CompoundIdentifier(names) = expr
+            && let [table, column, ..] = &names[..]
+            && is_table(table)
+        {
+            places.push(Span::new(table.span.start, column.span.start));
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    Ok(spliced(text, places, ""))
+}
+
+/// `places` are those of [`parse_expression`].
+fn spliced(text: &str, mut places: Vec<Span>, new: &str) -> String {
+    let offset = |Location { line, column }| {
         let start: usize = text.split_inclusive('\n').take(line as usize - 2).map(str::len).sum();
         text[start..].char_indices().nth(column as usize - 1).map_or(text.len(), |(byte, _)| start + byte)
     };
-    let names = column_names(&parse_expression(text)?).into_iter().filter(is_old);
-    let mut places: Vec<_> = names.map(|name| name.span).collect();
     places.sort();
-    let (mut renamed, new) = (text.to_owned(), format!("\"{}\"", new.replace('"', "\"\"")));
-    for span in places.iter().rev() {
-        renamed.replace_range(
-            offset(span.start.line, span.start.column)..offset(span.end.line, span.end.column),
-            &new,
-        );
-    }
-    Ok(renamed)
+    let mut spliced = text.to_owned();
+    places.iter().rev().for_each(|place| spliced.replace_range(offset(place.start)..offset(place.end), new));
+    spliced
 }
