@@ -53,7 +53,11 @@ fn the_next_write_clears_up_after_a_killed_one() {
     }
     put(&Store::open(&folder).unwrap(), "t", &numbers([2]), Mode::Append).unwrap();
     assert_eq!(first_column(&table(&store, "t")), [1, 2]);
-    assert_eq!(data_files(&folder), 2, "the merged segment, and the file that is not ours");
+    assert_eq!(
+        data_files(&folder),
+        3,
+        "the segment that was being read, the merged one, and the file that is not ours"
+    );
 }
 
 #[test]
