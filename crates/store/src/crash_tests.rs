@@ -3,6 +3,7 @@
 //! A model of the disk follows the real operations. A file keeps only what it held when it was last synced. Each
 //! folder keeps either the names that it had when it was last synced, or those that it has now.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -98,14 +99,14 @@ impl Disk {
     }
 }
 
-/// A folder on a modelled disk.
-struct Watched(TempDir);
+/// A folder on a modelled disk, and the store of the process that has it open.
+struct Watched(TempDir, RefCell<Option<Store>>);
 
 impl Watched {
     fn new() -> Watched {
         let folder = TempDir::new().unwrap();
         DISKS.lock().insert(folder.path().to_owned(), Disk::default());
-        Watched(folder)
+        Watched(folder, RefCell::default())
     }
 
     fn disk<T>(&self, work: impl FnOnce(&mut Disk) -> T) -> T {
@@ -113,7 +114,12 @@ impl Watched {
     }
 
     fn open(&self) -> Result<Store> {
-        Store::open_or_create(self.0.path().join(DATABASE))
+        let store = self.1.take().map_or_else(|| Store::open_or_create(self.0.path().join(DATABASE)), Ok)?;
+        Ok(self.1.borrow_mut().insert(store).clone())
+    }
+
+    fn end_process(&self) {
+        self.1.take();
     }
 }
 
@@ -189,6 +195,7 @@ fn interrupt(setup: impl Fn(&Watched), change: impl Fn(&Watched) -> Result<()>, 
     let start = |failing: Range<usize>| {
         let folder = Watched::new();
         setup(&folder);
+        folder.end_process();
         folder.disk(|disk| (disk.operations, disk.failing) = (0, failing));
         folder
     };
@@ -201,10 +208,13 @@ fn interrupt(setup: impl Fn(&Watched), change: impl Fn(&Watched) -> Result<()>, 
     recovery.check(images, &[old, new]);
     recovery.check(last, &[new]);
 
-    // When all the later ones fail too, the folder is left as by a kill.
+    // After one failure the process goes on. When all the later ones fail too, it is as if it had been killed.
     for failing in (0..operations).flat_map(|first| [first..first + 1, first..usize::MAX]) {
         let folder = start(failing.clone());
         let outcome = change(&folder);
+        if failing.len() > 1 {
+            folder.end_process();
+        }
         folder.disk(|disk| disk.failing = 0..0);
         let (seen, durable): (_, &[_]) = match &outcome {
             Ok(()) => (new, &[new]),

@@ -1,6 +1,7 @@
 //! The store through its public interface. Two `Store`s on one folder share nothing but the folder, and file
 //! locks belong to an open file, so they behave as two processes do.
 
+mod changes;
 mod commits;
 mod damage;
 mod loading;
@@ -25,6 +26,11 @@ fn on_disk() -> (TempDir, Store) {
 fn in_memory_and_on_disk(test: impl Fn(&Store)) {
     test(&Store::in_memory());
     test(&on_disk().1);
+}
+
+/// Small segments stay in memory after their commit, so only another store reads their files.
+fn reopened(store: &Store) -> Store {
+    store.path().map_or(store.clone(), |folder| Store::open(folder).unwrap())
 }
 
 fn source(batch: &RecordBatch) -> MemorySource {

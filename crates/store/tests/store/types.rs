@@ -104,7 +104,25 @@ fn every_type_round_trips_whole_and_sliced() {
     let pieces = [rows.clone(), rows.slice(1, 2), rows.slice(1, 1), rows.slice(2, 0)];
     in_memory_and_on_disk(|store| {
         pieces.iter().for_each(|piece| put(store, "t", piece, Mode::Append).unwrap());
-        assert_same(&contents(&table(store, "t")), &concat_batches(&rows.schema(), &pieces).unwrap());
+        assert_same(
+            &contents(&table(&reopened(store), "t")),
+            &concat_batches(&rows.schema(), &pieces).unwrap(),
+        );
+    });
+}
+
+#[test]
+fn every_type_can_be_updated_and_deleted() {
+    let rows = every_type();
+    in_memory_and_on_disk(|store| {
+        put(store, "t", &rows, Mode::Create).unwrap();
+        let mut write = store.write().unwrap();
+        write
+            .update("t", &[0, 2], &Vec::from_iter(0..rows.num_columns()), rows.slice(1, 2).columns())
+            .unwrap();
+        write.delete("t", &[1]).unwrap();
+        write.commit().unwrap();
+        assert_same(&contents(&table(&reopened(store), "t")), &rows.slice(1, 2));
     });
 }
 
