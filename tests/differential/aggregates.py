@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from expressions import EXACT, Expressions
+from dialects import either
+from expressions import EXACT, MODERATE, Expressions
 from tables import Kind
 from tree import NOTHING, Node, listed, optional, sql
-from typed import Expr, Scope, bigint, exceeds, like
+from typed import Expr, Scope, bigint, exceeds, is_stored, like
 
 DIRECTIONS = ["", "", " DESC", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
-# The error of a variance grows with its values' distance from zero, by an amount that is the method's own.
-MODERATE = "CASE WHEN {0} BETWEEN -10000 AND 10000 THEN {0} END"
+# EXCLUDE takes time for each row of each frame.
+MOST_ROWS_WITH_EXCLUDE = 500
 
 
 def modifiers(expressions: Expressions, scope: Scope, over: Node) -> tuple[Node, Node]:
@@ -23,7 +24,8 @@ def modifiers(expressions: Expressions, scope: Scope, over: Node) -> tuple[Node,
 def aggregate(expressions: Expressions, scope: Scope, over: Node = NOTHING, kind: Kind | None = None) -> Expr:
     """A call with an exact result."""
     pick = expressions.random.choice
-    scope = replace(scope, subqueries=False)
+    # A call that read only the columns of an enclosing query would be an aggregate of that.
+    scope = replace(scope, sees_further=False)
     distinct, suffix = modifiers(expressions, scope, over)
     if kind in (None, Kind.INTEGER) and expressions.chance(0.3):
         if expressions.chance(0.4):
@@ -39,6 +41,9 @@ def aggregate(expressions: Expressions, scope: Scope, over: Node = NOTHING, kind
             a, "sum({0}{1}){2}", distinct, a.node, suffix, may_fail=exceeds(bound * 10**a.scale, 1e38)
         )
         return replace(total, bound=bound, wide=True)
+    if a.kind in (Kind.INTERVAL, Kind.HUGE) and distinct is NOTHING and expressions.chance(0.4):
+        total = like(a, f"CAST(sum({{0}}){{1}} AS {a.kind.value})", a.node, suffix)
+        return replace(total, bound=a.bound * scope.rows)
     name = pick(["bool_and", "bool_or"] if a.kind == Kind.BOOLEAN else ["min", "max"])
     return like(a, name + "({0}{1}){2}", distinct, a.node, suffix)
 
@@ -46,7 +51,7 @@ def aggregate(expressions: Expressions, scope: Scope, over: Node = NOTHING, kind
 def statistic(expressions: Expressions, scope: Scope, over: Node = NOTHING) -> Expr:
     """A call whose result's last bits depend on the order of addition."""
     pick = expressions.random.choice
-    scope = replace(scope, subqueries=False)
+    scope = replace(scope, sees_further=False)
     distinct, suffix = modifiers(expressions, scope, over)
     name = pick(
         ["avg", "avg", "sum", "median", "percentile", pick(["var", "stddev"]) + pick(["_samp", "_pop"])]
@@ -56,7 +61,7 @@ def statistic(expressions: Expressions, scope: Scope, over: Node = NOTHING) -> E
     )
     is_sum = name in ("avg", "sum")
     # Sums are exact, or else of a column as it stands, in which huge values cannot cancel.
-    is_stable = is_sum and (a.kind in EXACT or a.node.template.partition(".")[2].startswith("t"))
+    is_stable = is_sum and (a.kind in EXACT or is_stored(a))
     argument = "{0}" if is_stable or a.bound <= 10000 else MODERATE
     if name in ("median", "percentile") and a.kind == Kind.DECIMAL:
         # DuckDB cuts the result to the argument's scale.
@@ -71,22 +76,33 @@ def statistic(expressions: Expressions, scope: Scope, over: Node = NOTHING) -> E
     return Expr(Node(template, (a.node, distinct, suffix), may_fail=may_fail), Kind.APPROXIMATE)
 
 
-def frame(expressions: Expressions, unit: str, offsets: bool) -> Node:
+def frame(expressions: Expressions, unit: str, offset: str | None = "{0}") -> Node:
+    """`offset` spells one, if the frame can have any."""
     random = expressions.random
-    steps = [-40, -3, -1, 0, 0, 1, 2, 33] if offsets else [0]
+    steps = [-40, -3, -1, 0, 0, 1, 2, 33] if offset else [0]
     start, end = sorted(random.choices(steps, k=2))
+    if start * end > 0 and expressions.chance(0.2):
+        start, end = end, start
 
     def edge(step: int, side: str) -> str:
         if expressions.chance(0.3):
             return f"UNBOUNDED {side}"
-        return f"{abs(step)} {'PRECEDING' if step < 0 else 'FOLLOWING'}" if step else "CURRENT ROW"
+        if step and offset:
+            return f"{offset.format(abs(step))} {'PRECEDING' if step < 0 else 'FOLLOWING'}"
+        return "CURRENT ROW"
 
     return optional(f" {unit} BETWEEN {edge(start, 'PRECEDING')} AND {edge(end, 'FOLLOWING')}")
 
 
+def excluding(expressions: Expressions, scope: Scope, extent: Node) -> Node:
+    if scope.rows > MOST_ROWS_WITH_EXCLUDE or expressions.chance(0.7):
+        return extent
+    what = expressions.random.choice(["CURRENT ROW", "CURRENT ROW", "GROUP", "TIES", "NO OTHERS"])
+    return optional(extent.template + "{0}", optional(f" EXCLUDE {what}"))
+
+
 def window(expressions: Expressions, scope: Scope, approximate: bool) -> Expr:
     pick, number = expressions.random.choice, expressions.random.randint
-    scope = replace(scope, subqueries=False)
     parts = [
         optional("{0}", expressions.varying(scope, pick([0, 0, 1])).node) for _ in range(pick([0, 1, 1, 2]))
     ]
@@ -101,6 +117,9 @@ def window(expressions: Expressions, scope: Scope, approximate: bool) -> Expr:
     def over(extent: Node = NOTHING) -> Node:
         return sql(" OVER ({0}ORDER BY {1}{2})", partition, listed(order), extent)
 
+    def framed(unit: str, offset: str | None = "{0}") -> Node:
+        return over(excluding(expressions, scope, frame(expressions, unit, offset)))
+
     if expressions.chance(0.25):
         if approximate:
             return Expr(sql(pick(["percent_rank", "cume_dist"]) + "(){0}", over()), Kind.APPROXIMATE)
@@ -108,22 +127,28 @@ def window(expressions: Expressions, scope: Scope, approximate: bool) -> Expr:
         return bigint(pick(calls) + "{0}", over(), bound=scope.rows)
     if is_total and not approximate and expressions.chance(0.5):
         a = expressions.any(scope, 1)
+        nulls = either(") IGNORE NULLS", " IGNORE NULLS)") if expressions.chance(0.2) else ")"
         if expressions.chance(0.5):
-            call = pick(["first_value({0})", "last_value({0})", f"nth_value({{0}}, {number(1, 3)})"])
-            return like(a, call + "{1}", a.node, over(frame(expressions, "ROWS", True)))
+            call = pick(["first_value({0}", "last_value({0}", f"nth_value({{0}}, {number(1, 3)}"])
+            return like(a, call + nulls + "{1}", a.node, framed("ROWS"))
         # DuckDB casts the default to the value's type, so it must be one that fits any.
         default = {Kind.INTEGER: ", 0", Kind.DECIMAL: ", 0", Kind.TEXT: ", 'none'"}.get(a.kind, "")
-        more = pick(["", f", {number(0, 3)}", f", {number(1, 40)}{default}"])
-        return like(a, f"{pick(['lag', 'lead'])}({{0}}{more}){{1}}", a.node, over())
+        offsets = ["", f", {number(0, 3)}", f", {number(1, 40)}{default}"]
+        more = pick([*offsets, ", {2} % 4" + default] if nulls == ")" else offsets)
+        offset = expressions.make(scope, Kind.INTEGER, 0).node
+        return like(a, f"{pick(['lag', 'lead'])}({{0}}{more}{nulls}{{1}}", a.node, over(), offset)
 
     if is_total:
-        clause = over(frame(expressions, "ROWS", True))
-    elif expressions.chance(0.4):
+        clause = framed("ROWS")
+    elif expressions.chance(0.3):
         clause = pick([over(), sql(" OVER ({0})", partition)])
-    elif expressions.chance(0.35):
-        clause = over(frame(expressions, "GROUPS", True))
+    elif expressions.chance(0.3):
+        clause = framed("GROUPS")
+    # DuckDB overflows when an offset takes a key beyond its type.
+    elif len(keys) > 1 or keys[0].bound >= 1e9:
+        clause = framed("RANGE", None)
+    elif keys[0].kind in (Kind.DATE, Kind.TIMESTAMP):
+        clause = framed("RANGE", f"INTERVAL '{{0}} {pick(['days', 'days', 'hours', 'months'])}'")
     else:
-        # DuckDB overflows when an offset takes a key beyond its type.
-        is_number = len(keys) == 1 and keys[0].kind in [*EXACT, Kind.DOUBLE] and keys[0].bound < 1e9
-        clause = over(frame(expressions, "RANGE", is_number))
+        clause = framed("RANGE", "{0}" if keys[0].kind in [*EXACT, Kind.DOUBLE] else None)
     return statistic(expressions, scope, clause) if approximate else aggregate(expressions, scope, clause)

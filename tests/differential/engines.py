@@ -15,9 +15,12 @@ from pathlib import Path
 
 import duckdb
 
+from dialects import MACROS, spelled
 from tables import Table
 
 TIMEOUT_SECONDS = 30
+LONGEST_SCRIPT_SHOWN = 2000
+ZONED = "TIMESTAMP WITH TIME ZONE"
 Row = tuple[object, ...]
 
 
@@ -42,29 +45,35 @@ class LoadError(Exception):
 
 
 class Basalt:
-    """One process runs statements until an error ends it. The tables are on disk, so the next starts fast."""
+    """One process runs statements until an error ends it. The next finds the tables on disk, or else runs
+    `replay` to make them again."""
 
-    def __init__(self, binary: Path, tables: Sequence[Table]) -> None:
+    def __init__(self, binary: Path, tables: Sequence[Table], on_disk: bool = True) -> None:
         self.binary = binary
+        self.on_disk = on_disk
         self.folder = tempfile.TemporaryDirectory(prefix="basalt-differential-")
         self.process: subprocess.Popen[bytes] | None = None
+        self.replay: list[str] = []
         script = "\n".join(statement for table in tables for statement in table.statements())
-        if isinstance(outcome := self.run(f"{script}\nSELECT 1;", "cpu"), Error):
+        if isinstance(outcome := self.write(script, "cpu"), Error):
             self.close()
-            raise LoadError(outcome.message)
+            raise LoadError(f"{outcome.message}\n{spelled(script)[:LONGEST_SCRIPT_SHOWN]}")
+
+    def write(self, script: str, device: str) -> Outcome:
+        """Statements that have no rows."""
+        outcome = self.run(f"{script}\nSELECT 1;", device)
+        if isinstance(outcome, Rows) and not self.on_disk:
+            self.replay.append(script)
+        return outcome
 
     def run(self, script: str, device: str) -> Outcome:
         """The script must end in its only query."""
         log = Path(self.folder.name, "errors")
+        script = f"SET basalt.device = '{device}';\n{script}\n"
         if self.process is None:
-            command: list[str | Path] = [
-                self.binary,
-                Path(self.folder.name, "database"),
-                "--device",
-                "both",
-                "--format",
-                "json",
-            ]
+            script = "\n".join([*self.replay, script])
+            database = [Path(self.folder.name, "database")] if self.on_disk else []
+            command: list[str | Path] = [self.binary, *database, "--device", "both", "--format", "json"]
             environment = {"BASALT_EMULATED_GPUS": "1", **os.environ}
             with log.open("wb") as errors:
                 pipe = subprocess.PIPE
@@ -73,7 +82,7 @@ class Basalt:
                 )
         assert self.process.stdin and self.process.stdout
         with suppress(BrokenPipeError):
-            self.process.stdin.write(f"SET basalt.device = '{device}';\n{script}\n".encode())
+            self.process.stdin.write(spelled(script).encode())
             self.process.stdin.flush()
 
         output = bytearray()
@@ -112,16 +121,22 @@ class DuckDb:
     def connect(self) -> None:
         self.connection = duckdb.connect(config={"threads": 1, "memory_limit": "1GB", "temp_directory": ""})
         self.connection.execute("SET default_null_order = 'postgres'; SET integer_division = true")
+        self.connection.execute("SET TimeZone = 'UTC';" + "".join(f"CREATE MACRO {m};" for m in MACROS))
         for table in self.tables:
-            self.connection.execute("\n".join(table.statements()))
+            self.connection.execute(spelled("\n".join(table.statements()), for_duckdb=True))
 
-    def run(self, query: str) -> Outcome:
+    def run(self, statement: str) -> Outcome:
         timer = threading.Timer(TIMEOUT_SECONDS, self.connection.interrupt)
         timer.start()
         try:
-            result = self.connection.execute(query)
-            columns = result.description or []
-            return Rows(result.fetchall(), [c[0] for c in columns], [str(c[1]) for c in columns])
+            if (result := self.connection.sql(spelled(statement, for_duckdb=True))) is None:
+                return Rows([])
+            names, types = result.columns, [str(ty) for ty in result.types]
+            if ZONED in types:
+                # Python would need another package for these.
+                plain = (f"#{n}" + "::TIMESTAMP" * (ty == ZONED) for n, ty in enumerate(types, 1))
+                result = result.project(", ".join(plain))
+            return Rows(result.fetchall(), names, types)
         except duckdb.Error as error:
             if isinstance(error, duckdb.InternalException | duckdb.FatalException):
                 self.connect()

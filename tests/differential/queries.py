@@ -1,11 +1,14 @@
 """Random queries. Each has one right answer, as a set of rows or, with ORDER BY, as a list."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from random import Random
 
 from aggregates import DIRECTIONS, aggregate, statistic, window
+from dialects import either
 from expressions import COMPARISONS, EXACT, Expressions
 from tables import DECIMALS, INTEGERS, Kind, Table
 from tree import NOTHING, Node, listed, optional, sql
@@ -14,7 +17,7 @@ from typed import Expr, Scope, aligned, bigint, like, one_of, reference
 # Limits on the rows of a join, and on the pairs that a subquery may compare.
 MOST_ROWS = 12_000
 MOST_PAIRS = 100_000
-MOST_SUBQUERIES = 3
+MOST_SUBQUERIES = 4
 # The name of a result's column starts with this if its values need only be close.
 APPROXIMATE_PREFIX = "about"
 SET_OPERATORS = ["UNION ALL"] * 3 + ["UNION", "INTERSECT", "EXCEPT", "INTERSECT ALL", "EXCEPT ALL"]
@@ -44,11 +47,13 @@ class Select:
     """From FROM on."""
     rows: int
     distinct: bool = False
+    scope: Scope | None = None
+    """What ORDER BY may use."""
 
-    def node(self, names: Sequence[str]) -> Node:
+    def node(self, names: Sequence[str], distinct_on: Node = NOTHING) -> Node:
         # A column's name is its tag, so it leaves every branch of a union, and ORDER BY, at once.
         items = (optional(f"{{0}} AS {n}", e.node, tag=n) for e, n in zip(self.items, names, strict=True))
-        distinct = optional("DISTINCT ") if self.distinct else NOTHING
+        distinct = optional("DISTINCT ") if self.distinct else distinct_on
         return sql("SELECT {0}{1} {2}", distinct, listed(items), self.rest, role=names[0])
 
 
@@ -76,6 +81,8 @@ class QueryMaker:
             for t in tables
         ]
         self.shared: list[Relation] = []
+        self.outer: list[Scope] = []
+        """Of the enclosing queries, innermost last."""
 
     def query(self) -> Query:
         if self.chance(0.03):
@@ -101,12 +108,13 @@ class QueryMaker:
         result = sql(pick(templates).format(a.node, b.node))
         return Query(Node("SELECT {0} AS c FROM {1}", (result, source), may_fail=True), evaluates_all=True)
 
-    def relation(self, depth: int, most_rows: int, is_final: bool = False) -> Relation:
+    def relation(
+        self, depth: int, most_rows: int, is_final: bool = False, kinds: Sequence[Kind] = ()
+    ) -> Relation:
         is_ordered = self.chance(0.4 if is_final else 0.15)
         is_compound = self.chance(0.15)
-        first = self.select(
-            depth - is_compound, most_rows, approximate=is_final and not is_ordered and not is_compound
-        )
+        approximate = is_final and not is_ordered and not is_compound
+        first = self.select(depth - is_compound, most_rows, kinds, approximate)
         prefixes = (APPROXIMATE_PREFIX if item.kind == Kind.APPROXIMATE else "c" for item in first.items)
         names = [f"{prefix}{next(self.numbers)}" for prefix in prefixes]
         node, items, rows = first.node(names), first.items, first.rows
@@ -123,13 +131,25 @@ class QueryMaker:
                 node = sql(f"({{0}}) {operator} ({{1}})", node, branch, role=names[0])
             items, rows = [one_of(column, "") for column in columns], sum(select.rows for select in selects)
         if is_ordered:
-            node = sql("{0}{1}", node, self.order(names, is_final))
+            # By every column, so that rows that tie are the same.
+            ordered = self.random.sample(names, len(names))
+            keys = [optional(name + self.random.choice(DIRECTIONS), tag=name) for name in ordered]
+            if self.chance(0.1):
+                ties = f"ORDER BY {{1}} FETCH FIRST {(count := self.random.choice([1, 2, 5]))} ROWS WITH TIES"
+                first_ranks = either(ties, f"QUALIFY rank() OVER (ORDER BY {{1}}) <= {count}")
+                node = sql(f"SELECT * FROM ({{0}}) r{next(self.numbers)} {first_ranks}", node, keys[0])
+                return Relation(node, dict(zip(names, items, strict=True)), rows)
+            if first.scope and not is_compound and not first.distinct:
+                if self.chance(0.15):
+                    node = first.node(names, optional(f"DISTINCT ON ({ordered[0]}) ", tag=ordered[0]))
+                elif self.chance(0.3):
+                    hidden = self.expressions.varying(first.scope, self.random.choice([0, 1]))
+                    keys.insert(0, optional("{0}" + self.random.choice(DIRECTIONS), hidden.node))
+            node = sql("{0}{1}", node, self.order(keys, is_final))
         return Relation(node, dict(zip(names, items, strict=True)), rows)
 
-    def order(self, names: list[str], is_final: bool) -> Node:
-        """By every column, so that rows that tie are the same."""
+    def order(self, keys: list[Node], is_final: bool) -> Node:
         pick = self.random.choice
-        keys = [optional(name + pick(DIRECTIONS), tag=name) for name in self.random.sample(names, len(names))]
         limit = NOTHING
         if not is_final or self.chance(0.5):
             offset = optional(f" OFFSET {pick([1, 2, 7, 40])}") if self.chance(0.3) else NOTHING
@@ -141,8 +161,7 @@ class QueryMaker:
     ) -> Select:
         pick, expressions = self.random.choice, self.expressions
         source, ungrouped = self.joined(depth, most_rows)
-        where = optional(" WHERE {0}", expressions.condition(ungrouped, pick([0, 1, 1, 2])))
-        clauses = [sql("FROM {0}", source), where if self.chance(0.55) else NOTHING]
+        clauses = [sql("FROM {0}", source), self.correlated_where(ungrouped, 0.6)]
         scope, items = ungrouped, []
         distinct = self.chance(0.1)
         approximate = approximate and not distinct
@@ -151,12 +170,19 @@ class QueryMaker:
             clauses.append(grouping)
             # Without an aggregate in the select list, a query with no keys would not be grouped.
             items = [column for column in scope.columns[:-1] if self.chance(0.8)] + [scope.columns[-1]]
+        if self.outer and self.chance(0.25):
+            scope = replace(scope, shown=scope.columns if scope.shown is None else scope.shown)
+            mixed = replace(scope, columns=[*scope.columns, *pick(self.outer).columns])
+        else:
+            mixed = scope
         if kinds:
-            items = [expressions.make(scope, kind, pick([0, 0, 0, 1])) for kind in kinds]
-            return Select(items, listed(clauses, ""), ungrouped.rows + scope.rows, distinct)
+            items = [expressions.make(mixed, kind, pick([0, 0, 0, 1])) for kind in kinds]
+            if self.chance(0.15) and (call := window(expressions, scope, False)).kind == kinds[0]:
+                items[0] = call
+            return Select(items, listed(clauses, ""), ungrouped.rows + scope.rows, distinct, scope)
 
         extra = pick([0, 0, 1] if is_grouped else [1, 2, 3, 4])
-        items += [expressions.any(scope, pick([0, 0, 1, 2, 3])) for _ in range(extra)]
+        items += [expressions.any(mixed, pick([0, 0, 1, 2, 3])) for _ in range(extra)]
         if self.chance(0.2):
             items += [
                 window(expressions, scope, approximate and self.chance(0.3))
@@ -166,7 +192,25 @@ class QueryMaker:
             items += [statistic(expressions, ungrouped) for _ in range(pick([0, 1, 2]))]
         elif approximate and self.chance(0.1):
             items.append(expressions.approximate(scope, 1))
-        return Select(items, listed(clauses, ""), scope.rows, distinct)
+        return Select(items, listed(clauses, ""), scope.rows, distinct, scope)
+
+    def correlated_where(self, scope: Scope, probability: float) -> Node:
+        """With that probability it refers to an enclosing query, if there is one."""
+        pick, expressions = self.random.choice, self.expressions
+        conditions = []
+        if self.chance(0.4 if self.outer else 0.55):
+            conditions.append(expressions.condition(scope, pick([0, 1, 1, 2])))
+        if self.outer and self.chance(probability):
+            for _ in range(pick([1, 1, 2])):
+                conditions.append(
+                    self.link(pick([*self.outer, self.outer[-1]]), scope, ["="] * 5 + COMPARISONS)
+                )
+            if self.chance(0.2):
+                both = Scope([*pick(self.outer).columns, *scope.columns], scope.rows, subqueries=False)
+                conditions.append(expressions.condition(both, 1))
+        if not conditions:
+            return NOTHING
+        return optional(" WHERE {0}", listed((optional("{0}", c) for c in conditions), " AND "))
 
     def grouped(self, scope: Scope) -> tuple[Node, Scope]:
         """GROUP BY and HAVING, and the keys and aggregates that later clauses may use."""
@@ -179,7 +223,8 @@ class QueryMaker:
             return listed(optional("{0}", key.node) for key in keys)
 
         clause = sql(" GROUP BY {0}", key_list(keys)) if keys else NOTHING
-        result = Scope([*keys, *calls], scope.rows if keys else 1, keys, subqueries=False)
+        shown = [key for key in keys if key in (scope.columns if scope.shown is None else scope.shown)]
+        result = Scope([*keys, *calls], scope.rows if keys else 1, keys, shown=shown)
         if keys and self.chance(0.25):
             subsets = [keys, *([key for key in keys if self.chance(0.5)] for _ in range(pick([1, 2])))]
             sets = listed(optional("({0})", key_list(subset)) for subset in subsets)
@@ -188,9 +233,7 @@ class QueryMaker:
             forms += [sql("{0}, ROLLUP ({1})", keys[0].node, key_list(keys[1:]))] if keys[1:] else []
             clause = sql(" GROUP BY {0}", pick(forms))
             level = bigint("CAST(grouping({0}) AS BIGINT)", key_list(keys[: pick([1, 3])]), bound=7)
-            result = Scope(
-                [*keys, level, *calls], (scope.rows + 1) * max(3, 2 ** len(keys)), subqueries=False
-            )
+            result = Scope([*keys, level, *calls], (scope.rows + 1) * max(3, 2 ** len(keys)), shown=shown)
         if self.chance(0.25):
             clause = sql("{0}{1}", clause, optional(" HAVING {0}", expressions.condition(result, 1)))
         return clause, result
@@ -202,11 +245,73 @@ class QueryMaker:
         elif depth > 0 and self.chance(0.2):
             relation = self.relation(depth - 1, most_rows)
             relation = replace(relation, node=sql("({0})", relation.node))
+        elif shared and self.chance(0.08):
+            relation = self.random.choice([self.values, self.recursion])()
+            relation = replace(relation, node=sql("({0})", relation.node))
         else:
             relation = self.random.choice(
                 [r for r in self.relations if r.rows <= most_rows] or self.relations[:1]
             )
         return self.aliased(relation)
+
+    def around(self) -> Scope:
+        """The columns of an enclosing query, or none."""
+        return self.random.choice([*self.outer, Scope([], 1, subqueries=False)])
+
+    def values(self) -> Relation:
+        scope, count = self.around(), self.random.randint(1, 4)
+        kinds = [Kind.INTEGER, self.expressions.some_kind(scope)]
+        columns = {
+            f"c{next(self.numbers)}": aligned(
+                [self.expressions.make(scope, kind, self.random.choice([0, 0, 1])) for _ in range(count)]
+            )
+            for kind in kinds
+        }
+        rows = listed(optional("({0}, {1})", a.node, b.node) for a, b in zip(*columns.values(), strict=True))
+        node = sql(f"SELECT * FROM (VALUES {{0}}) r{next(self.numbers)} ({', '.join(columns)})", rows)
+        return Relation(node, {name: one_of(column, "") for name, column in columns.items()}, count)
+
+    def recursion(self) -> Relation:
+        """A walk through the first table, of a few steps from each of its rows."""
+        pick, make = self.random.choice, self.expressions.make
+        name, step, place = (f"{prefix}{next(self.numbers)}" for prefix in ("w", "c", "c"))
+        columns = {step: bigint("", bound=4), place: bigint("", bound=12)}
+        (first, start), (table, following) = (self.aliased(self.relations[0]) for _ in "ab")
+        work, last = self.aliased(Relation(sql(name), columns, start.rows))
+        both = Scope(
+            [*last.columns, *following.columns, *self.around().columns], start.rows, subqueries=False
+        )
+        template = (
+            f"WITH RECURSIVE {name} ({step}, {place}) AS (SELECT CAST(0 AS BIGINT), CAST({{0}} % 12 AS BIGINT) "
+            f"FROM {{1}}{{2}} {pick(['UNION', 'UNION ALL'])} "
+            f"SELECT {last.columns[0].node} + 1, CAST({{3}} % 12 AS BIGINT) FROM {{4}} {pick(['JOIN', 'LEFT JOIN'])} {{5}} "
+            f"ON {last.columns[1].node} = {following.columns[0].node} WHERE {last.columns[0].node} < 4{{6}}) "
+            f"SELECT {step}, {place} FROM {name}"
+        )
+        more = optional(" AND {0}", self.expressions.condition(both, 0)) if self.chance(0.5) else NOTHING
+        parts = [make(start, Kind.INTEGER, 0).node, first, self.correlated_where(start, 0.6)]
+        node = sql(template, *parts, make(both, Kind.INTEGER, 1).node, work, table, more)
+        return Relation(node, columns, 5 * start.rows)
+
+    @contextmanager
+    def inside(self, scope: Scope) -> Iterator[int]:
+        """What is made in here may refer to the scope. Gives the most rows that it should have."""
+        before = self.outer
+        shown = Scope(scope.columns if scope.shown is None else scope.shown, scope.rows, subqueries=False)
+        self.outer = [*(before if scope.sees_further else []), shown]
+        yield min(MOST_ROWS, MOST_PAIRS // math.prod(outer.rows for outer in [*before, shown]))
+        self.outer = before
+
+    def lateral(self, scope: Scope, most_rows: int) -> tuple[Node, Scope]:
+        if self.chance(0.25):
+            alias, end = f"r{next(self.numbers)}", self.expressions.make(scope, Kind.INTEGER, 0)
+            series = f"generate_series({self.random.choice(['0, {0} % 4', '3, abs({0} % 4), -2'])})"
+            call = self.random.choice([series, "unnest(ARRAY[{0} % 4, NULL, 2])"])
+            columns = [bigint(f"{alias}.{name}", bound=4) for name in "vn"]
+            return sql(f"{call} WITH ORDINALITY {alias} (v, n)", end.node), Scope(columns, 4)
+        with self.inside(scope) as most_each:
+            relation = self.relation(0, min(most_rows, most_each))
+        return self.aliased(replace(relation, node=sql("LATERAL ({0})", relation.node)))
 
     def aliased(self, relation: Relation) -> tuple[Node, Scope]:
         alias = f"r{next(self.numbers)}"
@@ -240,24 +345,30 @@ class QueryMaker:
         ):
             # Any table may be joined by its unique column; otherwise the rows multiply.
             by_id = self.chance(0.25) or scope.rows * 12 > most_rows
-            other, right = (
-                self.source(0, most_rows) if by_id else self.source(depth, most_rows // scope.rows, True)
-            )
+            if is_lateral := not by_id and self.chance(0.08):
+                other, right = self.lateral(scope, most_rows // scope.rows)
+            elif by_id:
+                other, right = self.source(0, most_rows)
+            else:
+                other, right = self.source(depth, most_rows // scope.rows, True)
             rows = scope.rows + right.rows + (0 if by_id else scope.rows * right.rows)
             key = [*scope.key, *right.key] if scope.key and right.key else None
             both = Scope([*scope.columns, *right.columns], rows, key)
-            kind = pick(["JOIN", "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"])
+            kind = pick(
+                ["JOIN"] * 3 + ["LEFT JOIN"] * 2 + ([] if is_lateral else ["RIGHT JOIN", "FULL JOIN"])
+            )
             if number == 0 and key and self.chance(0.1):
                 name, index = ("id", 0) if by_id else ("k", 1)
                 merged = one_of([scope.columns[index], right.columns[index]], name)
                 merged = replace(merged, limit=min(scope.columns[index].limit, right.columns[index].limit))
-                node = sql(f"{{0}} {kind} {{1}} USING ({name})", node, other, role="source")
+                forms = [f"{{0}} {kind} {{1}} USING ({name})", f"{{0}} NATURAL {kind} {{1}}"]
                 # The bare name would be ambiguous after another join, or within a subquery.
-                return node, replace(both, columns=[*both.columns, merged, merged], subqueries=False)
+                both = replace(both, columns=[*both.columns, merged, merged], shown=both.columns)
+                return sql(pick(forms), node, other, role="source"), both
             if by_id:
                 value = self.expressions.make(scope, Kind.INTEGER, 0)
                 conditions = [sql("{0} = {1}", value.node, right.columns[0].node)]
-            elif self.chance(0.08):
+            elif self.chance(0.5 if is_lateral else 0.08):
                 node, scope = sql("{0} CROSS JOIN {1}", node, other, role="source"), both
                 continue
             else:
@@ -266,51 +377,83 @@ class QueryMaker:
                     optional("{0}", self.link(scope, right, operators)) for _ in range(pick([1, 1, 1, 2]))
                 ]
             if self.chance(0.35):
-                residual = self.expressions.condition(replace(both, subqueries=False), 1)
-                conditions.append(optional("{0}", pick([residual, self.link(scope, right, COMPARISONS)])))
+                asked = replace(both, rows=scope.rows * right.rows)
+                if asked.rows * 12 <= MOST_PAIRS and self.chance(0.25):
+                    residual = self.subquery(asked, Kind.BOOLEAN).node
+                elif self.outer and self.chance(0.4):
+                    residual = self.link(pick(self.outer), both, COMPARISONS)
+                elif self.chance(0.5):
+                    residual = self.link(scope, right, COMPARISONS)
+                else:
+                    residual = self.expressions.condition(replace(both, subqueries=False), 1)
+                conditions.append(optional("{0}", residual))
             on = listed(conditions, " AND " if by_id or self.chance(0.9) else " OR ")
             node, scope = sql(f"{{0}} {kind} {{1}} ON {{2}}", node, other, on, role="source"), both
         return node, scope
 
     def subquery(self, outer: Scope, kind: Kind) -> Expr:
-        pick, expressions = self.random.choice, self.expressions
         self.subqueries += 1
         if self.subqueries > MOST_SUBQUERIES:
-            return expressions.make(outer, kind, 0)
-        source, inner = self.joined(pick([0, 0, 1]), min(MOST_ROWS, MOST_PAIRS // outer.rows))
-        is_predicate = kind == Kind.BOOLEAN and self.chance(0.9)
-        is_exists = is_predicate and self.chance(0.35)
-        conditions = [expressions.condition(inner, pick([0, 1]))] if self.chance(0.4) else []
-        if self.chance(0.9 if is_exists else 0.5):
-            operators = ["="] * 5 + COMPARISONS
-            conditions += [self.link(outer, inner, operators) for _ in range(pick([1, 1, 2]))]
-            if self.chance(0.2):
-                both = Scope([*outer.columns, *inner.columns], inner.rows, subqueries=False)
-                conditions.append(expressions.condition(both, 1))
-        where = optional(" WHERE {0}", listed((optional("{0}", c) for c in conditions), " AND "))
-        rest = sql("FROM {0}{1}", source, where if conditions else NOTHING)
-        inner = replace(inner, subqueries=False)
+            return self.expressions.make(outer, kind, 0)
+        with self.inside(outer) as most_rows:
+            if kind == Kind.BOOLEAN and self.chance(0.9):
+                return self.predicate(replace(outer, subqueries=False), most_rows)
+            return self.scalar(kind, most_rows)
+
+    def plain_subquery(self, most_rows: int, correlation: float) -> tuple[Node, Scope]:
+        """From FROM on."""
+        source, inner = self.joined(self.random.choice([0, 0, 1]), most_rows)
+        return sql("FROM {0}{1}", source, self.correlated_where(inner, correlation)), inner
+
+    def predicate(self, outer: Scope, most_rows: int) -> Expr:
+        pick, expressions = self.random.choice, self.expressions
         boolean = Expr(NOTHING, Kind.BOOLEAN)
-        if is_exists:
-            return like(boolean, f"({pick(['', 'NOT '])}EXISTS (SELECT 1 {{0}}))", rest)
-        if is_predicate and self.chance(0.15):
-            fields = [expressions.any(inner, 0) for _ in "ab"]
-            pairs = [
-                aligned([expressions.make(replace(outer, subqueries=False), f.kind, 0), f]) for f in fields
-            ]
-            # DuckDB compares rows as structs, so it is given no NULL to compare.
-            known = " AND ".join(f"{{{place}}} IS NOT NULL" for place in (0, 2))
-            test = f"(({{0}}, {{2}}) IN (SELECT {{1}}, {{3}} {{4}}) IS TRUE AND {known})"
-            return like(boolean, test, *(expr.node for pair in pairs for expr in pair), rest)
-        if is_predicate:
-            item = expressions.any(inner, pick([0, 0, 1]))
-            value, item = aligned(
-                [expressions.make(replace(outer, subqueries=False), item.kind, pick([0, 1])), item]
+        exists = f"({pick(['', 'NOT '])}EXISTS ({{0}}))"
+        operator = pick(["IN", "NOT IN", f"{pick(COMPARISONS)} {pick(['ANY', 'ALL'])}"])
+        if self.chance(0.3):
+            value = expressions.any(outer, 0)
+            relation = self.relation(1, most_rows, kinds=[value.kind])
+            if self.chance(0.3) or any(expr.wide for expr in [value, *relation.columns.values()]):
+                return like(boolean, exists, relation.node)
+            return like(boolean, f"({{0}} {operator} ({{1}}))", value.node, relation.node)
+        if self.chance(0.35):
+            return like(boolean, exists, sql("SELECT 1 {0}", self.plain_subquery(most_rows, 0.9)[0]))
+        rest, inner = self.plain_subquery(most_rows, 0.5)
+        fields = [expressions.any(inner, pick([0, 0, 1])) for _ in range(2 if self.chance(0.15) else 1)]
+        pairs = [aligned([expressions.make(outer, field.kind, pick([0, 1])), field]) for field in fields]
+        operands = [expr.node for pair in pairs for expr in pair]
+        if len(fields) == 1:
+            return like(boolean, f"({{0}} {operator} (SELECT {{1}} {{2}}))", *operands, rest)
+        if outer.shown is not None:
+            return like(boolean, exists, sql("SELECT {0} {1}", fields[0].node, rest))
+        # DuckDB would compare structs, in which NULL is a value.
+        any_row = "EXISTS (SELECT 1 FROM (SELECT {1} AS x, {3} AS y {4}) WHERE ({0} = x AND {2} = y) IS "
+        theirs = f"CASE WHEN {any_row}TRUE) THEN TRUE WHEN NOT {any_row}NULL) THEN FALSE END"
+        test = either("({0}, {2}) IN (SELECT {1}, {3} {4})", theirs)
+        return like(boolean, f"({pick(['', 'NOT '])}{test})", *operands, rest)
+
+    def scalar(self, kind: Kind, most_rows: int) -> Expr:
+        pick, expressions = self.random.choice, self.expressions
+        if self.chance(0.1):
+            source, inner = self.source(0, most_rows)
+            item, key = expressions.make(inner, kind, 1), expressions.make(pick(self.outer), Kind.INTEGER, 0)
+            return like(
+                item,
+                f"(SELECT {{0}} FROM {{1}} WHERE {inner.columns[0].node} = {{2}})",
+                item.node,
+                source,
+                key.node,
             )
-            operator = pick(["IN", "NOT IN", f"{pick(COMPARISONS)} {pick(['ANY', 'ALL'])}"])
-            return like(boolean, f"({{0}} {operator} (SELECT {{1}} {{2}}))", value.node, item.node, rest)
+        if self.chance(0.3):
+            relation = self.relation(1, most_rows, kinds=[kind])
+            source, inner = self.aliased(replace(relation, node=sql("({0})", relation.node)))
+            rest = sql("FROM {0}", source)
+        else:
+            rest, inner = self.plain_subquery(most_rows, 0.5)
         if self.chance(0.2):
-            item = expressions.make(replace(inner, columns=[*inner.columns, *outer.columns]), kind, 1)
+            item = expressions.make(
+                Scope([*inner.columns, *pick(self.outer).columns], inner.rows, subqueries=False), kind, 1
+            )
             return like(item, f"(SELECT {{0}} {{1}} ORDER BY 1{pick(DIRECTIONS)} LIMIT 1)", item.node, rest)
         item = aggregate(expressions, inner, kind=kind)
         # The copy has no role, so the shrinker cannot put the call's argument in its place.

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -13,6 +14,17 @@ from queries import APPROXIMATE_PREFIX
 RELATIVE_TOLERANCE = 1e-9
 # Terms that cancel leave an error that is in proportion to them, not to their sum.
 ABSOLUTE_TOLERANCE = 1e-6
+UNITS = {"year": 360, "mon": 30, "day": 1}
+
+
+def duration(text: str) -> datetime.timedelta:
+    """An interval as it is compared: a month has 30 days."""
+    days = sum(int(count) * UNITS[unit] for count, unit in re.findall(r"(-?\d+) (year|mon|day)", text))
+    total = datetime.timedelta(days)
+    for sign, hours, minutes, seconds in re.findall(r"(-?)(\d+):(\d+):([\d.]+)", text):
+        micros = ((int(hours) * 60 + int(minutes)) * 60 + Decimal(seconds)) * 10**6
+        total += datetime.timedelta(microseconds=int(-micros if sign else micros))
+    return total
 
 
 def canonical(value: object, sql_type: str) -> object:
@@ -24,10 +36,14 @@ def canonical(value: object, sql_type: str) -> object:
         if sql_type == "FLOAT":
             number = struct.unpack("f", struct.pack("f", number))[0]
         return "NaN" if math.isnan(number) else number
+    if sql_type == "INTERVAL" and isinstance(value, str):
+        return duration(value)
+    if isinstance(value, list | dict) or sql_type.endswith("]") or sql_type.startswith("STRUCT"):
+        return re.sub(r"None|NULL|['\" ]", "", str(value))
     if isinstance(value, bytes):
         return f"\\x{value.hex()}"
     if isinstance(value, datetime.date | datetime.time) or sql_type.startswith("TIME"):
-        text = str(value)
+        text = str(value).removesuffix("+00")
         return text.rstrip("0").rstrip(".") if "." in text else text
     # Python holds True equal to 1.
     return str(value).lower() if isinstance(value, bool) else value

@@ -8,6 +8,8 @@ from decimal import Decimal
 from enum import StrEnum
 from random import Random
 
+from dialects import either
+
 
 class Kind(StrEnum):
     """A family of types whose members go together, named by the one that stands for it in a cast."""
@@ -22,6 +24,14 @@ class Kind(StrEnum):
     DATE = "DATE"
     TIME = "TIME"
     TIMESTAMP = "TIMESTAMP"
+    ZONED = "TIMESTAMPTZ"
+    INTERVAL = "INTERVAL"
+    UNSIGNED = either("TINYINT UNSIGNED", "UTINYINT")
+    HUGE = either("DECIMAL(50, 4)", "DECIMAL(38, 4)")
+    """DuckDB has no wider decimal, so the values fit that."""
+    LIST = "INTEGER[]"
+    STRUCT = "STRUCT"
+    """Of an integer `n` and a text `s`."""
     APPROXIMATE = "FLOAT8"
     """A double whose last bits may differ between engines. It is only ever a column of the result."""
 
@@ -45,9 +55,19 @@ TINYINT, SMALLINT, INTEGER, BIGINT = INTEGERS = [
 ]
 DECIMALS = [decimal_type(*size) for size in [(4, 1), (7, 2), (9, 0), (15, 2), (18, 4), (24, 3), (38, 6)]]
 COMMON = [Kind.TEXT, Kind.TEXT, Kind.DOUBLE, Kind.DATE, Kind.TIMESTAMP, Kind.BOOLEAN]
+UNSIGNED = [
+    Type(Kind.UNSIGNED, either(f"{ty.name} UNSIGNED", f"U{ty.name}"), 2 * ty.limit + 1) for ty in INTEGERS
+]
+HUGE = Type(Kind.HUGE, Kind.HUGE.value, 10**30, 4)
 TYPES = INTEGERS * 2 + DECIMALS + [Type(k, k.value) for k in [*COMMON * 2, Kind.REAL, Kind.TIME, Kind.BYTES]]
+# Most of these keep a query off the GPU, so only some tables have them.
+RARE_TYPES = [
+    *UNSIGNED,
+    *[HUGE, *(Type(k, k.value) for k in [Kind.ZONED, Kind.INTERVAL, Kind.LIST, Kind.STRUCT])] * 2,
+]
 
 WORDS = ["", "a", "A", "ab", "abc", "b", "ba", " a ", "a%", "a_c", "it's", "é", "Éa", "日本", "🙂", "12"]
+WORDS += ["aß", "e\u0301a", "a\\b"]
 # These agree in their first 8, 12 or 32 bytes, where a prefix or an inlined string ends.
 LONG_WORDS = [("abcdefghijkl" * 3)[:length] + end for length in (8, 12, 32) for end in ("", "a", "b")]
 SMALL_SIZES = [0, 1, 2, 3, 5, 8, 8, 13, 13, 20, 20, 31, 33, 33, 65]
@@ -70,7 +90,12 @@ class Table:
     rows_per_insert: int
 
     def statements(self) -> Iterator[str]:
-        yield f"CREATE TABLE {self.name} ({', '.join(f'{c.name} {c.type.name}' for c in self.columns)});"
+        if any(column.type.kind == Kind.STRUCT for column in self.columns):
+            # Basalt has no name for the type.
+            nulls = ", ".join(f"{null_of(column.type)} AS {column.name}" for column in self.columns)
+            yield f"CREATE TABLE {self.name} AS SELECT {nulls} WHERE FALSE;"
+        else:
+            yield f"CREATE TABLE {self.name} ({', '.join(f'{c.name} {c.type.name}' for c in self.columns)});"
         for start in range(0, len(self.rows), self.rows_per_insert):
             rows = self.rows[start : start + self.rows_per_insert]
             yield f"INSERT INTO {self.name} VALUES {', '.join('(' + ', '.join(row) + ')' for row in rows)};"
@@ -78,6 +103,16 @@ class Table:
 
 def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def struct_of(number: str, text: str) -> str:
+    return f"named_struct('n', CAST({number} AS INTEGER), 's', CAST({text} AS VARCHAR))"
+
+
+def null_of(ty: Type) -> str:
+    if ty.kind == Kind.STRUCT:
+        return f"CASE WHEN FALSE THEN {struct_of('0', 'NULL')} END"
+    return f"CAST(NULL AS {ty.name})"
 
 
 def exact_value(random: Random, ty: Type, spread: int, extreme: bool) -> str:
@@ -88,6 +123,7 @@ def exact_value(random: Random, ty: Type, spread: int, extreme: bool) -> str:
         # Coarse steps make equal values in columns of different scales, and halves to round.
         step = random.choice([10**ty.scale, 10**ty.scale // 2 or 1, 1])
         digits = max(-ty.limit, min(ty.limit, random.randint(-spread // 3, spread) * step))
+    digits = min(abs(digits), ty.limit) if ty.kind == Kind.UNSIGNED else digits
     return f"{Decimal(f'{digits}e-{ty.scale}'):f}"
 
 
@@ -104,7 +140,7 @@ def moment(random: Random, spread: int, extreme: bool) -> datetime.datetime:
 def value(random: Random, ty: Type, spread: int, extreme: bool = False) -> str:
     """A literal. `spread` is roughly how many there are to choose from."""
     match ty.kind:
-        case Kind.INTEGER | Kind.DECIMAL:
+        case Kind.INTEGER | Kind.DECIMAL | Kind.UNSIGNED | Kind.HUGE:
             return exact_value(random, ty, spread, extreme)
         case Kind.DOUBLE | Kind.REAL:
             # The one huge value is positive: a sum in which two cancel depends on its order.
@@ -121,6 +157,17 @@ def value(random: Random, ty: Type, spread: int, extreme: bool = False) -> str:
             return f"DATE '{moment(random, spread, extreme).date()}'"
         case Kind.TIME:
             return f"TIME '{moment(random, spread, extreme).time()}'"
+        case Kind.ZONED:
+            return f"TIMESTAMPTZ '{moment(random, spread, False)}{random.choice(['+00', '+02', '-09:30'])}'"
+        case Kind.INTERVAL:
+            # No two of these are equal and yet move a date differently, as a month and 30 days do.
+            months, days, hours = (random.choice([0, random.randint(0, min(spread, 13))]) for _ in "mdh")
+            return f"INTERVAL '{months} months {days} days {hours} hours'"
+        case Kind.LIST:
+            elements = random.choices(["0", "1", "1", "2", "NULL"], k=random.randint(0, min(spread, 4)))
+            return f"CAST(ARRAY[{', '.join(elements)}] AS INTEGER[])"
+        case Kind.STRUCT:
+            return struct_of(random.choice(["0", "1", "2", "NULL"]), random.choice(["'a'", "'b'", "NULL"]))
         case _:
             return f"TIMESTAMP '{moment(random, spread, extreme)}'"
 
@@ -149,8 +196,9 @@ def random_table(random: Random, name: str, rows: int) -> Table:
         (Column("id", INTEGER, rows), ids),
         random_column(random, "k", random.choice(INTEGERS), rows, True),
     ]
+    types = TYPES + RARE_TYPES * random.choice([0, 0, 2])
     for letter in "abcdefgh"[: random.randint(3, 8)]:
-        made.append(random_column(random, f"{name}{letter}", random.choice(TYPES), rows, False))
+        made.append(random_column(random, f"{name}{letter}", random.choice(types), rows, False))
     columns, values = zip(*made, strict=True)
     # Each INSERT makes a segment with its own encodings.
     rows_per_insert = rows // random.choice([1, 1, 2, 3]) + 1

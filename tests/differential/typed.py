@@ -3,6 +3,7 @@
 Bounds tell which queries cannot overflow. Those are most of them, and in those any error is a fault.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -32,6 +33,10 @@ class Scope:
     key: Sequence[Expr] | None = None
     """Together these are unique."""
     subqueries: bool = True
+    shown: Sequence[Expr] | None = None
+    """The columns that a subquery may refer to, if that is not all."""
+    sees_further: bool = True
+    """Whether a subquery may also refer to the queries around this one."""
 
 
 def apply(kind: Kind, template: str, *args: Expr, bound: float = 0, may_fail: bool = False) -> Expr:
@@ -49,6 +54,11 @@ def of_type(node: Node, ty: Type, bound: float) -> Expr:
 
 def reference(name: str, column: Column) -> Expr:
     return of_type(sql(name, role=column.type.kind), column.type, column.bound)
+
+
+def is_stored(expr: Expr) -> bool:
+    """Whether it is a column of one of the random tables, as it stands."""
+    return re.fullmatch(r"r\d+\.t\d[a-z]", expr.node.template) is not None
 
 
 def exceeds(bound: float, limit: float) -> bool:

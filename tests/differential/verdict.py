@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +12,7 @@ from results import same
 from tables import Table
 
 STRICT_REFUSAL = "the device is set to gpu, but "
+WRONG_ANSWER = "wrong answer"
 DATA_ERROR = re.compile(r"overflow|out of range|division by zero|too large|conversion error", re.IGNORECASE)
 NOT_SQL = re.compile(r"(Parser|Binder|Catalog) Error")
 
@@ -47,6 +48,7 @@ def is_data_error(outcome: Outcome) -> bool:
 
 class Judge:
     def __init__(self, binary: Path, tables: Sequence[Table]) -> None:
+        self.tables = tables
         self.basalt = Basalt(binary, tables)
         self.duckdb = DuckDb(tables)
 
@@ -68,15 +70,22 @@ class Judge:
             refusal = generalized(strict.message.removeprefix(STRICT_REFUSAL))
             ours = {"cpu": ours["cpu"], "both": self.basalt.run(text, "both")}
 
-        fault, excuse = find_fault(query, expected, ours), None
-        if fault and fault.what == "wrong answer":
-            # DuckDB has faults too, and most are in its optimizer.
-            second = self.duckdb.run_unoptimized(text)
-            if isinstance(second, Rows) and not find_fault(query, second, ours):
-                fault, excuse = None, "DuckDB agreed only without its optimizer"
-        if not fault and any(isinstance(outcome, Error) for outcome in [expected, *ours.values()]):
-            excuse = "an engine met an overflow or a zero" if query.may_fail() else "only DuckDB failed"
-        return Verdict({"DuckDB": expected, **ours}, fault, refusal, excuse)
+        return replace(judged(query, expected, ours, self.duckdb), refusal=refusal)
+
+
+def judged(query: Query, expected: Outcome, ours: dict[str, Outcome], duckdb: DuckDb) -> Verdict:
+    outcomes = {"DuckDB": expected, **ours}
+    if isinstance(expected, Error) and NOT_SQL.match(expected.message):
+        return Verdict(outcomes, excuse="DuckDB refused the query")
+    fault, excuse = find_fault(query, expected, ours), None
+    if fault and fault.what == WRONG_ANSWER:
+        # DuckDB has faults too, and most are in its optimizer.
+        second = duckdb.run_unoptimized(str(query))
+        if isinstance(second, Rows) and not find_fault(query, second, ours):
+            fault, excuse = None, "DuckDB agreed only without its optimizer"
+    if not fault and any(isinstance(outcome, Error) for outcome in outcomes.values()):
+        excuse = "an engine met an overflow or a zero" if query.may_fail() else "only DuckDB failed"
+    return Verdict(outcomes, fault, None, excuse)
 
 
 def find_fault(query: Query, expected: Outcome, ours: dict[str, Outcome]) -> Fault | None:
@@ -90,7 +99,7 @@ def find_fault(query: Query, expected: Outcome, ours: dict[str, Outcome]) -> Fau
                 return Fault(device, "an answer in place of an error")
             reference = outcome
         elif not same(reference, outcome, query.is_ordered()):
-            return Fault(device, "wrong answer" if reference is expected else "not the CPU's answer")
+            return Fault(device, WRONG_ANSWER if reference is expected else "not the CPU's answer")
     # A plan may or may not evaluate the row that fails.
     may_fail = is_data_error(expected) or (query.may_fail() and not query.evaluates_all)
     for device, outcome in ours.items():

@@ -173,10 +173,7 @@ impl From<&ArrowError> for Error {
 impl From<ParserError> for Error {
     fn from(error: ParserError) -> Self {
         let (ParserError::TokenizerError(text) | ParserError::ParserError(text)) = error else {
-            return Self::new(format!(
-                "the statement nests more than {} levels deep",
-                crate::bind::MAX_NESTING
-            ));
+            return crate::limits::NESTING.exceeded();
         };
         // The parser gives the place only as the end of its message.
         let place = text.rsplit_once(" at Line: ").and_then(|(message, place)| {

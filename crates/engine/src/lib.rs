@@ -22,6 +22,7 @@ mod describe;
 mod error;
 mod execute;
 mod gpu;
+mod limits;
 mod lower;
 mod options;
 mod outcome;

@@ -19,7 +19,7 @@ pub fn split_statements(text: &str) -> (Vec<Range<usize>>, usize) {
 }
 
 /// `None` for a quote or a comment that does not end.
-fn token_length(rest: &str, first: char) -> Option<usize> {
+pub(crate) fn token_length(rest: &str, first: char) -> Option<usize> {
     let word = |text: &str| text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
     let bytes = rest.as_bytes();
     match bytes {

@@ -105,6 +105,17 @@ pub(super) fn call(name: &str, args: Vec<Expr>) -> Expr {
     })
 }
 
+/// Moves the first argument out of `expr`, if that is a call of `name`.
+pub(super) fn first_argument(expr: &mut Expr, name: &str) -> Option<Expr> {
+    let Expr::Function(ast::Function { name: own, args: FunctionArguments::List(list), .. }) = expr else {
+        return None;
+    };
+    match list.args.first_mut()? {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) if *own == quoted(name).into() => Some(take(arg)),
+        _ => None,
+    }
+}
+
 pub(super) fn alias(name: Ident, columns: impl IntoIterator<Item = Ident>) -> TableAlias {
     let columns = columns.into_iter().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
     TableAlias { explicit: true, name, columns, at: None }

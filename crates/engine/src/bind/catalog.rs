@@ -11,7 +11,7 @@ use datafusion::{
     datasource::provider_as_source,
     logical_expr::{
         AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
-        planner::{ContextProvider, ExprPlanner, PlannerResult, TypePlanner},
+        planner::{ContextProvider, ExprPlanner, PlannerResult, RelationPlanner, TypePlanner},
     },
 };
 
@@ -160,6 +160,12 @@ impl ContextProvider for Catalog {
                 .concat()
         });
         &PLANNERS
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        static PLANNERS: LazyLock<[Arc<dyn RelationPlanner>; 1]> =
+            LazyLock::new(|| [Arc::new(super::sealed::Sealer)]);
+        &*PLANNERS
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::build::{self, take};
+use crate::{Result, limits};
 
 /// The function of an operand and then pairs of an arithmetic operator and an operand, applied in turn.
 pub(crate) const CHAIN: &str = "chain of operators";
@@ -36,7 +37,7 @@ fn unchain(expr: &mut Expr, operators: &[BinaryOperator]) -> Option<(Expr, Vec<(
     Some((first, steps))
 }
 
-pub(super) fn flatten(expr: &mut Expr) {
+pub(super) fn flatten(expr: &mut Expr) -> Result<()> {
     for connective in [And, Or] {
         if let Some((first, steps)) = unchain(expr, std::slice::from_ref(&connective)) {
             *expr = build::joined(
@@ -46,9 +47,11 @@ pub(super) fn flatten(expr: &mut Expr) {
         }
     }
     if let Some((first, steps)) = unchain(expr, &[Plus, Minus, Multiply, Divide, Modulo]) {
+        limits::TERMS.check(steps.len() + 1)?;
         let steps = steps.into_iter().flat_map(|(op, operand)| [build::text(op), operand]);
         *expr = build::call(CHAIN, [first].into_iter().chain(steps).collect());
     }
+    Ok(())
 }
 
 /// Turns a chain of UNION ALLs into a balanced tree.

@@ -27,8 +27,11 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its arguments'.
-const SCALARS: [(&str, Option<DataType>); 14] = [
+const SCALARS: [(&str, Option<DataType>); 17] = [
     (super::CHAIN, None),
+    (super::EXCLUDE, None),
+    (super::LABELLED, None),
+    (super::WITH_TIES, None),
     ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
@@ -142,6 +145,11 @@ pub(super) fn aggregate(name: &str) -> Option<Arc<AggregateUDF>> {
         return Some(Arc::new(AggregateUDF::new_from_impl(StandIn::new(name, None))));
     }
     STATE.aggregate_functions().get(usual_name(name)).cloned()
+}
+
+pub(super) fn is_aggregate(call: &ast::Function) -> bool {
+    let name = call.name.0.last().and_then(|part| part.as_ident()).map(normalised).unwrap_or_default();
+    AGGREGATES.contains(&name.as_str()) || STATE.aggregate_functions().contains_key(usual_name(&name))
 }
 
 /// Refuses a call of an unknown function, or with clauses that the binder would pass over.

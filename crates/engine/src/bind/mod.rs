@@ -3,12 +3,16 @@
 mod build;
 mod catalog;
 mod chains;
+mod dialect;
 mod functions;
+mod labels;
 mod matches;
 mod order_by;
 mod respell;
 mod rows;
 mod scopes;
+mod sealed;
+mod series;
 mod syntax;
 mod tokens;
 mod types;
@@ -26,7 +30,6 @@ use datafusion::{
         planner::{PlannerContext, SqlToRel},
         sqlparser::{
             ast::{self, ColumnDef, Ident, ObjectName, SetExpr, Spanned, Statement},
-            dialect::PostgreSqlDialect,
             parser::{Parser, ParserError},
         },
     },
@@ -37,20 +40,22 @@ pub(crate) use self::{
     catalog::{StoredTable, WorkTable},
     chains::CHAIN,
     functions::{ROW_VALUE, is_stand_in, operator_named},
+    labels::LABELLED,
+    sealed::Sealed,
+    syntax::WITH_TIES,
+    windows::EXCLUDE,
 };
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 
-pub(crate) const MAX_NESTING: usize = 1000;
-
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    let parse = || {
-        let tokens = tokens::tokenize(sql)?;
-        Parser::new(&PostgreSqlDialect {})
-            .with_recursion_limit(MAX_NESTING)
-            .with_tokens_with_locations(tokens)
-            .parse_statements()
-    };
-    let mut statements = parse().map_err(|error: ParserError| match Error::from(error) {
+    let tokens = tokens::tokenize(sql)?;
+    let dialect = dialect::Bounded::for_tokens(tokens.len());
+    let parser = Parser::new(&dialect).with_recursion_limit(crate::limits::NESTING.most);
+    let parsed = parser.with_tokens_with_locations(tokens).parse_statements();
+    let mut statements = parsed.map_err(|error: ParserError| match Error::from(error) {
+        _ if dialect.is_spent() => Error::new(
+            "the statement has a syntax error deep in nested parentheses, or too many ways to be read",
+        ),
         // The parser names no place when the text ends too soon.
         error if error.position().is_none() && error.to_string().ends_with("EOF") => {
             let text = sql.trim_end();

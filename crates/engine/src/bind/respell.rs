@@ -16,7 +16,7 @@ const RANKS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
 /// Changes an expression before its operands are visited.
 pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
     reassociate(expr);
-    chains::flatten(expr);
+    chains::flatten(expr)?;
     if let Some(test) = rows::by_fields(expr)? {
         // In parentheses, it is visited again: a field may be a row too.
         *expr = Expr::Nested(Box::new(test));
@@ -102,7 +102,9 @@ pub(super) fn after_operands(expr: &mut Expr) {
             *expr = build::cast(take(expr), ast::DataType::BigInt(None));
         }
         // Outside FROM, the binder's is a list.
-        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("generate_series") => {
+        Expr::Function(call)
+            if call.name.to_string().trim_matches('"').eq_ignore_ascii_case("generate_series") =>
+        {
             *expr = build::call("unnest", vec![take(expr)]);
         }
         _ => {}

@@ -193,6 +193,7 @@ impl Resolver<'_> {
 
     fn table(&mut self, factor: &mut TableFactor) -> Result<Option<Vec<Column>>> {
         name_table_function(factor);
+        super::series::as_subquery(factor)?;
         let (names, alias, own_name) = match factor {
             TableFactor::Table { name, alias, args: None, .. } => {
                 let table = super::table_name(name)?;

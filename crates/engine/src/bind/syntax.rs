@@ -10,16 +10,25 @@ use datafusion::sql::sqlparser::ast::{
 use super::{
     build,
     catalog::{Catalog, folded_columns},
-    chains, functions, located, normalised, respell, windows,
+    chains, functions, labels, located, normalised, respell, series, windows,
 };
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
+
+/// The function of the count of `FETCH FIRST ... WITH TIES`.
+pub(crate) const WITH_TIES: &str = "with ties";
 
 /// Follows a repeated column's name while it is bound, and comes before its position.
 const REPEAT_MARK: char = '\u{1}';
 
+#[derive(Default)]
 pub(super) struct Names {
     /// The real names of the columns that the binder sees in lower case.
     folded: Vec<String>,
+    /// The expressions around the one being visited.
+    depth: usize,
+    /// The subqueries visited so far that are within expressions, and before each enclosing query.
+    subqueries: usize,
+    subqueries_before: Vec<usize>,
 }
 
 pub(super) fn refuse(what: &str, place: &impl ast::Spanned) -> ControlFlow<Error> {
@@ -39,7 +48,7 @@ impl Names {
             folded.extend(table.iter().flat_map(|table| folded_columns(table.schema())).cloned());
             ControlFlow::<()>::Continue(())
         });
-        let mut names = Self { folded };
+        let mut names = Self { folded, ..Self::default() };
         query.visit(&mut names).break_value().map_or(Ok(names), Err)
     }
 
@@ -58,17 +67,26 @@ impl Names {
     }
 }
 
-fn check_body(body: &SetExpr) -> ControlFlow<Error> {
+fn check_body(body: &SetExpr, depth: usize) -> ControlFlow<Error> {
+    flow(limits::NESTING.check(depth))?;
     match body {
         SetExpr::SetOperation { left, right, .. } => {
-            check_body(left)?;
-            check_body(right)
+            check_body(left, depth + 1)?;
+            check_body(right, depth + 1)
         }
         SetExpr::Insert(write) | SetExpr::Update(write) | SetExpr::Delete(write) | SetExpr::Merge(write) => {
             refuse(&format!("{} inside a query", super::keywords(write)), body)
         }
         _ => ControlFlow::Continue(()),
     }
+}
+
+fn table_count(from: &ast::TableWithJoins) -> usize {
+    let count = |factor: &TableFactor| match factor {
+        TableFactor::NestedJoin { table_with_joins, .. } => table_count(table_with_joins),
+        _ => 1,
+    };
+    count(&from.relation) + from.joins.iter().map(|join| count(&join.relation)).sum::<usize>()
 }
 
 /// The name that SQL gives a result column. The binder's own spell out types, as in `t.a + Int64(1)`.
@@ -89,6 +107,7 @@ pub(super) fn name_table_function(factor: &mut TableFactor) {
             *name = Ident::new(name.to_string().to_ascii_lowercase()).into();
             (name.to_string(), alias)
         }
+        TableFactor::Function { name, alias, .. } => (name.to_string().to_ascii_lowercase(), alias),
         TableFactor::UNNEST { alias, array_exprs, .. } if array_exprs.len() == 1 => ("unnest".into(), alias),
         _ => return,
     };
@@ -119,9 +138,11 @@ fn fetch_as_limit(query: &mut Query) -> ControlFlow<Error> {
     let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
     let none = LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() };
     match query.limit_clause.get_or_insert(none) {
-        _ if fetch.with_ties || fetch.percent => refuse("FETCH with PERCENT or WITH TIES", &*query),
+        _ if fetch.percent => refuse("FETCH with PERCENT", &*query),
+        _ if fetch.with_ties && query.order_by.is_none() => refuse("WITH TIES without ORDER BY", &*query),
         LimitClause::LimitOffset { limit: limit @ None, .. } => {
-            *limit = Some(fetch.quantity.unwrap_or(build::number(1)));
+            let count = fetch.quantity.unwrap_or(build::number(1));
+            *limit = Some(if fetch.with_ties { build::call(WITH_TIES, vec![count]) } else { count });
             ControlFlow::Continue(())
         }
         _ => refuse("FETCH together with LIMIT", &*query),
@@ -135,12 +156,31 @@ impl VisitorMut for Names {
         if !query.locks.is_empty() {
             return refuse("FOR UPDATE or FOR SHARE", &*query);
         }
+        self.subqueries += usize::from(self.depth > 0);
+        self.subqueries_before.push(self.subqueries);
         fetch_as_limit(query)?;
         chains::balance_union(&mut query.body);
+        flow(limits::CTES.check(query.with.as_ref().map_or(0, |with| with.cte_tables.len())))?;
         if let SetExpr::Select(select) = &*query.body {
             flow(windows::write_out(&mut query.order_by, &select.named_window))?;
         }
-        check_body(&query.body)
+        check_body(&query.body, 0)
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        fn label(body: &mut SetExpr, order_by: &mut Option<ast::OrderBy>) {
+            match body {
+                SetExpr::Select(select) => labels::label_subqueries(select, order_by),
+                SetExpr::SetOperation { left, right, .. } => {
+                    [left, right].into_iter().for_each(|side| label(side, &mut None))
+                }
+                _ => {}
+            }
+        }
+        if self.subqueries_before.pop() < Some(self.subqueries) {
+            label(&mut query.body, &mut query.order_by);
+        }
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
@@ -150,6 +190,8 @@ impl VisitorMut for Names {
         if select.projection.is_empty() {
             return refuse("a query with no columns", &*select);
         }
+        flow(limits::ITEMS.check(select.projection.len()))?;
+        flow(limits::TABLES.check(select.from.iter().map(table_count).sum()))?;
         for item in &select.projection {
             // The parser reads these two operators as names.
             if let SelectItem::ExprWithAlias { alias, .. } = item
@@ -171,9 +213,12 @@ impl VisitorMut for Names {
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         name_table_function(factor);
+        flow(series::as_subquery(factor))?;
         match factor {
             TableFactor::Table { with_ordinality: true, .. }
-            | TableFactor::Function { with_ordinality: true, .. } => refuse("WITH ORDINALITY", &*factor),
+            | TableFactor::Function { with_ordinality: true, .. } => {
+                refuse("WITH ORDINALITY for this function", &*factor)
+            }
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 refuse("TABLESAMPLE", &*factor)
             }
@@ -182,18 +227,28 @@ impl VisitorMut for Names {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.depth += 1;
+        flow(limits::NESTING.check(self.depth))?;
         match expr {
             Expr::Identifier(ident) => self.fold(ident),
             Expr::CompoundIdentifier(idents) => {
                 idents.last_mut().into_iter().for_each(|ident| self.fold(ident))
             }
-            Expr::Function(call) => functions::check_call(call)?,
+            Expr::Function(call) => {
+                functions::check_call(call)?;
+                if let Some(ast::WindowType::WindowSpec(window)) = &mut call.over
+                    && window.window_name.is_some()
+                {
+                    flow(windows::complete(window.clone(), &[]).map(|whole| *window = whole))?;
+                }
+            }
             _ => {}
         }
         flow(respell::before_operands(expr).map_err(|error| located(error, &*expr)))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.depth -= 1;
         respell::after_operands(expr);
         ControlFlow::Continue(())
     }

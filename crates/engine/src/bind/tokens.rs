@@ -1,18 +1,30 @@
-//! A statement's tokens, as PostgreSQL would cut them.
+//! A statement's tokens, as PostgreSQL would cut them and as the parser can take them.
+
+use std::borrow::Cow;
 
 use datafusion::sql::sqlparser::{
     dialect::PostgreSqlDialect,
+    keywords::Keyword,
     parser::ParserError,
     tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
 
+use super::windows::EXCLUSION_MARK;
+use crate::{Result, limits, split::token_length};
+
 /// An operator takes the signs that follow it only if it has one of these, so `a>-1` is `a > -1`.
 const UNUSUAL: [char; 10] = ['~', '!', '@', '#', '%', '^', '&', '|', '`', '?'];
+const USUAL: [char; 7] = ['+', '-', '*', '/', '<', '>', '='];
 
-pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
-    let cut = |text: &str| Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location();
+pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    limits::LENGTH.check(sql.len())?;
+    let cut = |text: &str| {
+        Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().map_err(ParserError::from)
+    };
     let mut tokens = Vec::new();
-    for token in cut(sql)? {
+    let mut has_exclude = false;
+    for token in cut(&scanned(sql)?)? {
+        has_exclude |= keyword(&token.token) == Keyword::EXCLUDE;
         match &token.token {
             Token::CustomBinaryOperator(text) if text.ends_with(['+', '-']) && !text.contains(UNUSUAL) => {
                 let (operator, signs) = text.split_at(text.trim_end_matches(['+', '-']).len());
@@ -23,5 +35,90 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>, ParserError> {
             _ => tokens.push(token),
         }
     }
-    Ok(tokens)
+    Ok(if has_exclude { with_exclusions_as_names(tokens) } else { tokens })
+}
+
+/// Checks the limits that the text alone shows, which takes far less time than to make tokens of it. Blanks
+/// the comments that touch an operator, as the tokenizer would take their start for a part of it.
+fn scanned(sql: &str) -> Result<Cow<'_, str>> {
+    let (mut blanked, mut copied, mut at) = (String::new(), 0, 0);
+    // The words and symbols since the last comma, in all the parentheses that are open, and before each.
+    let (mut run, mut runs_outside, mut selects) = (0, Vec::new(), 0);
+    while let Some(first) = sql[at..].chars().next() {
+        let Some(length) = token_length(&sql[at..], first) else { break };
+        let token = &sql[at..at + length];
+        match first {
+            '(' | '[' => {
+                runs_outside.push(run);
+                limits::NESTING.check(runs_outside.len())?;
+            }
+            ')' | ']' => run = runs_outside.pop().unwrap_or(run) + 1,
+            ',' => run = runs_outside.last().copied().unwrap_or(0),
+            '-' | '/' if length > 1 => {
+                if sql[..at].ends_with(UNUSUAL) || sql[..at].ends_with(USUAL) {
+                    blanked += &sql[copied..at];
+                    blanked.extend(token.chars().map(|own| if own == '\n' { own } else { ' ' }));
+                    copied = at + length;
+                }
+            }
+            _ if first.is_whitespace() => {}
+            _ => {
+                run += 1;
+                selects +=
+                    usize::from(["select", "values"].iter().any(|word| token.eq_ignore_ascii_case(word)));
+                limits::RUN.check(run)?;
+                limits::SELECTS.check(selects)?;
+            }
+        }
+        at += length;
+    }
+    Ok(if copied == 0 { sql.into() } else { (blanked + &sql[copied..]).into() })
+}
+
+fn keyword(token: &Token) -> Keyword {
+    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+}
+
+/// The parser lacks a frame's EXCLUDE, so that becomes the name of a window that this one is based on.
+fn with_exclusions_as_names(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    use Keyword::*;
+    let (mut kept, mut open) = (Vec::<TokenWithSpan>::new(), Vec::new());
+    for token in tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
+        if token.token == Token::LParen {
+            open.push(kept.len() + 1);
+        } else if token.token == Token::RParen
+            && let Some(first) = open.pop()
+        {
+            let last =
+                kept[first.max(kept.len().saturating_sub(4))..].iter().map(|token| keyword(&token.token));
+            let (words, what) = match last.collect::<Vec<_>>()[..] {
+                [ROW | PRECEDING | FOLLOWING, EXCLUDE, CURRENT, ROW] => (3, "CURRENT ROW"),
+                [.., ROW | PRECEDING | FOLLOWING, EXCLUDE, GROUP] => (2, "GROUP"),
+                [.., ROW | PRECEDING | FOLLOWING, EXCLUDE, TIES] => (2, "TIES"),
+                [ROW | PRECEDING | FOLLOWING, EXCLUDE, NO, _]
+                    if kept[kept.len() - 1].to_string().eq_ignore_ascii_case("others") =>
+                {
+                    (3, "")
+                }
+                _ => (0, ""),
+            };
+            kept.truncate(kept.len() - words);
+            if !what.is_empty() {
+                let base = match &kept[first].token {
+                    Token::Word(word) if word.keyword == NoKeyword => {
+                        Some(super::normalised(&word.to_ident(kept[first].span)))
+                    }
+                    _ => None,
+                };
+                let replaced = first..first + usize::from(base.is_some());
+                let name = Token::make_word(
+                    &format!("{}{EXCLUSION_MARK}{what}", base.unwrap_or_default()),
+                    Some('"'),
+                );
+                kept.splice(replaced, [TokenWithSpan::new(name, kept[first].span)]);
+            }
+        }
+        kept.push(token);
+    }
+    kept
 }

@@ -4,8 +4,16 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Ident, NamedWindowDefinition, NamedWindowExpr, VisitMut, WindowSpec, WindowType,
 };
 
-use super::{build::own_expressions, located, normalised};
+use super::{
+    build::{self, own_expressions},
+    located, normalised,
+};
 use crate::{Error, Result};
+
+/// In the name of a window's base, this comes before what its frame excludes.
+pub(super) const EXCLUSION_MARK: &str = " EXCLUDE ";
+/// The function of what a frame excludes, as a last key of PARTITION BY.
+pub(crate) const EXCLUDE: &str = "frame without";
 
 fn mistake(name: &Ident, problem: &str) -> Error {
     located(Error::new(format!("the window {name} {problem}")), &Expr::Identifier(name.clone()))
@@ -21,8 +29,14 @@ fn named(name: &Ident, definitions: &[NamedWindowDefinition]) -> Result<WindowSp
     }
 }
 
-fn complete(window: WindowSpec, definitions: &[NamedWindowDefinition]) -> Result<WindowSpec> {
-    let Some(name) = &window.window_name else { return Ok(window) };
+pub(super) fn complete(mut window: WindowSpec, definitions: &[NamedWindowDefinition]) -> Result<WindowSpec> {
+    let Some(name) = &window.window_name.take() else { return Ok(window) };
+    if let Some((base, excluded)) = name.value.rsplit_once(EXCLUSION_MARK) {
+        window.window_name = (!base.is_empty()).then(|| Ident { value: base.into(), ..name.clone() });
+        let mut window = complete(window, definitions)?;
+        window.partition_by.push(build::call(EXCLUDE, vec![build::text(excluded)]));
+        return Ok(window);
+    }
     let base = named(name, definitions)?;
     let has_two_orders = !base.order_by.is_empty() && !window.order_by.is_empty();
     if has_two_orders || !window.partition_by.is_empty() || base.window_frame.is_some() {

@@ -101,7 +101,7 @@ fn kernel(op: &Op) -> Option<Kernel> {
         Op::DayOfMonth => Kernel::DayOfMonth,
         Op::Cast => Kernel::Cast { or_null: false },
         Op::TryCast => Kernel::Cast { or_null: true },
-        Op::FailIf(message) => Kernel::FailIf(message),
+        Op::FailIf(ref message) => Kernel::FailIf(message.clone()),
         _ => return None,
     })
 }

@@ -39,7 +39,7 @@ pub(super) enum Kernel {
     Cast {
         or_null: bool,
     },
-    FailIf(&'static str),
+    FailIf(Arc<str>),
     /// A float with one zero and one NaN, which Arrow then compares and hashes as SQL does.
     FloatKey,
     /// A float as its code, and back, for MIN and MAX.
@@ -186,7 +186,7 @@ impl Kernel {
             Self::Hide => Ok(arg.clone()),
             Self::Cast { or_null } => Ok(cast(arg, ty, *or_null)?),
             Self::FailIf(message) if args[1].as_boolean().true_count() > 0 => {
-                Err(fault(Fault::Custom((*message).into())))
+                Err(fault(Fault::Custom(message.to_string())))
             }
             Self::FailIf(_) => Ok(arg.clone()),
             Self::FloatKey if *ty == DataType::Float32 => Ok(Arc::new(

@@ -8,6 +8,7 @@ use datafusion::common::ScalarValue;
 use super::executor::{Executor, Output};
 use crate::{
     Error, Result,
+    error::Kind,
     gpu::{KeyFilter, Relation},
     lower::TOO_MANY_ROWS,
     plan::{Expr, Id, Node, Op, Operator},
@@ -51,19 +52,21 @@ impl Executor<'_> {
         Ok(Cow::Owned(operator))
     }
 
+    /// A subquery that fails is an error only for the rows that come to need its value.
     fn scalar(&self, subplan: usize, id: Id) -> Result<Expr> {
-        let batches = self.subplan_rows(subplan)?;
         let (ty, index) = (&self.query.columns[id].ty, self.position_in(subplan, id)?);
+        let batches = match self.subplan_rows(subplan) {
+            Err(error) if error.kind() == Kind::Other => {
+                return Ok(Expr::null(ty).fail_if(Expr::literal(true), &error.to_string()));
+            }
+            batches => batches?,
+        };
         let value = match batches.iter().find(|batch| batch.num_rows() > 0) {
             Some(batch) => Expr::literal(ScalarValue::try_from_array(batch.column(index), 0)?),
             None => Expr::null(ty),
         };
         let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
-        Ok(if several {
-            Expr::new(Op::FailIf(TOO_MANY_ROWS), vec![value, Expr::literal(true)], ty.clone())
-        } else {
-            value
-        })
+        Ok(if several { value.fail_if(Expr::literal(true), TOO_MANY_ROWS) } else { value })
     }
 
     pub(super) fn position_in(&self, subplan: usize, id: Id) -> Result<usize> {

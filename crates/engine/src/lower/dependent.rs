@@ -8,14 +8,25 @@ use hashbrown::HashMap;
 
 use super::{Lowering, order::order_of};
 use crate::{
-    Error, Result,
+    Result,
     plan::{Call, Comparison, Expr, Id, JoinKind, Node, Op, Operator},
 };
 
+#[derive(Clone)]
 struct Domain {
     outer: Vec<Id>,
     /// Their distinct values. Each use takes a copy.
     values: Node,
+    /// The recursions whose rows have gained the value, and the columns that each had before.
+    recursions: Vec<(String, usize)>,
+}
+
+impl Domain {
+    /// If `node` reads the rows of one of those recursions, the position of the value in them.
+    fn position_in(&self, node: &Node) -> Option<usize> {
+        let Operator::WorkTable { name, .. } = &node.operator else { return None };
+        self.recursions.iter().find(|recursion| recursion.0 == *name).map(|recursion| recursion.1)
+    }
 }
 
 /// The columns that an operator defines, and those that it names outside its expressions.
@@ -42,7 +53,7 @@ fn ids_of(operator: &mut Operator) -> Vec<&mut Id> {
     }
 }
 
-fn rename(expr: &mut Expr, names: &HashMap<Id, Id>) {
+pub(super) fn rename(expr: &mut Expr, names: &HashMap<Id, Id>) {
     expr.visit_mut(&mut |expr| {
         if let Op::Column(id) = &mut expr.op {
             *id = names.get(id).copied().unwrap_or(*id);
@@ -75,10 +86,17 @@ impl Lowering {
         outer: &mut Node,
         pull_up: fn(&mut Self, &mut Node) -> Option<Vec<Expr>>,
     ) -> Result<Vec<Expr>> {
-        let mut trial = node.clone();
-        if let Some(conditions) = pull_up(self, &mut trial) {
-            *node = trial;
-            return Ok(conditions);
+        // Pulling up runs the subquery for all its own rows, whichever of them are asked for.
+        let mut may_fail = false;
+        if !self.premises.is_empty() {
+            node.visit(&mut |node| may_fail |= node.operator.expressions().into_iter().any(Expr::may_fail));
+        }
+        if !may_fail {
+            let mut trial = node.clone();
+            if let Some(conditions) = pull_up(self, &mut trial) {
+                *node = trial;
+                return Ok(conditions);
+            }
         }
         // References to queries further out wait until the enclosing subquery is decorrelated.
         let read = self.outer_columns(node);
@@ -87,18 +105,29 @@ impl Lowering {
             return Ok(Vec::new());
         }
         self.run_once(outer);
-        let domain = Domain { values: self.distinct(outer.clone(), &columns).0, outer: columns };
+        let askers = outer.clone().then(Operator::Filter(if may_fail {
+            self.is_needed().conjuncts()
+        } else {
+            Vec::new()
+        }));
+        let domain =
+            Domain { values: self.distinct(askers, &columns).0, outer: columns, recursions: Vec::new() };
         let (joined, copies) = self.for_each_value(node.take(), &domain)?;
         *node = joined;
         Ok(self.same(&domain.outer, &copies))
     }
 
+    /// Whether `node` has other rows for each row of an enclosing query, or each step of a recursion.
+    pub(super) fn varies(&self, node: &Node) -> bool {
+        let mut varies = !self.outer_columns(node).is_empty();
+        node.visit(&mut |node| varies |= matches!(node.operator, Operator::WorkTable { .. }));
+        varies
+    }
+
     /// Makes `node` a subplan if it can be one, so that its copies are cheap and have the same rows. Returns
     /// whether it did.
     pub(super) fn run_once(&mut self, node: &mut Node) -> bool {
-        let mut varies = !self.outer_columns(node).is_empty();
-        node.visit(&mut |node| varies |= matches!(node.operator, Operator::WorkTable { .. }));
-        let is_moved = !varies && !node.inputs.is_empty();
+        let is_moved = !node.inputs.is_empty() && !self.varies(node);
         if is_moved {
             let subplan = self.copy(node);
             let columns = node.output.iter().copied().zip(subplan.output.iter().copied()).collect();
@@ -110,30 +139,51 @@ impl Lowering {
 
     /// The same plan, with columns of its own.
     pub(super) fn copy(&mut self, node: &Node) -> Node {
+        self.copy_with_names(node).0
+    }
+
+    /// A copy, and its column for each of the original's.
+    pub(super) fn copy_with_names(&mut self, node: &Node) -> (Node, HashMap<Id, Id>) {
         let mut names = HashMap::new();
         node.visit(&mut |node| {
+            self.steps += 1;
             names.extend(node.operator.defined().into_iter().map(|id| (id, self.twin(id))))
         });
-        renamed(node, &names)
+        (renamed(node, &names), names)
     }
 
     fn depends(&self, node: &Node, domain: &Domain) -> bool {
-        self.outer_columns(node).iter().any(|id| domain.outer.contains(id))
+        let mut recurs = false;
+        node.visit(&mut |node| recurs |= domain.position_in(node).is_some());
+        recurs || self.outer_columns(node).iter().any(|id| domain.outer.contains(id))
     }
 
     /// The rows that `node` has for each value of the domain, and the added columns that hold the value.
     fn for_each_value(&mut self, node: Node, domain: &Domain) -> Result<(Node, Vec<Id>)> {
+        self.check_size()?;
         if !self.depends(&node, domain) {
             let values = self.copy(&domain.values);
             let copies = values.output.clone();
             return Ok((node.join(JoinKind::Inner, values, Vec::new()), copies));
         }
+        let position = domain.position_in(&node);
         let Node { mut operator, mut inputs, .. } = node;
         match operator {
             Operator::Join { kind, conditions } => return self.join_within(kind, conditions, inputs, domain),
-            Operator::Union(columns) => return self.union_within(columns, inputs, domain),
-            Operator::Recursive { .. } => {
-                return Err(Error::unsupported("a recursive query that refers to an enclosing query"));
+            Operator::Union(mut columns) => {
+                let (inputs, copies) = self.unite_within(&mut columns, inputs, domain)?;
+                return Ok((Node::new(Operator::Union(columns), inputs), copies));
+            }
+            Operator::Recursive { name, mut columns, distinct } => {
+                let mut domain = domain.clone();
+                domain.recursions.push((name.clone(), columns.len()));
+                let (inputs, copies) = self.unite_within(&mut columns, inputs, &domain)?;
+                return Ok((Node::new(Operator::Recursive { name, columns, distinct }, inputs), copies));
+            }
+            Operator::WorkTable { name, mut columns } if let Some(position) = position => {
+                let copies: Vec<Id> = domain.outer.iter().map(|&id| self.twin(id)).collect();
+                columns.extend(copies.iter().copied().zip(position..));
+                return Ok((Node::new(Operator::WorkTable { name, columns }, inputs), copies));
             }
             _ => {}
         }
@@ -210,18 +260,19 @@ impl Lowering {
         Ok((left.join(kind, right, conditions).then(Operator::Map(merged)), copies))
     }
 
-    fn union_within(
+    /// The inputs of a union or a recursion, and the columns for the value, which its `columns` gain.
+    fn unite_within(
         &mut self,
-        mut columns: Vec<(Id, Vec<Id>)>,
+        columns: &mut Vec<(Id, Vec<Id>)>,
         inputs: Vec<Node>,
         domain: &Domain,
-    ) -> Result<(Node, Vec<Id>)> {
+    ) -> Result<(Vec<Node>, Vec<Id>)> {
         let branches = inputs.into_iter().map(|input| self.for_each_value(input, domain));
         let (inputs, sources): (Vec<Node>, Vec<Vec<Id>>) = branches.collect::<Result<_>>()?;
         let added = self.united(&sources);
         let copies = added.iter().map(|column| column.0).collect();
         columns.extend(added);
-        Ok((Node::new(Operator::Union(columns), inputs), copies))
+        Ok((inputs, copies))
     }
 
     /// That two lists of columns hold the same values, NULLs included.

@@ -6,13 +6,13 @@ use datafusion::{
     common::{Column, ScalarValue},
     logical_expr::{
         self as df, Operator,
-        expr::{Case, InList, ScalarFunction},
+        expr::{InList, ScalarFunction},
         simplify::{ExprSimplifyResult, SimplifyContext},
     },
 };
 
 use super::{
-    Bound, Lowering,
+    Bound, Lowering, Outer,
     operators::{self, compare},
 };
 use crate::{
@@ -96,9 +96,10 @@ impl Lowering {
 
     /// Subqueries are joined to `input`.
     pub(super) fn expr(&mut self, expr: &df::Expr, input: &mut Bound) -> Result<Expr> {
-        self.unplaced(expr, input).map_err(|error| {
+        let lowered = self.unplaced(expr, input).map_err(|error| {
             error.or_at(|| expr.column_refs().iter().filter_map(|column| column.spans().first()).min())
-        })
+        })?;
+        Ok(self.kept_small(lowered, input))
     }
 
     fn unplaced(&mut self, expr: &df::Expr, input: &mut Bound) -> Result<Expr> {
@@ -155,7 +156,8 @@ impl Lowering {
                 }
             }
             E::ScalarFunction(ScalarFunction { func, args }) => {
-                let args = self.exprs(args, input)?;
+                let is_lazy = matches!(func.name(), "coalesce" | "nvl");
+                let args = if is_lazy { self.alternatives(args, input)? } else { self.exprs(args, input)? };
                 self.function(func, args)?
             }
             E::Exists(exists) => negated_if(exists.negated, self.any_row(&exists.subquery, None, input)?),
@@ -173,29 +175,11 @@ impl Lowering {
     }
 
     fn outer_column(&self, column: &Column) -> Result<Expr> {
-        let id = self
-            .outer
-            .iter()
-            .rev()
-            .find_map(|(schema, ids)| Some(ids[schema.maybe_index_of_column(column)?]));
+        let find = |outer: &Outer| Some(outer.ids[outer.schema.maybe_index_of_column(column)?]);
+        let scopes = || self.outer.iter().rev();
+        // The binder does not mark a LATERAL whose references are all in subqueries.
+        let id =
+            scopes().filter(|outer| outer.is_in_sight).find_map(find).or_else(|| scopes().find_map(find));
         Ok(self.columns.expr(id.ok_or_else(|| Error::new(format!("there is no column {column} here")))?))
-    }
-
-    fn case(&mut self, arms: &Case, input: &mut Bound) -> Result<Expr> {
-        let subject = arms.expr.as_ref().map(|subject| self.expr(subject, input)).transpose()?;
-        let (mut conditions, mut results) = (Vec::new(), Vec::new());
-        for (when, then) in &arms.when_then_expr {
-            conditions.push(match &subject {
-                Some(subject) => compare(subject.clone(), Comparison::Equal, self.expr(when, input)?)?,
-                None => self.condition(when, input)?.boolean("WHEN")?,
-            });
-            results.push(self.expr(then, input)?);
-        }
-        results.push(
-            arms.else_expr
-                .as_ref()
-                .map_or(Ok(Expr::null(&DataType::Null)), |otherwise| self.expr(otherwise, input))?,
-        );
-        case(conditions, results)
     }
 }

@@ -56,11 +56,6 @@ fn call(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
     Ok(Expr::new(Op::Function(udf.clone()), args, result.data_type().clone()).canonical())
 }
 
-fn fail_if(value: Expr, condition: Expr, message: &'static str) -> Expr {
-    let ty = value.ty.clone();
-    Expr::new(Op::FailIf(message), vec![value, condition], ty)
-}
-
 /// An exact number's floor or ceiling: the nearest whole number, less or plus one if that went the wrong way.
 fn whole_number(number: Expr, up: bool) -> Result<Expr> {
     let DataType::Decimal128(precision, scale @ 1..) = number.ty else { return Ok(number) };
@@ -92,22 +87,22 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
         ("ln" | "log" | "log2" | "log10", [.., _]) => {
             let message = "cannot take the logarithm of zero or of a negative number";
             let mut args: Vec<Expr> =
-                args.iter().map(|x| fail_if(double(x), is(x, LessOrEqual, 0.0), message)).collect();
+                args.iter().map(|x| double(x).fail_if(is(x, LessOrEqual, 0.0), message)).collect();
             if let [base, _] = &mut args[..] {
-                *base = fail_if(base.clone(), is(base, Equal, 1.0), "division by zero");
+                *base = base.clone().fail_if(is(base, Equal, 1.0), "division by zero");
             }
             call(udf, args)?
         }
         ("asin" | "acos", [x]) => {
             let is_outside = Expr::predicate(Op::Or, vec![is(x, Less, -1.0), is(x, Greater, 1.0)]);
-            call(udf, vec![fail_if(double(x), is_outside, "the argument of asin or acos is out of range")])?
+            call(udf, vec![double(x).fail_if(is_outside, "the argument of asin or acos is out of range")])?
         }
         ("power", [base, exponent]) => {
             let floor = call(&datafusion::functions::math::floor(), vec![double(exponent)])?;
             let is_complex = Expr::all(vec![is(base, Less, 0.0), floor.compare(NotEqual, double(exponent))]);
-            let base = fail_if(double(base), is_complex, "a negative number has no fractional power");
+            let base = double(base).fail_if(is_complex, "a negative number has no fractional power");
             let is_undefined = Expr::all(vec![is(&args[0], Equal, 0.0), is(exponent, Less, 0.0)]);
-            call(udf, vec![fail_if(base, is_undefined, "zero has no negative power"), double(exponent)])?
+            call(udf, vec![base.fail_if(is_undefined, "zero has no negative power"), double(exponent)])?
         }
         _ => return Ok(None),
     }))
@@ -172,6 +167,7 @@ impl Lowering {
             return Ok(text);
         }
         match (udf.name(), &args[..]) {
+            (crate::bind::LABELLED, [subquery, _]) => Ok(subquery.clone()),
             (crate::bind::CHAIN, [first, steps @ ..]) => {
                 steps.chunks_exact(2).try_fold(first.clone(), |result, step| {
                     let op = step[0]

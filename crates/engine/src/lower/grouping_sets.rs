@@ -1,20 +1,17 @@
 //! ROLLUP, CUBE and GROUPING SETS, as a union of plain aggregates.
 //!
 //! If every call merges, the input is aggregated once at the finest level, and each set aggregates the
-//! smallest earlier result that has its keys. Otherwise each set aggregates the input, which runs once.
+//! smallest earlier result that has its keys. Otherwise each set aggregates the input, which runs once, or
+//! once for each set if it refers to an enclosing query.
 
 use super::Lowering;
 use crate::{
-    Error, Result,
+    Result, limits,
     plan::{Call, Expr, Function, Id, Node, Operator},
 };
 
-const MAX_CUBE_KEYS: usize = 12;
-
 pub(super) fn subsets(keys: &[usize]) -> Result<Vec<Vec<usize>>> {
-    if keys.len() > MAX_CUBE_KEYS {
-        return Err(Error::new(format!("CUBE has {} keys, and the limit is {MAX_CUBE_KEYS}", keys.len())));
-    }
+    limits::GROUPING_SETS.check(2usize.saturating_pow(keys.len() as u32))?;
     let subset =
         |mask: usize| (0..keys.len()).filter(|bit| mask >> bit & 1 == 1).map(|bit| keys[bit]).collect();
     Ok((0..1 << keys.len()).rev().map(subset).collect())
@@ -27,23 +24,33 @@ struct Level {
     calls: Vec<Call>,
 }
 
+impl Level {
+    fn renamed(&self, name: &impl Fn(Id) -> Option<Id>) -> Self {
+        let rename = |expr: &Expr| expr.rename(name);
+        let call = |call: &Call| Call { args: call.args.iter().map(rename).collect(), ..call.clone() };
+        Self {
+            subplan: self.subplan,
+            keys: self.keys.iter().map(|key| key.as_ref().map(rename)).collect(),
+            calls: self.calls.iter().map(call).collect(),
+        }
+    }
+}
+
 impl Lowering {
     /// The result has the columns of `keys`, `calls` and `groupings`, the last giving GROUPING's arguments.
     pub(super) fn grouping_sets(
         &mut self,
-        input: Node,
+        mut input: Node,
         keys: Vec<(Id, Expr)>,
         calls: Vec<(Id, Call)>,
         groupings: &[(Id, Vec<usize>)],
         mut sets: Vec<Vec<usize>>,
     ) -> Result<Node> {
         let outer = |expr: &Expr| !input.provides(expr);
-        if !self.outer_columns(&input).is_empty()
+        limits::GROUPING_SETS.check(sets.len())?;
+        let is_correlated = !self.outer_columns(&input).is_empty()
             || keys.iter().any(|key| outer(&key.1))
-            || calls.iter().any(|call| call.1.args.iter().any(outer))
-        {
-            return Err(Error::unsupported("a correlated subquery with grouping sets"));
-        }
+            || calls.iter().any(|call| call.1.args.iter().any(outer));
         let merges = calls.iter().all(|(_, call)| call.is_basic() && !call.distinct);
         let source = Level {
             subplan: self.subplans.len(),
@@ -51,27 +58,22 @@ impl Lowering {
             calls: calls.iter().map(|call| call.1.clone()).collect(),
         };
         let mut levels = Vec::new();
-        if merges {
-            let finest = self.aggregate_level(input, &source, &(0..keys.len()).collect::<Vec<_>>());
-            levels.push(finest);
-        } else {
-            self.subplans.push(input);
+        if !is_correlated && merges {
+            levels.push(self.aggregate_level(input.take(), &source, &Vec::from_iter(0..keys.len())));
+        } else if !is_correlated {
+            self.subplans.push(input.take());
         }
 
         sets.sort_by_key(|set| std::cmp::Reverse(set.len()));
         let (mut branches, mut sources) = (Vec::new(), Vec::new());
         for set in &sets {
-            let has_keys = |level: &Level| set.iter().all(|&key| level.keys[key].is_some());
-            let is_exact =
-                |level: &Level| (0..keys.len()).all(|key| level.keys[key].is_some() == set.contains(&key));
-            if !merges || !levels.iter().any(is_exact) {
-                let parent = levels.iter().rfind(|level| merges && has_keys(level)).unwrap_or(&source);
-                let (node, parent) = self.read(parent);
-                let level = self.aggregate_level(node, &parent, set);
-                levels.push(level);
-            }
-            let (mut node, level) = self
-                .read(levels.iter().rfind(|level| is_exact(level)).expect("the set's level was just made"));
+            self.check_size()?;
+            let (mut node, level) = if is_correlated {
+                let (copy, names) = self.copy_with_names(&input);
+                self.aggregate_by(copy, &source.renamed(&|id| names.get(&id).copied()), set)
+            } else {
+                self.read_set(set, &source, merges, &mut levels)
+            };
             let key =
                 |(value, key): (Option<Expr>, &(Id, Expr))| value.unwrap_or_else(|| Expr::null(&key.1.ty));
             // A sum of no partial counts is NULL, where the count of no rows is 0.
@@ -103,8 +105,36 @@ impl Lowering {
         Ok(Node::new(Operator::Union(columns), branches))
     }
 
-    /// Aggregates `node`, whose columns `source` describes, by the keys in `set`, as a new subplan.
+    /// Reads the level that has exactly the keys of `set`, which is added to `levels` if need be.
+    fn read_set(
+        &mut self,
+        set: &[usize],
+        source: &Level,
+        merges: bool,
+        levels: &mut Vec<Level>,
+    ) -> (Node, Level) {
+        let has_keys = |level: &&Level| merges && set.iter().all(|&key| level.keys[key].is_some());
+        let is_exact = |level: &&Level| {
+            has_keys(level)
+                && level.keys.iter().enumerate().all(|(key, value)| value.is_none() || set.contains(&key))
+        };
+        if let Some(level) = levels.iter().rfind(is_exact) {
+            return self.read(level);
+        }
+        let (node, parent) = self.read(levels.iter().rfind(has_keys).unwrap_or(source));
+        levels.push(self.aggregate_level(node, &parent, set));
+        self.read(&levels[levels.len() - 1])
+    }
+
+    /// As [`Self::aggregate_by`], in a new subplan.
     fn aggregate_level(&mut self, node: Node, source: &Level, set: &[usize]) -> Level {
+        let (node, level) = self.aggregate_by(node, source, set);
+        self.subplans.push(node);
+        level
+    }
+
+    /// Aggregates `node`, whose columns `source` describes, by the keys in `set`.
+    fn aggregate_by(&mut self, node: Node, source: &Level, set: &[usize]) -> (Node, Level) {
         let mut key = |(index, key): (usize, &Option<Expr>)| {
             key.clone().filter(|_| set.contains(&index)).map(|key| (self.columns.like("key", &key), key))
         };
@@ -119,9 +149,7 @@ impl Lowering {
             keys: keys.iter().map(|key| key.as_ref().map(|key| self.columns.expr(key.0))).collect(),
             calls: calls.iter().map(|(id, call)| call.merging(self.columns.expr(*id))).collect(),
         };
-        self.subplans
-            .push(node.then(Operator::Aggregate { keys: keys.into_iter().flatten().collect(), calls }));
-        level
+        (node.then(Operator::Aggregate { keys: keys.into_iter().flatten().collect(), calls }), level)
     }
 
     /// A node that reads the level's subplan, and the level in terms of that node's columns.
@@ -132,18 +160,8 @@ impl Lowering {
         inner.dedup();
         let columns: Vec<(Id, Id)> =
             inner.into_iter().map(|inner| (self.columns.add(self.columns[inner].clone()), inner)).collect();
-        let rename = |expr: &Expr| {
-            expr.rename(&|id| columns.iter().find(|column| column.1 == id).map(|column| column.0))
-        };
-        let renamed = Level {
-            subplan: level.subplan,
-            keys: level.keys.iter().map(|key| key.as_ref().map(rename)).collect(),
-            calls: level
-                .calls
-                .iter()
-                .map(|call| Call { args: call.args.iter().map(rename).collect(), ..call.clone() })
-                .collect(),
-        };
+        let renamed =
+            level.renamed(&|id| columns.iter().find(|column| column.1 == id).map(|column| column.0));
         (Node::new(Operator::Shared { subplan: level.subplan, columns }, Vec::new()), renamed)
     }
 }

@@ -4,14 +4,17 @@
 //! DataFusion's analyzer and optimiser never run: together they cost more than most queries do on a GPU.
 
 mod aggregate;
+mod branches;
 mod calls;
 mod decorrelate;
 mod dependent;
 mod expr;
+mod frames;
 mod functions;
 mod grouping_sets;
 mod interval;
 mod join;
+mod limit;
 mod number;
 mod operators;
 mod order;
@@ -28,13 +31,15 @@ use std::{sync::Arc, time::UNIX_EPOCH};
 use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use datafusion::{
-    common::{DFSchema, DFSchemaRef, NullEquality, ScalarValue},
+    common::{DFSchema, DFSchemaRef, NullEquality},
     logical_expr::{self as df, LogicalPlan, utils::split_conjunction},
 };
 use hashbrown::HashMap;
 
 use crate::{
     Error, Result,
+    bind::Sealed,
+    limits,
     plan::{Columns, Expr, Id, Node, Operator, Query, SortKey},
 };
 
@@ -45,11 +50,24 @@ struct Bound {
     ids: Vec<Id>,
 }
 
+/// The columns of an enclosing query, or of the tables to the left of the one being lowered.
+struct Outer {
+    schema: DFSchemaRef,
+    ids: Vec<Id>,
+    /// The tables to the left are in sight only under LATERAL.
+    is_in_sight: bool,
+}
+
 pub(crate) struct Lowering {
     columns: Columns,
     subplans: Vec<Node>,
-    /// The columns of the enclosing queries, innermost last.
-    outer: Vec<(DFSchemaRef, Vec<Id>)>,
+    /// Innermost last.
+    outer: Vec<Outer>,
+    /// What holds for the rows that come to need the expression being lowered.
+    premises: Vec<branches::Premise>,
+    /// The steps made so far, and those above the one being lowered.
+    steps: usize,
+    depth: usize,
     /// The enclosing recursive queries' names and column types.
     work_tables: Vec<(String, Vec<DataType>)>,
     /// The CTEs that run once, by the address of their bound plan.
@@ -64,6 +82,9 @@ impl Lowering {
             columns: Columns::default(),
             subplans: Vec::new(),
             outer: Vec::new(),
+            premises: Vec::new(),
+            steps: 0,
+            depth: 0,
             work_tables: Vec::new(),
             shared_ctes: HashMap::new(),
             now: UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64),
@@ -121,7 +142,21 @@ impl Lowering {
         Ok(bound)
     }
 
+    fn check_size(&self) -> Result<()> {
+        limits::PLAN_DEPTH.check(self.depth)?;
+        limits::PLAN_STEPS.check(self.steps)?;
+        limits::PLAN_COLUMNS.check(self.columns.count())
+    }
+
     fn ordered_plan(&mut self, plan: &LogicalPlan) -> Result<Bound> {
+        (self.steps, self.depth) = (self.steps + 1, self.depth + 1);
+        self.check_size()?;
+        let bound = self.step(plan);
+        self.depth -= 1;
+        bound
+    }
+
+    fn step(&mut self, plan: &LogicalPlan) -> Result<Bound> {
         let schema = plan.schema().clone();
         let (node, ids) = match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan)?,
@@ -131,7 +166,12 @@ impl Lowering {
                 (Node::blank(empty.produce_one_row.into(), &ids, &self.columns), ids)
             }
             LogicalPlan::SubqueryAlias(alias) => self.aliased(&alias.input)?,
-            LogicalPlan::Subquery(lateral) => return Ok(Bound { schema, ..self.plan(&lateral.subquery)? }),
+            LogicalPlan::Subquery(lateral) => self.lateral(&lateral.subquery)?,
+            LogicalPlan::Extension(extension)
+                if let Some(Sealed(plan)) = extension.node.as_any().downcast_ref() =>
+            {
+                return self.ordered_plan(plan);
+            }
             LogicalPlan::Projection(projection) => {
                 let mut input = self.ordered_plan(&projection.input)?;
                 let exprs = self.exprs(&projection.expr, &mut input)?;
@@ -159,12 +199,7 @@ impl Lowering {
                 let keys = self.sort_keys(&sort.expr, &mut input)?;
                 (input.node.then(Operator::Sort { keys, limit: sort.fetch }), input.ids)
             }
-            LogicalPlan::Limit(limit) => {
-                let mut input = self.ordered_plan(&limit.input)?;
-                let skip = self.row_count(limit.skip.as_deref(), "OFFSET", &mut input)?.unwrap_or(0);
-                let fetch = self.row_count(limit.fetch.as_deref(), "LIMIT", &mut input)?;
-                (input.node.then(Operator::Limit { skip, fetch }), input.ids)
-            }
+            LogicalPlan::Limit(limit) => self.limit(limit)?,
             LogicalPlan::Union(union) => self.union(union)?,
             LogicalPlan::RecursiveQuery(recursive) => self.recursive(recursive)?,
             LogicalPlan::Unnest(unnest) => self.unnest(unnest)?,
@@ -241,19 +276,6 @@ impl Lowering {
             })
         };
         keys.iter().map(key).collect()
-    }
-
-    fn row_count(
-        &mut self,
-        count: Option<&df::Expr>,
-        clause: &str,
-        input: &mut Bound,
-    ) -> Result<Option<usize>> {
-        let Some(count) = count else { return Ok(None) };
-        match self.expr(count, input)?.cast(&DataType::Int64).as_literal() {
-            Some(ScalarValue::Int64(count @ (None | Some(0..)))) => Ok(count.map(|count| count as usize)),
-            _ => Err(Error::new(format!("{clause} must be a constant whole number that is not negative"))),
-        }
     }
 
     fn unnest(&mut self, unnest: &df::Unnest) -> Result<(Node, Vec<Id>)> {

@@ -11,7 +11,7 @@ use datafusion::{
 };
 
 use super::{
-    Bound, Lowering,
+    Bound, Lowering, Outer,
     dependent::or_of_no_rows,
     operators::{compare, comparison},
 };
@@ -22,6 +22,9 @@ use crate::{
 };
 
 pub(crate) const TOO_MANY_ROWS: &str = "a subquery that is used as a value returned more than one row";
+
+/// Each of the steps above a correlated aggregate can multiply the size of the expression that it becomes.
+const MAX_INLINED_STEPS: usize = 4;
 
 /// A value to compare a subquery's column with.
 type Test<'a> = Option<(&'a df::Expr, Comparison)>;
@@ -41,8 +44,10 @@ fn any_null<'a>(values: impl Iterator<Item = &'a Expr>) -> Expr {
 impl Lowering {
     /// The plan and its columns.
     fn subquery(&mut self, plan: &LogicalPlan, input: &Bound) -> Result<(Node, Vec<Expr>)> {
-        self.outer.push((input.schema.clone(), input.ids.clone()));
+        self.outer.push(Outer { schema: input.schema.clone(), ids: input.ids.clone(), is_in_sight: true });
+        let premises = std::mem::take(&mut self.premises);
         let bound = self.plan(plan);
+        self.premises = premises;
         self.outer.pop();
         bound.map(|Bound { node, ids, .. }| (node, ids.iter().map(|&id| self.columns.expr(id)).collect()))
     }
@@ -237,7 +242,7 @@ impl Lowering {
             (one, Call::new(Function::Max, vec![value.clone()], value.ty.clone())),
         ];
         let several = self.columns.expr(count).compare(Comparison::Greater, Expr::literal(1i64));
-        let checked = Expr::new(Op::FailIf(TOO_MANY_ROWS), vec![self.columns.expr(one), several], value.ty);
+        let checked = self.columns.expr(one).fail_if(several, TOO_MANY_ROWS);
         self.join_total(
             node.then(Operator::Aggregate { keys: Vec::new(), calls }),
             Vec::new(),
@@ -250,10 +255,8 @@ impl Lowering {
     /// those, the uppermost first.
     fn split_off_total(&self, node: &mut Node) -> Option<Vec<Operator>> {
         let is_step = |node: &Node| matches!(node.operator, Operator::Map(_) | Operator::Filter(_));
-        let mut total = &*node;
-        while is_step(total) {
-            total = &total.inputs[0];
-        }
+        let steps = std::iter::successors(Some(&*node), |node| node.inputs.first());
+        let total = steps.take(MAX_INLINED_STEPS + 1).find(|node| !is_step(node))?;
         if !matches!(&total.operator, Operator::Aggregate { keys, .. } if keys.is_empty())
             || self.outer_columns(total).is_empty()
         {

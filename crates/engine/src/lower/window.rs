@@ -1,11 +1,13 @@
 //! Lowering window functions, and DISTINCT ON, which is one.
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use datafusion::{
     functions_window::row_number::row_number_udwf,
     logical_expr::{
-        self as df, WindowFrame, WindowFunctionDefinition, expr::AggregateFunctionParams,
+        self as df, WindowFrame, WindowFunctionDefinition, WindowUDF, expr::AggregateFunctionParams,
         function::WindowUDFFieldArgs,
     },
 };
@@ -14,6 +16,7 @@ use super::{
     Bound, Lowering,
     aggregate::unaliased,
     calls::Calls,
+    frames::{Exclusion, Window},
     functions::{coerced, fields_of},
 };
 use crate::{
@@ -22,7 +25,12 @@ use crate::{
 };
 
 /// Adds calls to the window on top of `node` if that has the same partition and order.
-fn add_window(node: &mut Node, partition: Vec<Expr>, order: Vec<SortKey>, new: Vec<(Id, Call, WindowFrame)>) {
+pub(super) fn add_window(
+    node: &mut Node,
+    partition: Vec<Expr>,
+    order: Vec<SortKey>,
+    new: Vec<(Id, Call, WindowFrame)>,
+) {
     let reads_window =
         |node: &Node| new.iter().flat_map(|(_, call, _)| &call.args).any(|arg| !node.inputs[0].provides(arg));
     if matches!(&node.operator, Operator::Window { partition: p, order: o, .. } if (p, o) == (&partition, &order))
@@ -46,28 +54,24 @@ impl Lowering {
             let df::Expr::WindowFunction(call) = unaliased(expr) else {
                 return Err(Error::unsupported(expr));
             };
-            let mut calls = Calls::default();
-            outputs.push(self.window_call(call, &mut input, &mut calls)?);
-            let partition = self.exprs(&call.params.partition_by, &mut input)?;
+            let (exclusion, partition) = Exclusion::split_off(&call.params.partition_by);
+            let partition = self.exprs(partition, &mut input)?;
             let order = match (call.fun.name(), self.sort_keys(&call.params.order_by, &mut input)?) {
                 ("row_number" | "ntile" | "lag" | "lead", order) if order.is_empty() => input_order.clone(),
                 (_, order) => order,
             };
-            let calls = calls
-                .0
-                .into_iter()
-                .map(|(id, basic)| (id, basic, call.params.window_frame.clone()))
-                .collect();
-            add_window(&mut input.node, partition, order, calls);
+            let window = Window { partition, order, frame: call.params.window_frame.clone() };
+            outputs.push(self.over(call, window, exclusion, &mut input)?);
         }
         let ids = self.compute(&mut input.node, outputs, &window.schema);
         Ok((input.node, ids))
     }
 
-    fn window_call(
+    /// The call's value, in terms of the `calls` that this adds. An aggregate takes its rows in `order`.
+    pub(super) fn window_call(
         &mut self,
         call: &df::expr::WindowFunction,
-        input: &mut Bound,
+        (input, order): (&mut Bound, &[SortKey]),
         calls: &mut Calls,
     ) -> Result<Expr> {
         let df::expr::WindowFunctionParams { args, filter, null_treatment, distinct, .. } =
@@ -76,7 +80,7 @@ impl Lowering {
             WindowFunctionDefinition::AggregateUDF(udf) => {
                 let params =
                     AggregateFunctionParams { args, distinct, filter, order_by: Vec::new(), null_treatment };
-                self.aggregate_call(udf, &params, (input, &[]), calls)
+                self.aggregate_call(udf, &params, (input, order), calls)
             }
             WindowFunctionDefinition::WindowUDF(udf) => {
                 let mut args = coerced(self.exprs(&args, input)?, &**udf)?;
@@ -148,11 +152,20 @@ impl Lowering {
 
     /// Adds a column of `row_number()`.
     pub(super) fn number_rows(&mut self, node: &mut Node, partition: Vec<Expr>, order: Vec<SortKey>) -> Id {
-        let number = self.columns.fresh("row_number", DataType::Int64);
-        let call =
-            Call::new(Function::Window { udf: row_number_udwf(), nulls: None }, Vec::new(), DataType::Int64);
-        let calls = vec![(number, call, WindowFrame::new(None))];
-        *node = node.take().then(Operator::Window { partition, order, calls, limit: None });
-        number
+        self.add_rank(node, row_number_udwf(), partition, order)
+    }
+
+    /// Adds a column of a window function that takes no argument.
+    pub(super) fn add_rank(
+        &mut self,
+        node: &mut Node,
+        udf: Arc<WindowUDF>,
+        partition: Vec<Expr>,
+        order: Vec<SortKey>,
+    ) -> Id {
+        let rank = self.columns.fresh(udf.name(), DataType::Int64);
+        let call = Call::new(Function::Window { udf, nulls: None }, Vec::new(), DataType::Int64);
+        add_window(node, partition, order, vec![(rank, call, WindowFrame::new(None))]);
+        rank
     }
 }

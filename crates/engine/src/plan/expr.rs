@@ -34,7 +34,7 @@ pub(crate) enum Op {
     Case,
     Coalesce,
     /// The first argument, but an error with this message where the second is true.
-    FailIf(&'static str),
+    FailIf(Arc<str>),
     /// On numbers. Exact ones keep their own scales.
     Arithmetic(Arithmetic),
     Negate,
@@ -107,6 +107,12 @@ impl Expr {
     pub fn only_if(self, condition: Expr) -> Self {
         let ty = self.ty.clone();
         Self::new(Op::Case, vec![condition, self, Self::null(&ty)], ty)
+    }
+
+    /// This, but an error where `condition` is true.
+    pub fn fail_if(self, condition: Expr, message: &str) -> Self {
+        let ty = self.ty.clone();
+        Self::new(Op::FailIf(message.into()), vec![self, condition], ty)
     }
 
     pub fn coalesce(self, other: Expr) -> Self {

@@ -55,6 +55,10 @@ impl Columns {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn expr(&self, id: Id) -> Expr {
         Expr::column(id, self[id].ty.clone())
     }

@@ -21,6 +21,10 @@ impl Expr {
             }
             Op::IsNull if args[0].as_literal().is_some() => return Expr::literal(args[0].is_null_literal()),
             Op::Coalesce => {
+                args = args
+                    .into_iter()
+                    .flat_map(|arg| if arg.op == op { arg.args } else { vec![arg] })
+                    .collect();
                 args.retain(|arg| !arg.is_null_literal());
                 args.truncate(
                     args.iter()

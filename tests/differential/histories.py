@@ -1,0 +1,114 @@
+"""Runs a history on each device and in DuckDB, and shrinks one that shows a fault."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from engines import Basalt, DuckDb, Error, Outcome, Rows
+from shrink import edits
+from verdict import Fault, Verdict, generalized, is_data_error, judged
+from writes import CONSTRAINT_ERROR, Action, History, Step
+
+DEVICES = ("cpu", "both")
+
+
+@dataclass(frozen=True)
+class Ending:
+    history: History
+    """Up to the step that the verdict is on."""
+    verdict: Verdict
+
+
+def judge_write(step: Step, expected: Outcome, ours: dict[str, Outcome]) -> Verdict:
+    outcomes = {"DuckDB": expected, **ours}
+    if any(map(is_data_error, outcomes.values())) and (step.statement.may_fail() or is_data_error(expected)):
+        return Verdict(outcomes, excuse="a history ended at an overflow or a zero")
+    if isinstance(expected, Error) and not expected.message.startswith(CONSTRAINT_ERROR):
+        return Verdict(outcomes, excuse="a history ended where DuckDB refused a statement")
+    for device, outcome in ours.items():
+        if isinstance(outcome, Rows):
+            if isinstance(expected, Error):
+                return Verdict(outcomes, Fault(device, "an answer in place of a broken constraint"))
+        elif isinstance(expected, Rows) or "violates" not in outcome.message:
+            return Verdict(outcomes, Fault(device, generalized(outcome.message)))
+    return Verdict(outcomes)
+
+
+class Player:
+    """Each device has a database of its own."""
+
+    def __init__(self, binary: Path, history: History) -> None:
+        self.duckdb = DuckDb(history.tables)
+        self.basalts = {device: Basalt(binary, history.tables, history.on_disk) for device in DEVICES}
+        self.in_transaction = False
+
+    def play(self, step: Step) -> Verdict:
+        text = str(step.statement)
+        if step.action == Action.REOPEN:
+            self.restart()
+            return Verdict({})
+        expected = self.duckdb.run(text)
+        if step.action == Action.QUERY:
+            ours = {device: basalt.run(text, device) for device, basalt in self.basalts.items()}
+            verdict = judged(step.statement, expected, ours, self.duckdb)
+        else:
+            ours = {device: basalt.write(text, device) for device, basalt in self.basalts.items()}
+            verdict = judge_write(step, expected, ours)
+            self.in_transaction = text == "BEGIN;" or (
+                self.in_transaction and text not in ("COMMIT;", "ROLLBACK;")
+            )
+        if any(isinstance(outcome, Error) for outcome in verdict.outcomes.values()):
+            if step.action == Action.QUERY and self.in_transaction:
+                return replace(verdict, excuse="a history ended at a query that failed in a transaction")
+            self.restart()
+        return replace(verdict, excuse=None) if step.action == Action.QUERY else verdict
+
+    def restart(self) -> None:
+        """An error ends Basalt's process, and so its transaction."""
+        for basalt in self.basalts.values():
+            basalt.stop()
+            basalt.replay += ["ROLLBACK;"] if self.in_transaction and not basalt.on_disk else []
+        if self.in_transaction:
+            self.duckdb.run("ROLLBACK")
+        self.in_transaction = False
+
+    def close(self) -> None:
+        self.duckdb.close()
+        for basalt in self.basalts.values():
+            basalt.close()
+
+
+def play(binary: Path, history: History) -> Ending:
+    """To the end, or until the engines may no longer hold the same rows."""
+    with closing(Player(binary, history)) as player:
+        for count, step in enumerate(history.steps, 1):
+            verdict = player.play(step)
+            if verdict.fault or verdict.excuse:
+                return Ending(replace(history, steps=history.steps[:count]), verdict)
+    return Ending(history, Verdict({}))
+
+
+def smaller(history: History) -> Iterator[History]:
+    steps = history.steps
+    yield replace(history, steps=[s for s in steps[:-1] if s.action != Action.QUERY] + steps[-1:])
+    for place in reversed(range(len(steps) - 1)):
+        yield replace(history, steps=steps[:place] + steps[place + 1 :])
+    for place, step in reversed(list(enumerate(steps))):
+        root = step.statement.node
+        for edit in (edit for node in root.walk() for edit in edits(root, node)):
+            simpler = replace(step, statement=replace(step.statement, node=root.replacing(edit)))
+            if str(simpler.statement) != str(step.statement):
+                yield replace(history, steps=[*steps[:place], simpler, *steps[place + 1 :]])
+
+
+def shrink(binary: Path, ending: Ending, seconds: float) -> Ending:
+    deadline, tried = time.monotonic() + seconds, set()
+    candidates = smaller(ending.history)
+    while time.monotonic() < deadline and (candidate := next(candidates, None)):
+        if (text := tuple(str(step.statement) for step in candidate.steps)) not in tried:
+            tried.add(text)
+            if (other := play(binary, candidate)).verdict.fault == ending.verdict.fault:
+                ending, candidates = other, smaller(other.history)
+    return ending
