@@ -39,7 +39,7 @@ use self::{catalog::Catalog, syntax::Names};
 pub(crate) use self::{
     catalog::{StoredTable, WorkTable},
     chains::CHAIN,
-    functions::{ROW_VALUE, is_stand_in, operator_named},
+    functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
     labels::LABELLED,
     sealed::Sealed,
     syntax::WITH_TIES,
