@@ -172,6 +172,10 @@ impl Database {
         (!self.0.told_of_no_gpu.swap(true, Relaxed)).then(|| format!("running on the CPU: {error}"))
     }
 
+    pub(crate) fn gpu_memory(&self) -> Option<u64> {
+        self.0.options.lock().gpu_memory
+    }
+
     pub(crate) fn limit_gpu_memory(&self, bytes: Option<u64>) {
         self.0.options.lock().gpu_memory = bytes;
         if let Some(Ok(scheduler)) = self.0.scheduler.get() {

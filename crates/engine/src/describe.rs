@@ -7,11 +7,11 @@ use datafusion::sql::sqlparser::ast::ObjectName;
 
 use crate::{Outcome, Result, Rows, Session, column_type_name};
 
-fn texts(texts: impl Iterator<Item = String>) -> ArrayRef {
+pub(crate) fn texts(texts: impl Iterator<Item = String>) -> ArrayRef {
     Arc::new(StringViewArray::from_iter_values(texts))
 }
 
-fn listing<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<Outcome> {
+pub(crate) fn listing<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<Outcome> {
     let batch = RecordBatch::try_from_iter(columns)?;
     Ok(Outcome { rows: Some(Rows::new(batch.schema(), vec![batch])), ..Outcome::default() })
 }

@@ -31,6 +31,7 @@ mod progress;
 mod rewrite;
 mod running;
 mod session;
+mod settings;
 mod split;
 mod stream;
 mod system;

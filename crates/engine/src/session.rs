@@ -16,8 +16,6 @@ use crate::{
     activity::{Entry, State},
     bind::{self, Binder},
     execute::Context,
-    options::parse_timeout,
-    parse_size,
     plan::{Operator, Query},
     running::Running,
 };
@@ -25,12 +23,12 @@ use crate::{
 /// One user's connection to a [`Database`].
 pub struct Session {
     pub(crate) database: Database,
-    device: DeviceMode,
-    aggregate_locks: bool,
-    boundary: Boundary,
+    pub(crate) device: DeviceMode,
+    pub(crate) aggregate_locks: bool,
+    pub(crate) boundary: Boundary,
     pub(crate) canceller: Canceller,
     started: Instant,
-    timeout: Option<Duration>,
+    pub(crate) timeout: Option<Duration>,
     /// Lists the running statement among the database's.
     entry: Option<Arc<Entry>>,
     /// Rows are counted only once somebody has asked for this.
@@ -128,6 +126,8 @@ impl Session {
             Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
                 self.set(&variable.to_string(), &values)
             }
+            Statement::Reset(reset) => self.reset(&reset.reset),
+            Statement::ShowVariable { variable } => self.show(&variable),
             Statement::CreateTable(create) => self.create_table(create),
             Statement::Insert(insert) => self.insert(insert),
             Statement::Drop { object_type: ast::ObjectType::Table, if_exists, names, .. } => {
@@ -208,30 +208,6 @@ impl Session {
             placement: Placement { planning, ..placement },
             ..Outcome::default()
         })
-    }
-
-    fn set(&mut self, name: &str, values: &[ast::Expr]) -> Result<Outcome> {
-        let [value] = values else { return Err(Error::new(format!("{name} takes one value"))) };
-        let value = value.to_string().trim_matches(['\'', '"']).to_ascii_lowercase();
-        match (name.to_ascii_lowercase().as_str(), value.as_str()) {
-            ("basalt.device", "default") => self.device = self.database.session().device,
-            ("basalt.device", device) => self.device = device.parse()?,
-            ("basalt.boundary", "default") => self.boundary = Boundary::default(),
-            ("basalt.boundary", boundary) => self.boundary = boundary.parse().map_err(Error::new)?,
-            ("basalt.gpu_memory", "default") => self.database.limit_gpu_memory(None),
-            ("basalt.gpu_memory", size) => self.database.limit_gpu_memory(Some(parse_size(size)?)),
-            ("statement_timeout", time) => self.timeout = parse_timeout(time)?,
-            ("basalt.aggregate_locks", "true" | "on") => self.aggregate_locks = true,
-            ("basalt.aggregate_locks", "false" | "off" | "default") => self.aggregate_locks = false,
-            ("basalt.aggregate_locks", _) => {
-                return Err(Error::new(format!("{name} is true or false, not '{value}'")));
-            }
-            _ => {
-                let known = "statement_timeout, basalt.device, basalt.gpu_memory, basalt.boundary and basalt.aggregate_locks";
-                return Err(Error::new(format!("there is no setting {name}; the settings are {known}")));
-            }
-        }
-        Ok(Outcome::default())
     }
 }
 

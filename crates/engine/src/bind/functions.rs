@@ -28,10 +28,12 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its arguments'.
-const SCALARS: [(&str, Option<DataType>); 17] = [
+const SCALARS: [(&str, Option<DataType>); 19] = [
     (super::CHAIN, None),
     (super::EXCLUDE, None),
     (super::LABELLED, None),
+    (super::OUTER_CALL, Some(DataType::Null)),
+    (super::WITH_CALLS, None),
     (super::WITH_TIES, None),
     ("coalesce", None),
     ("date", Some(DataType::Date32)),

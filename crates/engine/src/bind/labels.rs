@@ -11,7 +11,7 @@ use super::{
 /// The function of a subquery, and of a number that only the same subquery has.
 pub(crate) const LABELLED: &str = "labelled subquery";
 
-fn is_subquery(expr: &Expr) -> bool {
+pub(super) fn is_subquery(expr: &Expr) -> bool {
     match expr {
         Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => matches!(**right, Expr::Subquery(_)),
         _ => matches!(expr, Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. }),

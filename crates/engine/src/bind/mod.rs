@@ -8,6 +8,7 @@ mod functions;
 mod labels;
 mod matches;
 mod order_by;
+mod outer_calls;
 mod respell;
 mod rows;
 mod scopes;
@@ -41,6 +42,7 @@ pub(crate) use self::{
     chains::CHAIN,
     functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
     labels::LABELLED,
+    outer_calls::{OUTER_CALL, WITH_CALLS},
     sealed::Sealed,
     syntax::WITH_TIES,
     windows::EXCLUDE,

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::{
     build,
     catalog::{Catalog, folded_columns},
-    chains, functions, labels, located, normalised, respell, series, windows,
+    chains, functions, labels, located, normalised, outer_calls, respell, series, windows,
 };
 use crate::{Error, Result, limits};
 
@@ -29,6 +29,8 @@ pub(super) struct Names {
     /// The subqueries visited so far that are within expressions, and before each enclosing query.
     subqueries: usize,
     subqueries_before: Vec<usize>,
+    /// The aggregates that have been moved out of subqueries.
+    moved_calls: u64,
 }
 
 pub(super) fn refuse(what: &str, place: &impl ast::Spanned) -> ControlFlow<Error> {
@@ -168,17 +170,8 @@ impl VisitorMut for Names {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        fn label(body: &mut SetExpr, order_by: &mut Option<ast::OrderBy>) {
-            match body {
-                SetExpr::Select(select) => labels::label_subqueries(select, order_by),
-                SetExpr::SetOperation { left, right, .. } => {
-                    [left, right].into_iter().for_each(|side| label(side, &mut None))
-                }
-                _ => {}
-            }
-        }
         if self.subqueries_before.pop() < Some(self.subqueries) {
-            label(&mut query.body, &mut query.order_by);
+            self.prepare_subqueries(&mut query.body, &mut query.order_by);
         }
         ControlFlow::Continue(())
     }
@@ -255,6 +248,19 @@ impl VisitorMut for Names {
 }
 
 impl Names {
+    fn prepare_subqueries(&mut self, body: &mut SetExpr, order_by: &mut Option<ast::OrderBy>) {
+        match body {
+            SetExpr::Select(select) => {
+                outer_calls::move_out(select, order_by, &mut self.moved_calls);
+                labels::label_subqueries(select, order_by);
+            }
+            SetExpr::SetOperation { left, right, .. } => {
+                [left, right].into_iter().for_each(|side| self.prepare_subqueries(side, &mut None))
+            }
+            _ => {}
+        }
+    }
+
     /// Gives each computed or repeated column an alias, since the binder wants unique names.
     fn name_columns(&self, select: &mut Select) {
         let has_wildcard = select

@@ -38,22 +38,40 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     Ok(if has_exclude { with_exclusions_as_names(tokens) } else { tokens })
 }
 
+#[derive(Clone, Copy, Default)]
+struct Part {
+    /// The words and symbols since the last comma, here and in the parts around this one.
+    run: usize,
+    /// How many there have been, in a select list.
+    items: Option<usize>,
+}
+
 /// Checks the limits that the text alone shows, which takes far less time than to make tokens of it. Blanks
 /// the comments that touch an operator, as the tokenizer would take their start for a part of it.
 fn scanned(sql: &str) -> Result<Cow<'_, str>> {
     let (mut blanked, mut copied, mut at) = (String::new(), 0, 0);
-    // The words and symbols since the last comma, in all the parentheses that are open, and before each.
-    let (mut run, mut runs_outside, mut selects) = (0, Vec::new(), 0);
+    // The part within the innermost parentheses, and those around it.
+    let (mut part, mut outside, mut selects) = (Part::default(), Vec::new(), 0);
     while let Some(first) = sql[at..].chars().next() {
         let Some(length) = token_length(&sql[at..], first) else { break };
         let token = &sql[at..at + length];
         match first {
             '(' | '[' => {
-                runs_outside.push(run);
-                limits::NESTING.check(runs_outside.len())?;
+                outside.push(part);
+                part.items = None;
+                limits::NESTING.check(outside.len())?;
             }
-            ')' | ']' => run = runs_outside.pop().unwrap_or(run) + 1,
-            ',' => run = runs_outside.last().copied().unwrap_or(0),
+            ')' | ']' => {
+                part = outside.pop().unwrap_or(part);
+                part.run += 1;
+            }
+            ',' => {
+                part = Part {
+                    run: outside.last().map_or(0, |outer| outer.run),
+                    items: part.items.map(|n| n + 1),
+                };
+                limits::ITEMS.check(part.items.unwrap_or(0))?;
+            }
             '-' | '/' if length > 1 => {
                 if sql[..at].ends_with(UNUSUAL) || sql[..at].ends_with(USUAL) {
                     blanked += &sql[copied..at];
@@ -63,10 +81,13 @@ fn scanned(sql: &str) -> Result<Cow<'_, str>> {
             }
             _ if first.is_whitespace() => {}
             _ => {
-                run += 1;
-                selects +=
-                    usize::from(["select", "values"].iter().any(|word| token.eq_ignore_ascii_case(word)));
-                limits::RUN.check(run)?;
+                let is = |word| token.eq_ignore_ascii_case(word);
+                if is("select") || is("values") || is("from") {
+                    selects += usize::from(!is("from"));
+                    part.items = is("select").then_some(1);
+                }
+                part.run += 1;
+                limits::RUN.check(part.run)?;
                 limits::SELECTS.check(selects)?;
             }
         }

@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{kernels::Kernel, patterns};
+use super::{kernels::Kernel, numerals::Numerals, patterns};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
@@ -34,6 +34,8 @@ pub(crate) enum Builtin {
     CodeInterval,
     /// A timestamp and a template.
     ToChar,
+    /// A double, or the text of an exact number, and a template.
+    NumberToChar,
     /// A text and a template.
     ToTimestamp,
     /// A timestamp and a zone.
@@ -121,6 +123,14 @@ impl Builtin {
             Self::ToChar => {
                 let spell = |time, text| Ok(template(&mut last, text)?.spell(time));
                 Arc::new(pairs(&ticks(&args[0])?, texts(1), spell).collect::<Result<StringViewArray>>()?)
+            }
+            Self::NumberToChar => {
+                let numbers: Vec<_> = match args[0].as_primitive_opt::<Float64Type>() {
+                    Some(doubles) => doubles.iter().map(|double| Some(double?.to_string())).collect(),
+                    None => texts(0).iter().map(|text| text.map(String::from)).collect(),
+                };
+                let spell = |number: String, text| Ok(Numerals::new(text)?.spell(&number));
+                Arc::new(pairs(numbers, texts(1), spell).collect::<Result<StringViewArray>>()?)
             }
             Self::ToTimestamp => {
                 let parse = |text, pattern| {

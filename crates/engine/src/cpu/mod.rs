@@ -6,6 +6,7 @@ mod cast;
 mod expr;
 mod kernels;
 mod memory;
+mod numerals;
 mod patterns;
 mod plan;
 mod probe;

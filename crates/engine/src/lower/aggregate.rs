@@ -44,13 +44,16 @@ impl Lowering {
                 )?);
             }
         }
-        // SQL would make such a call an aggregate of the enclosing query.
+        // Those that could be were moved to the enclosing query before binding.
         let is_outer = |(_, call): &(Id, Call)| {
             let read: Vec<Id> = call.args.iter().flat_map(Expr::columns).collect();
             !read.is_empty() && read.iter().all(|id| !input.node.output.contains(id))
         };
         if calls.0.iter().any(is_outer) {
-            return Err(Error::unsupported("an aggregate of nothing but an enclosing query's columns"));
+            return Err(Error::new(
+                "an aggregate of nothing but an enclosing query's columns belongs to that query, so it must be \
+                 in its select list, HAVING or ORDER BY, and name each column with its table",
+            ));
         }
         let mut outputs: Vec<Expr> = keys.iter().map(|key| self.columns.expr(key.0)).collect();
         let mut node = if let [df::Expr::GroupingSet(sets)] = &aggregate.group_expr[..] {

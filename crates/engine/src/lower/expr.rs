@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     Error, Result,
+    bind::{OUTER_CALL, WITH_CALLS},
     plan::{Comparison, Expr, Op, check_cast, unify},
 };
 
@@ -155,6 +156,15 @@ impl Lowering {
                     ExprSimplifyResult::Original(_) => return Err(Error::unsupported(expr)),
                 }
             }
+            E::ScalarFunction(ScalarFunction { func, args })
+                if func.name() == WITH_CALLS && args.len() > 1 =>
+            {
+                self.exprs(&args[1..], input)?;
+                self.expr(&args[0], input)?
+            }
+            E::ScalarFunction(ScalarFunction { func, args }) if func.name() == OUTER_CALL => {
+                self.outer_call(args, input)?
+            }
             E::ScalarFunction(ScalarFunction { func, args }) => {
                 let is_lazy = matches!(func.name(), "coalesce" | "nvl");
                 let args = if is_lazy { self.alternatives(args, input)? } else { self.exprs(args, input)? };
@@ -172,6 +182,16 @@ impl Lowering {
             }
             other => return Err(Error::unsupported(format!("{other} in this place"))),
         })
+    }
+
+    /// A reference to an enclosing query's aggregate, or its definition, which comes first.
+    fn outer_call(&mut self, args: &[df::Expr], input: &mut Bound) -> Result<Expr> {
+        if let [number, call] = args {
+            let value = self.expr(call, input)?;
+            self.outer_calls.insert(number.clone(), value);
+        }
+        let known = args.first().and_then(|number| self.outer_calls.get(number)).cloned();
+        known.ok_or_else(|| Error::unsupported("an enclosing query's aggregate in this place"))
     }
 
     fn outer_column(&self, column: &Column) -> Result<Expr> {

@@ -1,5 +1,5 @@
-//! A call over its window. What neither device's window operator has, a frame with EXCLUDE or an offset
-//! that is not constant, is a join of the numbered rows with themselves.
+//! A call over its window. What neither device's window operator has, an offset that is not constant or a
+//! frame with EXCLUDE that has no [pieces](super::exclusion), is a join of the numbered rows with themselves.
 
 use arrow::datatypes::DataType;
 use datafusion::{
@@ -16,12 +16,12 @@ use super::{
     Bound, Lowering,
     calls::Calls,
     dependent::{or_of_no_rows, rename},
+    exclusion::{Exclusion, offset},
     number::Number,
     window::add_window,
 };
 use crate::{
     Error, Result,
-    bind::EXCLUDE,
     cpu::exact_value,
     plan::{Call, Comparison, Expr, Function, Id, JoinKind, Node, Op, Operator, SortKey},
     temporal::INTERVAL,
@@ -35,28 +35,6 @@ pub(super) struct Window {
     pub partition: Vec<Expr>,
     pub order: Vec<SortKey>,
     pub frame: WindowFrame,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Exclusion {
-    CurrentRow,
-    Group,
-    Ties,
-}
-
-impl Exclusion {
-    /// It passes through the binder as a last key of PARTITION BY.
-    pub fn split_off(partition: &[df::Expr]) -> (Option<Self>, &[df::Expr]) {
-        let [keys @ .., df::Expr::ScalarFunction(last)] = partition else { return (None, partition) };
-        let exclusion =
-            match last.args.first().and_then(df::Expr::as_literal).and_then(|word| word.try_as_str()?) {
-                _ if last.name() != EXCLUDE => return (None, partition),
-                Some("GROUP") => Self::Group,
-                Some("TIES") => Self::Ties,
-                _ => Self::CurrentRow,
-            };
-        (Some(exclusion), keys)
-    }
 }
 
 /// Rows with their numbers in their partitions.
@@ -105,11 +83,6 @@ fn is_inverted(frame: &WindowFrame) -> Result<bool> {
 
 /// Where a short ROWS frame has its rows, from the current one.
 fn listed_rows(frame: &WindowFrame) -> Option<std::ops::RangeInclusive<i64>> {
-    let offset = |bound: &WindowFrameBound| match bound {
-        WindowFrameBound::Preceding(rows) => exact_value(rows).map(|rows| -rows),
-        WindowFrameBound::CurrentRow => Some(0),
-        WindowFrameBound::Following(rows) => exact_value(rows),
-    };
     let (start, end) = (offset(&frame.start_bound)?, offset(&frame.end_bound)?);
     let is_short = frame.units == WindowFrameUnits::Rows && start.abs().max(end.abs()) <= MAX_LISTED_ROWS / 2;
     is_short.then_some(start as i64..=end as i64)
@@ -150,10 +123,20 @@ impl Lowering {
         }
         let mut calls = Calls::default();
         let mut value = if let Some(exclusion) = exclusion.filter(|_| has_frame) {
-            let rows = self.numbered(&window, input);
-            let order = [ascending(self.columns.expr(rows.number))];
-            let value = self.window_call(call, (input, &order), &mut calls)?;
-            self.with_exclusion(&calls, &window, exclusion, &rows, &mut input.node)?;
+            let mut value = self.window_call(call, (input, &[]), &mut calls)?;
+            let merges = calls.0.iter().all(|(_, call)| call.is_basic() && !call.distinct);
+            if let Some(pieces) = exclusion.pieces(&window).filter(|_| merges) {
+                self.over_pieces(&calls, &pieces, &mut input.node)?;
+            } else {
+                let rows = self.numbered(&window, input);
+                calls = Calls::default();
+                value = self.window_call(
+                    call,
+                    (input, &[ascending(self.columns.expr(rows.number))]),
+                    &mut calls,
+                )?;
+                self.with_exclusion(&calls, &window, exclusion, &rows, &mut input.node)?;
+            }
             value
         } else {
             let value = self.window_call(call, (input, &[]), &mut calls)?;

@@ -234,6 +234,11 @@ impl Lowering {
             }
             ("to_char", [time, template]) if is_instant(&time.ty) && is_text(template) => Builtin::ToChar
                 .call(vec![time.clone().cast(&TIMESTAMP), as_text(template)], DataType::Utf8View),
+            ("to_char", [number, template]) if number.ty.is_numeric() && is_text(template) => {
+                let number =
+                    if number.ty.is_floating() { number.clone().cast(&DOUBLE) } else { as_text(number) };
+                Builtin::NumberToChar.call(vec![number, as_text(template)], DataType::Utf8View)
+            }
             ("to_date", [_, _]) if args.iter().all(is_text) => parsed().cast(&DataType::Date32),
             ("to_timestamp", [_, _]) if args.iter().all(is_text) => parsed(),
             ("to_timestamp", [seconds]) if seconds.ty.is_numeric() => {

@@ -8,6 +8,7 @@ mod branches;
 mod calls;
 mod decorrelate;
 mod dependent;
+mod exclusion;
 mod expr;
 mod frames;
 mod functions;
@@ -65,6 +66,8 @@ pub(crate) struct Lowering {
     outer: Vec<Outer>,
     /// What holds for the rows that come to need the expression being lowered.
     premises: Vec<branches::Premise>,
+    /// The enclosing queries' aggregates that subqueries refer to, by the references' numbers.
+    outer_calls: HashMap<df::Expr, Expr>,
     /// The steps made so far, and those above the one being lowered.
     steps: usize,
     depth: usize,
@@ -83,6 +86,7 @@ impl Lowering {
             subplans: Vec::new(),
             outer: Vec::new(),
             premises: Vec::new(),
+            outer_calls: HashMap::new(),
             steps: 0,
             depth: 0,
             work_tables: Vec::new(),

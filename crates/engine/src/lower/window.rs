@@ -16,7 +16,8 @@ use super::{
     Bound, Lowering,
     aggregate::unaliased,
     calls::Calls,
-    frames::{Exclusion, Window},
+    exclusion::Exclusion,
+    frames::Window,
     functions::{coerced, fields_of},
 };
 use crate::{
