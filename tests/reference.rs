@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 
-use basalt_engine::{Database, Options};
+use basalt_engine::{Database, DeviceMode, Options};
 
 use crate::sql_logic::lines;
 use crate::support::{Sandbox, emulated_gpus, files_in, repository};
@@ -60,8 +60,45 @@ fn operator_cases_are_right_on_the_gpu() {
     }
 }
 
+/// A case's first line may say that it must fail, or that it may, with a word in the message.
 #[test]
-fn sqlites_first_suite_passes() {
+fn statement_cases_are_right_on_the_cpu_and_on_both() {
+    let Some(folder) = shared("sql/statements") else { return };
+    let mut failures = Vec::new();
+    for file in files_in(&folder, "sql") {
+        let script = std::fs::read_to_string(&file).unwrap();
+        let first = script.lines().next().unwrap();
+        let word = first.strip_prefix("-- error: ").or(first.strip_prefix("-- or error: "));
+        let expected = (!first.starts_with("-- error: "))
+            .then(|| std::fs::read_to_string(file.with_extension("csv")).unwrap().replace("\r\n", "\n"));
+        for device in ["cpu", "both"] {
+            let args = ["--device", device, "--format", "csv", "-f", file.to_str().unwrap()];
+            let run = Sandbox::new().run_with_gpu(&args);
+            // The lines after the message quote the script.
+            let message = run.stderr.lines().find(|line| line.starts_with("error")).unwrap_or_default();
+            let is_right = match run.status {
+                Some(0) => expected.as_ref() == Some(&run.stdout),
+                status => status == Some(1) && word.is_some_and(|word| message.to_lowercase().contains(word)),
+            };
+            if !is_right {
+                failures.push(format!("{} on {device}:\n{}{}", file.display(), run.stdout, run.stderr));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn sqlites_first_suite_passes_on_the_cpu() {
+    run_sqlites_first_suite(DeviceMode::Cpu);
+}
+
+#[test]
+fn sqlites_first_suite_passes_on_both() {
+    run_sqlites_first_suite(DeviceMode::Both);
+}
+
+fn run_sqlites_first_suite(device: DeviceMode) {
     let Some(suites) = shared("suites") else { return };
     let mut unpack = Command::new("tar");
     unpack.arg("-xOf").arg(suites.join("suites.tar.xz")).arg("sqlite/select1.test");
@@ -69,17 +106,14 @@ fn sqlites_first_suite_passes() {
     let records: Vec<_> = suite.split("\n\n").filter_map(|record| record.split_once('\n')).collect();
     assert!(records.len() > 1000, "tar cannot unpack the suite");
 
-    let options = Options::default().emulated_gpus(emulated_gpus());
+    let options = Options::default().device(device).emulated_gpus(emulated_gpus());
     let mut session = Database::in_memory(options).unwrap().session();
-    for (number, (_, record)) in records.into_iter().enumerate() {
+    let mut queries = 0;
+    for (_, record) in records {
         let Some((query, expected)) = record.split_once("\n----") else {
             session.execute(record).unwrap();
             continue;
         };
-        // The emulator is slow, so it takes a share.
-        session
-            .execute(&format!("SET basalt.device = '{}'", if number % 4 == 0 { "gpu" } else { "cpu" }))
-            .unwrap();
         let mut run = |sql: &str| {
             lines(&session.execute(sql).unwrap().rows.unwrap().batches).join("\n").replace('\t', "\n")
         };
@@ -89,5 +123,7 @@ fn sqlites_first_suite_passes() {
             found = format!("{} values hashing to {hash}", found.lines().count());
         }
         assert_eq!(found, expected.trim(), "{query}");
+        queries += 1;
     }
+    assert_eq!(queries, 1000);
 }

@@ -163,12 +163,17 @@ fn a_join_that_would_take_hours_can_be_cancelled() {
     }
 }
 
+fn list(count: usize, separator: &str, item: &dyn Fn(usize) -> String) -> String {
+    Vec::from_iter((1..=count).map(item)).join(separator)
+}
+
+fn nested(levels: usize, before: &str, innermost: &str, after: &str) -> String {
+    format!("{}{innermost}{}", before.repeat(levels), after.repeat(levels))
+}
+
 #[test]
 fn statements_as_long_as_tools_generate() {
     let mut session = with_table(3, "i");
-    let list = |count: usize, separator, item: &dyn Fn(usize) -> String| {
-        Vec::from_iter((1..=count).map(item)).join(separator)
-    };
     let joins =
         list(14, ", ", &|n| format!("w{n} AS (SELECT a.i FROM w{0} a JOIN w{0} b ON a.i = b.i)", n - 1));
     for (sql, expected) in [
@@ -184,8 +189,43 @@ fn statements_as_long_as_tools_generate() {
         ),
         (format!("SELECT count(*) FROM (VALUES {}) v", list(10_000, ", ", &|n| format!("({n})"))), "10000"),
         (format!("WITH w0 AS (SELECT i FROM t), {joins} SELECT sum(i) FROM w14"), "6"),
-        (format!("SELECT max({}i{}) FROM t", "(".repeat(200), ")".repeat(200)), "3"),
+        (format!("SELECT max({}) FROM t", nested(200, "(", "i", ")")), "3"),
+        (format!("SELECT max({}) FROM t", nested(200, "(1 + ", "i", ")")), "203"),
+        (format!("SELECT max({}) FROM t", nested(200, "coalesce(nullif(", "i", ", 3), 0)")), "2"),
+        (format!("SELECT max({}) FROM t", nested(200, "CASE WHEN i = 3 THEN 0 ELSE ", "i", " END")), "2"),
+        (format!("SELECT sum(i) FROM {}", nested(200, "(SELECT i + 1 AS i FROM ", "t", ") s")), "606"),
     ] {
         check(&mut session, &sql, expected);
+    }
+}
+
+#[test]
+fn statements_past_a_limit_are_refused_by_its_name() {
+    let mut session = with_table(3, "i");
+    let select = |expr: String| format!("SELECT {expr} FROM t");
+    let ctes = |count, body: &dyn Fn(usize) -> String| {
+        let ctes = list(count, ", ", &|n| format!("w{n} AS ({})", body(n - 1)));
+        format!("WITH w0 AS (SELECT i FROM t), {ctes} SELECT sum(i) FROM w{count}")
+    };
+    let keys = list(13, ", ", &|n| format!("i + {n}"));
+    for (sql, limit) in [
+        (select(format!("'{}'", "x".repeat(64 << 20))), "67108864 bytes"),
+        (select(nested(100_000, "(", "i", ")")), "1000 levels"),
+        (select(nested(5000, "NOT ", "true", "")), "1000 levels"),
+        (select(nested(5000, "CASE WHEN true THEN ", "i", " END")), "1000 levels"),
+        (select(nested(5000, "", "i", "::INT")), "1000 levels"),
+        (list(2000, " EXCEPT ", &|n| format!("SELECT {n}")), "1000 levels"),
+        (select(nested(30, "abs(TRIM(", "i +", "))")), "syntax error"),
+        (select(list(200_000, " + ", &|_| "i".into())), "200000 words"),
+        (select(list(10_001, " + ", &|_| "i".into())), "10000 terms"),
+        (list(10_001, " UNION ALL ", &|n| format!("SELECT {n}")), "10000 SELECTs"),
+        (select(list(5001, ", ", &|_| "i".into())), "5000 items"),
+        (format!("SELECT 1 FROM {}", list(257, ", ", &|n| format!("t t{n}"))), "256 tables"),
+        (ctes(1000, &|n| format!("SELECT i FROM w{n}")), "1000 queries"),
+        (format!("SELECT count(*) FROM t GROUP BY CUBE ({keys})"), "4096 grouping sets"),
+        (ctes(900, &|n| format!("SELECT i FROM {}", nested(3, "(SELECT i FROM ", &format!("w{n}"), ") s"))), "5000 steps"),
+    ] {
+        let error = run(&mut session, "cpu", &sql).unwrap_err();
+        assert!(error.contains(limit), "{sql:.100}: {error:.300}");
     }
 }

@@ -45,12 +45,9 @@ def run(args: argparse.Namespace) -> Tally:
 
 def summarize(total: Tally, seconds: float) -> None:
     counts = total.counts
-    print(
-        f"{counts['queries'] + counts['histories']} cases in {seconds:.0f} s: {total.faults.total()} showed a fault"
-    )
-    print(
-        f"{counts['queries']:7}  queries: {counts['with rows']} had rows, {counts['on the GPU']} ran wholly on the GPU"
-    )
+    cases, with_rows, on_gpu = counts["queries"] + counts["histories"], counts["with rows"], counts["on the GPU"]
+    print(f"{cases} cases in {seconds:.0f} s: {total.faults.total()} showed a fault")
+    print(f"{counts['queries']:7}  queries: {with_rows} had rows, {on_gpu} ran wholly on the GPU")
     print(f"{counts['histories']:7}  histories, of {counts['writes']} statements that write")
     for note, count in total.notes.most_common():
         print(f"{count:7}  {note}")

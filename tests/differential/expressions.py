@@ -204,8 +204,8 @@ class Expressions:
             case Kind.INTERVAL:
                 # Parts would tell a month from 30 days, of which a group keeps either.
                 a = self.make(scope, Kind.INTERVAL, 0)
-                part = f"CAST(extract({pick(['year', 'month', 'day', 'hour'])} FROM {{0}}) AS BIGINT)"
-                return bigint(part, a.node, bound=24) if is_stored(a) else self.literal(Kind.INTEGER)
+                unit = f"CAST(extract({pick(['year', 'month', 'day', 'hour'])} FROM {{0}}) AS BIGINT)"
+                return bigint(unit, a.node, bound=24) if is_stored(a) else self.literal(Kind.INTEGER)
             case Kind.LIST | Kind.STRUCT as kind:
                 parts = ["({0})[1]", "({0})[3]", "({0})[-1]"] if kind == Kind.LIST else ["({0})['n']"]
                 return apply(Kind.INTEGER, pick(parts), self.make(scope, kind, depth), bound=3)

@@ -282,9 +282,11 @@ class QueryMaker:
             [*last.columns, *following.columns, *self.around().columns], start.rows, subqueries=False
         )
         template = (
-            f"WITH RECURSIVE {name} ({step}, {place}) AS (SELECT CAST(0 AS BIGINT), CAST({{0}} % 12 AS BIGINT) "
+            f"WITH RECURSIVE {name} ({step}, {place}) AS ("
+            "SELECT CAST(0 AS BIGINT), CAST({0} % 12 AS BIGINT) "
             f"FROM {{1}}{{2}} {pick(['UNION', 'UNION ALL'])} "
-            f"SELECT {last.columns[0].node} + 1, CAST({{3}} % 12 AS BIGINT) FROM {{4}} {pick(['JOIN', 'LEFT JOIN'])} {{5}} "
+            f"SELECT {last.columns[0].node} + 1, CAST({{3}} % 12 AS BIGINT) "
+            f"FROM {{4}} {pick(['JOIN', 'LEFT JOIN'])} {{5}} "
             f"ON {last.columns[1].node} = {following.columns[0].node} WHERE {last.columns[0].node} < 4{{6}}) "
             f"SELECT {step}, {place} FROM {name}"
         )

@@ -60,7 +60,8 @@ def script(
             continue
         rows = canonical_rows(outcome, expected.types if isinstance(expected, Rows) else ())
         lines = ["(" + ", ".join("NULL" if v is None else str(v) for v in row) + ")" for row in rows]
-        yield f"-- {engine}: {len(rows)} rows: {' '.join((lines if is_ordered else sorted(lines))[:MOST_ROWS_SHOWN])}"
+        shown = (lines if is_ordered else sorted(lines))[:MOST_ROWS_SHOWN]
+        yield f"-- {engine}: {len(rows)} rows: {' '.join(shown)}"
 
 
 def run_query(

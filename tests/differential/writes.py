@@ -78,7 +78,7 @@ def bound_of(values: Sequence[object]) -> float:
 
 
 class HistoryMaker:
-    """Makes one history. DuckDB runs it meanwhile, and tells which statements fail and what the tables hold."""
+    """Makes one history. DuckDB runs it meanwhile, and tells what fails and what the tables hold."""
 
     def __init__(self, random: Random) -> None:
         self.random = random
@@ -318,7 +318,8 @@ class HistoryMaker:
 
     def alter(self, target: Target) -> tuple[Node, Catalog]:
         new, last, columns = self.new_column(), target.columns[-1], target.columns
-        add = f"ADD COLUMN {self.random.choice(['', 'IF NOT EXISTS '])}{new.name} {new.type.name}{self.default(new)}"
+        verb = self.random.choice(["ADD COLUMN", "ADD COLUMN IF NOT EXISTS"])
+        add = f"{verb} {new.name} {new.type.name}{self.default(new)}"
         changes = [(add, replace(target, columns=(*columns, new)))] * 2
         changes.append((f"RENAME TO m{new.name}", replace(target, name=f"m{new.name}")))
         if len(columns) > 2:

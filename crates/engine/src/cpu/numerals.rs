@@ -68,6 +68,10 @@ impl Numerals {
                 ))
             })?..];
         }
+        // PostgreSQL's answers for these are of no use.
+        if template.whole == 0 || template.fraction == 0 && template.pieces.contains(&Piece::Point) {
+            return Err(Error::new(format!("the template '{text}' needs a 9 or a 0 on each side of any point")));
+        }
         Ok(template)
     }
 
@@ -158,7 +162,7 @@ impl Numerals {
         for (place, piece) in self.pieces.iter().enumerate() {
             let numeral = match *piece {
                 Piece::Digit => digits.next().map(char::from),
-                Piece::Point => (self.fraction > 0).then_some('.'),
+                Piece::Point => Some('.'),
                 Piece::Comma if has_begun => Some(','),
                 Piece::Minus if is_negative => {
                     out.push('-');
