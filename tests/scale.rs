@@ -223,7 +223,12 @@ fn statements_past_a_limit_are_refused_by_its_name() {
         (format!("SELECT 1 FROM {}", list(257, ", ", &|n| format!("t t{n}"))), "256 tables"),
         (ctes(1000, &|n| format!("SELECT i FROM w{n}")), "1000 queries"),
         (format!("SELECT count(*) FROM t GROUP BY CUBE ({keys})"), "4096 grouping sets"),
-        (ctes(900, &|n| format!("SELECT i FROM {}", nested(3, "(SELECT i FROM ", &format!("w{n}"), ") s"))), "5000 steps"),
+        (
+            ctes(900, &|n| {
+                format!("SELECT i FROM {}", nested(3, "(SELECT i FROM ", &format!("w{n}"), ") s"))
+            }),
+            "5000 steps",
+        ),
     ] {
         let error = run(&mut session, "cpu", &sql).unwrap_err();
         assert!(error.contains(limit), "{sql:.100}: {error:.300}");

@@ -9,8 +9,14 @@ from tree import NOTHING, Node, listed, optional, sql
 from typed import Expr, Scope, bigint, exceeds, is_stored, like
 
 DIRECTIONS = ["", "", " DESC", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
-# EXCLUDE takes time for each row of each frame.
+# EXCLUDE may take time for each row of each frame.
 MOST_ROWS_WITH_EXCLUDE = 500
+# DuckDB has no sum of intervals.
+SUM_OF_PARTS = (
+    "(to_months(CAST(sum(12 * year({0}) + month({0})){1} AS INTEGER)) "
+    "+ to_days(CAST(sum(day({0})){1} AS INTEGER)) "
+    "+ to_microseconds(CAST(sum((hour({0}) * 60 + minute({0})) * 60000000 + microsecond({0})){1} AS BIGINT)))"
+)
 
 
 def modifiers(expressions: Expressions, scope: Scope, over: Node) -> tuple[Node, Node]:
@@ -19,6 +25,25 @@ def modifiers(expressions: Expressions, scope: Scope, over: Node) -> tuple[Node,
     if expressions.chance(0.15):
         return distinct, sql("{0}{1}", optional(" FILTER (WHERE {0})", expressions.condition(scope, 0)), over)
     return distinct, over
+
+
+def gathering(expressions: Expressions, a: Expr, distinct: Node, suffix: Node) -> Expr | None:
+    """A call that sees every value of its group, and has their type."""
+    pick = expressions.random.choice
+    order = "ORDER BY {0}" + pick(["", " DESC"])
+    templates = [f"percentile_disc({pick([0, 0.25, 0.5, 1])}) WITHIN GROUP (ORDER BY {{0}}){{2}}"]
+    match a.kind:
+        case Kind.TEXT:
+            templates += [f"string_agg({{1}}{{0}}, '-' {order}){{2}}"] * 2
+        case Kind.INTEGER if a.bound < 1e9:
+            call = f"bit_{pick(['and', 'or', 'xor'])}(CAST({{0}} AS BIGINT)){{1}}"
+            if expressions.chance(0.5):
+                return bigint(call, a.node, suffix, bound=2 * a.bound + 2)
+        case Kind.DECIMAL | Kind.DATE | Kind.TIMESTAMP:
+            pass
+        case _:
+            return None
+    return like(a, pick([*templates, f"(array_agg({{1}}{{0}} {order}){{2}})[2]"]), a.node, distinct, suffix)
 
 
 def aggregate(expressions: Expressions, scope: Scope, over: Node = NOTHING, kind: Kind | None = None) -> Expr:
@@ -42,8 +67,11 @@ def aggregate(expressions: Expressions, scope: Scope, over: Node = NOTHING, kind
         )
         return replace(total, bound=bound, wide=True)
     if a.kind in (Kind.INTERVAL, Kind.HUGE) and distinct is NOTHING and expressions.chance(0.4):
-        total = like(a, f"CAST(sum({{0}}){{1}} AS {a.kind.value})", a.node, suffix)
+        template = f"CAST(sum({{0}}){{1}} AS {a.kind.value})"
+        total = like(a, template if a.kind == Kind.HUGE else either(template, SUM_OF_PARTS), a.node, suffix)
         return replace(total, bound=a.bound * scope.rows)
+    if over is NOTHING and expressions.chance(0.12) and (call := gathering(expressions, a, distinct, suffix)):
+        return call
     name = pick(["bool_and", "bool_or"] if a.kind == Kind.BOOLEAN else ["min", "max"])
     return like(a, name + "({0}{1}){2}", distinct, a.node, suffix)
 
@@ -53,6 +81,13 @@ def statistic(expressions: Expressions, scope: Scope, over: Node = NOTHING) -> E
     pick = expressions.random.choice
     scope = replace(scope, sees_further=False)
     distinct, suffix = modifiers(expressions, scope, over)
+    if over is NOTHING and expressions.chance(0.1):
+        name = pick(["covar_pop", "covar_samp", "regr_avgx", "regr_count", "regr_sxy"])
+        pair = [
+            sql(f"CAST({MODERATE} % 100 AS DOUBLE)", expressions.make(scope, Kind.INTEGER, 0).node)
+            for _ in "xy"
+        ]
+        return Expr(sql(f"CAST({name}({{0}}, {{1}}){{2}} AS DOUBLE)", *pair, suffix), Kind.APPROXIMATE)
     name = pick(
         ["avg", "avg", "sum", "median", "percentile", pick(["var", "stddev"]) + pick(["_samp", "_pop"])]
     )

@@ -67,6 +67,12 @@ class Relation:
     is_table: bool = False
 
 
+def is_of_own_columns(call: Expr, scope: Scope) -> bool:
+    """Whether it reads columns of the scope, each written with its table, and no others."""
+    read = {str(column.node) for column in scope.columns if column.node in call.node.walk()}
+    return bool(read) and all("." in name for name in read) and "SELECT" not in str(call.node)
+
+
 class QueryMaker:
     """Makes one query."""
 
@@ -224,6 +230,8 @@ class QueryMaker:
 
         clause = sql(" GROUP BY {0}", key_list(keys)) if keys else NOTHING
         shown = [key for key in keys if key in (scope.columns if scope.shown is None else scope.shown)]
+        # In a subquery these stay this query's aggregates, since they read only its columns.
+        shown += [call for call in calls if is_of_own_columns(call, scope) and self.chance(0.3)]
         result = Scope([*keys, *calls], scope.rows if keys else 1, keys, shown=shown)
         if keys and self.chance(0.25):
             subsets = [keys, *([key for key in keys if self.chance(0.5)] for _ in range(pick([1, 2])))]
@@ -380,7 +388,7 @@ class QueryMaker:
                 ]
             if self.chance(0.35):
                 asked = replace(both, rows=scope.rows * right.rows)
-                if asked.rows * 12 <= MOST_PAIRS and self.chance(0.25):
+                if not is_lateral and asked.rows * 12 <= MOST_PAIRS and self.chance(0.25):
                     residual = self.subquery(asked, Kind.BOOLEAN).node
                 elif self.outer and self.chance(0.4):
                     residual = self.link(pick(self.outer), both, COMPARISONS)

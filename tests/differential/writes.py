@@ -92,9 +92,12 @@ class HistoryMaker:
         """In a transaction, the catalog at its start."""
         self.maker = QueryMaker(random, self.tables)
         self.chance = self.maker.chance
+        self.schema = "s." if self.chance(0.15) else ""
 
     def history(self) -> History:
         on_disk = self.chance(0.6)
+        if self.schema:
+            self.run(sql("CREATE SCHEMA s"), self.catalog)
         for _ in range(WRITES_PER_HISTORY):
             self.maker = QueryMaker(self.random, self.tables)
             self.maker.shared += map(self.relation, self.catalog.targets)
@@ -184,7 +187,7 @@ class HistoryMaker:
         return f" DEFAULT {self.literal(column.type)}" if self.chance(0.4) else ""
 
     def create(self) -> tuple[Node, Catalog]:
-        name = f"m{next(self.numbers)}"
+        name = f"{self.schema}m{next(self.numbers)}"
         create = f"CREATE {self.random.choice(['TABLE', 'TABLE IF NOT EXISTS', 'OR REPLACE TABLE'])} {name}"
         if self.chance(0.25):
             kept = [column for column in self.tables[1].columns if column.type in COLUMN_TYPES]
@@ -256,7 +259,7 @@ class HistoryMaker:
             return NOTHING
         if self.chance(0.35):
             return optional(" ON CONFLICT (id) DO NOTHING")
-        old = [reference(f"{target.name}.{c.name}", c) for c in target.columns]
+        old = [reference(f"{target.name.removeprefix(self.schema)}.{c.name}", c) for c in target.columns]
         new = [
             reference(f"excluded.{c.name}", replace(c, bound=c.type.limit / 10**c.type.scale or math.inf))
             for c in target.columns
@@ -321,7 +324,7 @@ class HistoryMaker:
         verb = self.random.choice(["ADD COLUMN", "ADD COLUMN IF NOT EXISTS"])
         add = f"{verb} {new.name} {new.type.name}{self.default(new)}"
         changes = [(add, replace(target, columns=(*columns, new)))] * 2
-        changes.append((f"RENAME TO m{new.name}", replace(target, name=f"m{new.name}")))
+        changes.append((f"RENAME TO m{new.name}", replace(target, name=f"{self.schema}m{new.name}")))
         if len(columns) > 2:
             renamed = (*columns[:-1], replace(last, name=new.name))
             constrained = target.constrained | ({new.name} if last.name in target.constrained else set())

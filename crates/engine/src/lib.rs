@@ -10,10 +10,13 @@
 //! assert_eq!(rows.batches.iter().map(|batch| batch.num_rows()).sum::<usize>(), 2);
 //! # Ok::<(), basalt_engine::Error>(())
 //! ```
+//!
+//! `docs/library.md` shows how to register Arrow batches, prepare statements, stream results and cancel.
 
 #![forbid(unsafe_code)]
 
 mod activity;
+mod advice;
 mod bind;
 mod cancel;
 mod cpu;
@@ -27,13 +30,16 @@ mod lower;
 mod options;
 mod outcome;
 mod plan;
+mod prepare;
 mod progress;
+mod registered;
 mod rewrite;
 mod running;
 mod session;
 mod settings;
 mod split;
 mod stream;
+mod summarize;
 mod system;
 mod temporal;
 mod text;
@@ -49,12 +55,18 @@ pub use database::Database;
 pub use error::{Error, Result};
 pub use options::{DeviceMode, Options, parse_size};
 pub use outcome::{Outcome, Placement, Rows};
+pub use prepare::{Prepared, Value};
 pub use progress::Progress;
 pub use session::Session;
 pub use split::split_statements;
 pub use stream::RowStream;
 pub use temporal::temporal_text;
 pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
+
+/// Has the manual's examples run as tests. They share one binary with the others.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
 const STACK_BYTES: usize = 256 << 20;

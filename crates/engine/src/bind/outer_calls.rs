@@ -5,13 +5,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, OrderBy, OrderByKind, Query, Select, SelectItem, TableFactor, TableWithJoins, VisitMut, VisitorMut,
-    visit_expressions,
+    Expr, OrderBy, Query, Select, TableFactor, TableWithJoins, VisitMut, VisitorMut, visit_expressions,
 };
 
-use super::{build, functions, normalised};
+use super::{build, functions, labels::is_subquery, normalised};
 
-/// The function of an expression, and then of the aggregates that its subqueries refer to.
+/// The function of a subquery, and then of the aggregates that it refers to.
 pub(crate) const WITH_CALLS: &str = "with aggregates";
 /// The function of a number that is a reference to an aggregate, and of the aggregate too where it is defined.
 pub(crate) const OUTER_CALL: &str = "enclosing aggregate";
@@ -46,7 +45,7 @@ fn qualifiers(call: &Expr) -> Option<Vec<String>> {
         match expr {
             Expr::CompoundIdentifier(names) if names.len() == 2 => tables.push(normalised(&names[0])),
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) => return ControlFlow::Break(()),
-            _ if super::labels::is_subquery(expr) => return ControlFlow::Break(()),
+            _ if is_subquery(expr) => return ControlFlow::Break(()),
             _ => {}
         }
         ControlFlow::Continue(())
@@ -58,6 +57,8 @@ struct Mover<'a> {
     own: &'a [String],
     /// The tables of each subquery around the expression being visited.
     inner: Vec<Vec<String>>,
+    /// The expressions around it that are subqueries, or tests on one.
+    open: usize,
     moved: Vec<Expr>,
     /// Of those moved in the whole statement.
     count: &'a mut u64,
@@ -98,6 +99,18 @@ impl VisitorMut for Mover<'_> {
             let call = std::mem::replace(expr, build::call(OUTER_CALL, vec![build::number(*self.count)]));
             self.moved.push(build::call(OUTER_CALL, vec![build::number(*self.count), call]));
         }
+        self.open += usize::from(is_subquery(expr));
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        self.open -= usize::from(is_subquery(expr));
+        if self.open == 0 && !self.moved.is_empty() {
+            *expr = build::call(
+                WITH_CALLS,
+                [build::take(expr)].into_iter().chain(self.moved.drain(..)).collect(),
+            );
+        }
         ControlFlow::Continue(())
     }
 }
@@ -105,19 +118,8 @@ impl VisitorMut for Mover<'_> {
 /// Takes this query's aggregates out of its subqueries. `count` is of those moved so far.
 pub(super) fn move_out(select: &mut Select, order_by: &mut Option<OrderBy>, count: &mut u64) {
     let own = table_names(select);
-    let items = select.projection.iter_mut().filter_map(|item| match item {
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
-        _ => None,
-    });
-    let keys = match order_by {
-        Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) => &mut keys[..],
-        _ => &mut [],
-    };
-    for expr in items.chain(&mut select.having).chain(keys.iter_mut().map(|key| &mut key.expr)) {
-        let mut mover = Mover { own: &own, inner: Vec::new(), moved: Vec::new(), count };
-        let _ = expr.visit(&mut mover);
-        if !mover.moved.is_empty() {
-            *expr = build::call(WITH_CALLS, [build::take(expr)].into_iter().chain(mover.moved).collect());
-        }
-    }
+    let mut mover = Mover { own: &own, inner: Vec::new(), open: 0, moved: Vec::new(), count };
+    let _ = select.projection.visit(&mut mover);
+    let _ = select.having.visit(&mut mover);
+    let _ = order_by.visit(&mut mover);
 }

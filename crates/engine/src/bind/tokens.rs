@@ -35,6 +35,7 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             _ => tokens.push(token),
         }
     }
+    crate::summarize::respell(&mut tokens);
     Ok(if has_exclude { with_exclusions_as_names(tokens) } else { tokens })
 }
 
@@ -126,7 +127,7 @@ fn with_exclusions_as_names(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             kept.truncate(kept.len() - words);
             if !what.is_empty() {
                 let base = match &kept[first].token {
-                    Token::Word(word) if word.keyword == NoKeyword => {
+                    Token::Word(word) if ![PARTITION, ORDER, ROWS, RANGE, GROUPS].contains(&word.keyword) => {
                         Some(super::normalised(&word.to_ident(kept[first].span)))
                     }
                     _ => None,

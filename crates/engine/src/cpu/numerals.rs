@@ -70,7 +70,9 @@ impl Numerals {
         }
         // PostgreSQL's answers for these are of no use.
         if template.whole == 0 || template.fraction == 0 && template.pieces.contains(&Piece::Point) {
-            return Err(Error::new(format!("the template '{text}' needs a 9 or a 0 on each side of any point")));
+            return Err(Error::new(format!(
+                "the template '{text}' needs a 9 or a 0 on each side of any point"
+            )));
         }
         Ok(template)
     }
