@@ -70,7 +70,8 @@ def aggregate(expressions: Expressions, scope: Scope, over: Node = NOTHING, kind
         template = f"CAST(sum({{0}}){{1}} AS {a.kind.value})"
         total = like(a, template if a.kind == Kind.HUGE else either(template, SUM_OF_PARTS), a.node, suffix)
         return replace(total, bound=a.bound * scope.rows)
-    if over is NOTHING and expressions.chance(0.12) and (call := gathering(expressions, a, distinct, suffix)):
+    can_order = over is NOTHING and any(column.node in a.node.walk() for column in scope.columns)
+    if can_order and expressions.chance(0.12) and (call := gathering(expressions, a, distinct, suffix)):
         return call
     name = pick(["bool_and", "bool_or"] if a.kind == Kind.BOOLEAN else ["min", "max"])
     return like(a, name + "({0}{1}){2}", distinct, a.node, suffix)
