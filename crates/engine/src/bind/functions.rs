@@ -159,6 +159,9 @@ pub(super) fn is_aggregate(call: &ast::Function) -> bool {
 pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
     let (FunctionArguments::List(list), [part]) = (&call.args, &call.name.0[..]) else {
         return match call.args {
+            FunctionArguments::Subquery(_) if call.name.to_string().eq_ignore_ascii_case("array") => {
+                ControlFlow::Continue(())
+            }
             FunctionArguments::None => ControlFlow::Continue(()),
             _ => super::syntax::refuse(&format!("this form of {}", call.name), &call.name),
         };

@@ -56,6 +56,13 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
                 select.projection.push(ast::SelectItem::UnnamedExpr(build::number(1)));
             }
         }
+        Expr::Function(ast::Function { name, args: ast::FunctionArguments::Subquery(subquery), .. })
+            if name.to_string().eq_ignore_ascii_case("array") =>
+        {
+            let gathered = |columns| vec![ast::SelectItem::UnnamedExpr(build::call("array_agg", columns))];
+            let list = Expr::Subquery(Box::new(build::around(subquery, 1, gathered)?));
+            *expr = build::call("coalesce", vec![list, build::call("make_array", Vec::new())]);
+        }
         Expr::Interval(interval) => *interval = plain_interval(interval)?,
         Expr::AtTimeZone { timestamp, time_zone } => {
             *expr = build::call("timezone", vec![take(time_zone), take(timestamp)])

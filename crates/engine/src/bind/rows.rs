@@ -61,14 +61,32 @@ pub(super) fn by_fields(test: &Expr) -> Result<Option<Expr>> {
     | Expr::IsNull(subject)
     | Expr::IsNotNull(subject)
     | Expr::InList { expr: subject, .. }
-    | Expr::InSubquery { expr: subject, .. }) = test
+    | Expr::InSubquery { expr: subject, .. }
+    | Expr::AnyOp { left: subject, compare_op: Eq, .. }
+    | Expr::AllOp { left: subject, compare_op: NotEq, .. }) = test
     else {
         return Ok(None);
     };
     let Some(row) = fields(subject).filter(|row| !row.is_empty()) else { return Ok(None) };
     let each =
         |test: fn(Box<Expr>) -> Expr| joined(And, row.iter().cloned().map(Box::new).map(test).collect());
+    let among = |subquery, negated| -> Result<Expr> {
+        let packed = |columns| vec![SelectItem::UnnamedExpr(build::call(ROW_VALUE, columns))];
+        let subquery = Box::new(build::around(subquery, row.len(), packed)?);
+        Ok(Expr::InSubquery { expr: Box::new(build::call(ROW_VALUE, row.clone())), subquery, negated })
+    };
     Ok(Some(match test {
+        // The test moves into the subquery, whose columns are then at hand.
+        Expr::BinaryOp { op, right, .. } if let Expr::Subquery(subquery) = &**right => {
+            let compared = |columns| {
+                vec![SelectItem::UnnamedExpr(binary((**subject).clone(), op.clone(), Expr::Tuple(columns)))]
+            };
+            Expr::Subquery(Box::new(build::around(subquery, row.len(), compared)?))
+        }
+        Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => match &**right {
+            Expr::Subquery(subquery) => among(subquery, matches!(test, Expr::AllOp { .. }))?,
+            _ => return Ok(None),
+        },
         Expr::BinaryOp { op: op @ (Eq | NotEq), right, .. } => negated_if(*op == NotEq, equal(&row, right)?),
         Expr::BinaryOp { op, right, .. } => return ordered(&row, op, right),
         Expr::IsDistinctFrom(_, other) | Expr::IsNotDistinctFrom(_, other) => {
@@ -81,11 +99,7 @@ pub(super) fn by_fields(test: &Expr) -> Result<Option<Expr>> {
             *negated,
             joined(Or, list.iter().map(|other| equal(&row, other)).collect::<Result<_>>()?),
         ),
-        Expr::InSubquery { subquery, negated, .. } => {
-            let packed = |columns| vec![SelectItem::UnnamedExpr(build::call(ROW_VALUE, columns))];
-            let subquery = Box::new(build::around(subquery, row.len(), packed)?);
-            Expr::InSubquery { expr: Box::new(build::call(ROW_VALUE, row)), subquery, negated: *negated }
-        }
+        Expr::InSubquery { subquery, negated, .. } => among(subquery, *negated)?,
         Expr::IsNull(_) => each(Expr::IsNull),
         _ => each(Expr::IsNotNull),
     }))

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::{Lowering, order::order_of};
 use crate::{
     Result,
-    plan::{Call, Comparison, Expr, Id, JoinKind, Node, Op, Operator},
+    plan::{Arithmetic, Call, Comparison, Expr, Id, JoinKind, Node, Op, Operator},
 };
 
 #[derive(Clone)]
@@ -77,6 +77,17 @@ pub(super) fn or_of_no_rows(column: Expr, call: &Call) -> Expr {
     if is_count { column.coalesce(Expr::literal(0i64).cast(&call.ty)) } else { column }
 }
 
+/// Whether this fails on ordinary values, which a query may count on not reaching it. An overflow is too rare to
+/// be worth a second pass.
+fn is_partial(expr: &Expr) -> bool {
+    match expr.op {
+        Op::Arithmetic(Arithmetic::Divide | Arithmetic::Remainder) => !expr.args[1].is_constant(),
+        Op::Cast => expr.args[0].ty.is_string() && !expr.ty.is_string(),
+        Op::FailIf(_) | Op::Sqrt => true,
+        _ => false,
+    }
+}
+
 impl Lowering {
     /// Frees `node` of its references to the columns of `outer`, and returns the conditions on which to join
     /// the two. `pull_up` is the cheaper way that is tried first.
@@ -88,9 +99,13 @@ impl Lowering {
     ) -> Result<Vec<Expr>> {
         // Pulling up runs the subquery for all its own rows, whichever of them are asked for.
         let mut may_fail = false;
-        if !self.premises.is_empty() {
-            node.visit(&mut |node| may_fail |= node.operator.expressions().into_iter().any(Expr::may_fail));
-        }
+        node.visit(&mut |node| {
+            let is_condition = matches!(node.operator, Operator::Filter(_) | Operator::Join { .. });
+            may_fail |= node.operator.expressions().into_iter().any(|expr| match self.premises[..] {
+                [] => !is_condition && expr.any(&is_partial),
+                _ => expr.may_fail(),
+            });
+        });
         if !may_fail {
             let mut trial = node.clone();
             if let Some(conditions) = pull_up(self, &mut trial) {
