@@ -17,8 +17,6 @@ use crate::piece::{Piece, SMALL_BYTES, SMALL_ROWS};
 use crate::stage::Stage;
 use crate::{Error, Result};
 
-/// What the unfinished files of all threads may hold together.
-const FILE_BUFFER_BYTES: usize = 5 << 29;
 /// A segment keeps a nested column as one Arrow array, whose offsets have 31 bits.
 const NESTED_BYTES: usize = 1 << 30;
 
@@ -84,13 +82,11 @@ impl Destination<'_> {
             }
         }
     }
-}
 
-impl Sink {
     /// Whether the piece should end early to save memory. One in memory is going to stay there anyway.
-    fn is_full(&self) -> bool {
-        let share = FILE_BUFFER_BYTES / rayon::current_num_threads().max(8);
-        matches!(self, Sink::File(writer) if writer.buffered_bytes() > share)
+    fn is_full(&self, sink: &Sink) -> bool {
+        let share = self.stage.map_or(0, |stage| stage.buffer_bytes) / rayon::current_num_threads().max(8);
+        matches!(sink, Sink::File(writer) if writer.buffered_bytes() > share)
     }
 }
 
@@ -157,7 +153,10 @@ impl Cutter<'_> {
             open.rows += rows;
             let nested = batch.columns().iter().filter(|column| column.data_type().is_nested());
             open.nested_bytes += nested.map(|column| column.get_buffer_memory_size()).max().unwrap_or(0);
-            if open.rows == SEGMENT_ROWS || open.nested_bytes > NESTED_BYTES || open.sink.is_full() {
+            if open.rows == SEGMENT_ROWS
+                || open.nested_bytes > NESTED_BYTES
+                || self.destination.is_full(&open.sink)
+            {
                 self.cut()?;
             }
             batch = batch.slice(rows, batch.num_rows() - rows);
