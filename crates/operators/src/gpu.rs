@@ -20,7 +20,7 @@ pub const MAX_ROWS: usize = (1 << 31) - 1;
 /// [`Gpu::download`] reports faults, so none goes unseen and no operator waits to look for one.
 pub struct Gpu {
     pub(crate) lease: Lease,
-    faults: Counter,
+    faults: RefCell<Counter>,
     custom_faults: RefCell<Vec<String>>,
     /// The dictionaries of the stored columns in use, with those columns' ids.
     pub(crate) stored_dictionaries: RefCell<Vec<(ArrayRef, u64)>>,
@@ -32,7 +32,7 @@ pub struct Gpu {
 impl Gpu {
     pub fn new(lease: Lease) -> Result<Self> {
         Ok(Self {
-            faults: lease.counter()?,
+            faults: lease.counter()?.into(),
             lease,
             custom_faults: RefCell::default(),
             stored_dictionaries: RefCell::default(),
@@ -46,7 +46,7 @@ impl Gpu {
     }
 
     pub(crate) fn faults(&self) -> Address {
-        self.faults.address()
+        self.faults.borrow().address()
     }
 
     /// A fault bit to stand for each of `messages`.
@@ -68,7 +68,7 @@ impl Gpu {
 
     /// Waits for the queued work, and fails if any of it met a fault.
     pub fn check(&self) -> Result<()> {
-        let faults = self.lease.read(&self.faults)? as u32;
+        let faults = self.lease.read(&self.faults.borrow())? as u32;
         match faults & faults.wrapping_neg() {
             0 => Ok(()),
             abi::FAULT_OVERFLOW => Err(Error::Overflow),
@@ -78,6 +78,13 @@ impl Gpu {
                 Err(Error::Custom(self.custom_faults.borrow().get(index).cloned().unwrap_or_default()))
             }
         }
+    }
+
+    /// Lets the work go on after a fault. What was computed since the last [`Self::check`] that passed may have
+    /// NULLs in place of errors, and must be dropped.
+    pub fn forget_faults(&self) -> Result<()> {
+        self.faults.replace(self.lease.counter()?);
+        Ok(())
     }
 
     /// Launches a block for each tile of `rows`.

@@ -45,7 +45,7 @@ pub(crate) use self::{
     functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
     labels::LABELLED,
     outer_calls::{OUTER_CALL, WITH_CALLS},
-    sealed::Sealed,
+    sealed::{CORRELATED_CTE, Sealed},
     syntax::WITH_TIES,
     views::{ViewPlan, dependencies},
     windows::EXCLUDE,

@@ -41,7 +41,7 @@ pub(super) fn suspects(query: &mut Query) -> (Vec<&mut Ident>, &mut [OrderByExpr
 }
 
 /// Names a key that repeats an aliased item by that alias. DISTINCT allows no other keys.
-fn refer_to_results(query: &mut Query) {
+pub(super) fn refer_to_results(query: &mut Query) {
     let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
         (&*query.body, &mut query.order_by)
     else {

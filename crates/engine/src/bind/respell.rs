@@ -108,6 +108,10 @@ pub(super) fn after_operands(expr: &mut Expr) {
         {
             *expr = build::cast(take(expr), ast::DataType::BigInt(None));
         }
+        // The binder hides enclosing queries and CTEs from the elements.
+        Expr::Array(list) if !list.elem.iter().all(|element| matches!(element, Expr::Value(_))) => {
+            *expr = build::call("make_array", std::mem::take(&mut list.elem));
+        }
         // Outside FROM, the binder's is a list.
         Expr::Function(call)
             if call.name.to_string().trim_matches('"').eq_ignore_ascii_case("generate_series") =>

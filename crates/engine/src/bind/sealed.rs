@@ -14,12 +14,16 @@ use datafusion::{
     common::{DFSchemaRef, Result, tree_node::TreeNodeRecursion},
     logical_expr::{
         Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore,
+        builder::subquery_alias,
         planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning},
     },
     sql::sqlparser::ast::TableFactor,
 };
 
 use super::{WorkTable, build};
+
+/// An alias that marks the use of a CTE that may refer to an enclosing query.
+pub(crate) const CORRELATED_CTE: &str = "correlated CTE";
 
 /// A CTE of up to this many steps stays open.
 const MAX_OPEN_STEPS: usize = 32;
@@ -89,11 +93,13 @@ impl UserDefinedLogicalNodeCore for Sealed {
     }
 }
 
-/// A reference to a recursive query stays open, since the binder looks for it.
-fn is_worth_sealing(plan: &LogicalPlan) -> Result<bool> {
-    let (mut steps, mut recursions, mut references) = (0, Vec::new(), Vec::new());
+/// Whether the plan is worth sealing, and whether anything in it refers to an enclosing query. A reference to a
+/// recursive query stays open, since the binder looks for it.
+fn survey(plan: &LogicalPlan) -> Result<(bool, bool)> {
+    let (mut steps, mut is_correlated, mut recursions, mut references) = (0, false, Vec::new(), Vec::new());
     plan.apply_with_subqueries(|step| {
         steps += 1;
+        is_correlated |= step.contains_outer_reference();
         match step {
             LogicalPlan::RecursiveQuery(query) => recursions.push(query.name.clone()),
             LogicalPlan::TableScan(scan) => {
@@ -104,7 +110,7 @@ fn is_worth_sealing(plan: &LogicalPlan) -> Result<bool> {
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
-    Ok(steps > MAX_OPEN_STEPS && references.iter().all(|name| recursions.contains(name)))
+    Ok((steps > MAX_OPEN_STEPS && references.iter().all(|name| recursions.contains(name)), is_correlated))
 }
 
 #[derive(Debug)]
@@ -126,7 +132,12 @@ impl RelationPlanner for Sealer {
             _ => return Ok(RelationPlanning::Original(Box::new(relation))),
         };
         let mut plan = context.plan(relation)?;
-        if is_worth_sealing(&plan)? {
+        let (is_worth_sealing, is_correlated) = survey(&plan)?;
+        if is_correlated && let LogicalPlan::SubqueryAlias(cte) = &plan {
+            let name = cte.alias.clone();
+            plan = subquery_alias(subquery_alias(plan, CORRELATED_CTE)?, name)?;
+        }
+        if is_worth_sealing {
             plan = LogicalPlan::Extension(Extension { node: Arc::new(Sealed(Arc::new(plan))) });
         }
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan, alias))))

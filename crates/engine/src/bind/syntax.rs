@@ -171,6 +171,7 @@ impl VisitorMut for Names {
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         if self.subqueries_before.pop() < Some(self.subqueries) {
+            super::order_by::refer_to_results(query);
             self.prepare_subqueries(&mut query.body, &mut query.order_by);
         }
         ControlFlow::Continue(())

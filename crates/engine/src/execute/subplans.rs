@@ -3,6 +3,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use arrow::array::RecordBatch;
+use basalt_operators::Gpu;
 use datafusion::common::ScalarValue;
 
 use super::executor::{Executor, Output};
@@ -55,8 +56,14 @@ impl Executor<'_> {
     /// A subquery that fails is an error only for the rows that come to need its value.
     fn scalar(&self, subplan: usize, id: Id) -> Result<Expr> {
         let (ty, index) = (&self.query.columns[id].ty, self.position_in(subplan, id)?);
+        let known: Vec<usize> = self.subplans.borrow().keys().copied().collect();
+        let gpu = self.gpu().ok();
+        // A fault of earlier work must not be taken for the subquery's.
+        gpu.filter(|_| !known.contains(&subplan)).map_or(Ok(()), Gpu::check)?;
         let batches = match self.subplan_rows(subplan) {
-            Err(error) if error.kind() == Kind::Other => {
+            Err(error) if error.kind() == Kind::Other && !known.contains(&subplan) => {
+                self.subplans.borrow_mut().retain(|index, _| known.contains(index));
+                gpu.map_or(Ok(()), Gpu::forget_faults)?;
                 return Ok(Expr::null(ty).fail_if(Expr::literal(true), &error.to_string()));
             }
             batches => batches?,

@@ -197,6 +197,15 @@ impl Lowering {
     fn outer_column(&self, column: &Column) -> Result<Expr> {
         let find = |outer: &Outer| Some(outer.ids[outer.schema.maybe_index_of_column(column)?]);
         let scopes = || self.outer.iter().rev();
+        let (around_cte, within) = self.outer.split_at(self.outside_cte);
+        let mut candidates = around_cte.iter().filter(|outer| outer.is_in_sight).filter_map(find);
+        if !within.iter().any(|outer| find(outer).is_some())
+            && candidates.next().is_some_and(|first| candidates.any(|id| id != first))
+        {
+            return Err(Error::new(format!(
+                "a query in WITH reads {column}, but is used within two tables of that name; give one an alias"
+            )));
+        }
         // The binder does not mark a LATERAL whose references are all in subqueries.
         let id =
             scopes().filter(|outer| outer.is_in_sight).find_map(find).or_else(|| scopes().find_map(find));

@@ -3,7 +3,6 @@
 
 use arrow::datatypes::DataType;
 use datafusion::{
-    common::ScalarValue,
     functions_window::rank::rank_udwf,
     logical_expr::{
         self as df, WindowFrame, WindowFrameBound, WindowFrameUnits,
@@ -54,6 +53,11 @@ impl Copy {
         rename(&mut expr, &self.names);
         expr
     }
+}
+
+/// Whether an offset is one that the window operators take.
+pub(super) fn is_fixed(offset: &Expr) -> bool {
+    offset.as_literal().is_some_and(|offset| !offset.is_null())
 }
 
 fn ascending(expr: Expr) -> SortKey {
@@ -140,13 +144,8 @@ impl Lowering {
             value
         } else {
             let value = self.window_call(call, (input, &[]), &mut calls)?;
-            let has_offsets = |call: &Call| {
-                matches!(call.name(), "lag" | "lead")
-                    && call
-                        .args
-                        .get(1)
-                        .is_some_and(|offset| offset.as_literal().is_none_or(ScalarValue::is_null))
-            };
+            let has_offsets =
+                |call: &Call| matches!(call.name(), "lag" | "lead") && !call.args.get(1).is_none_or(is_fixed);
             if calls.0.iter().any(|call| has_offsets(&call.1)) {
                 let rows = self.numbered(&window, input);
                 self.at_offsets(&calls, &rows, &mut input.node)?;

@@ -39,7 +39,7 @@ use hashbrown::HashMap;
 
 use crate::{
     Error, Result,
-    bind::Sealed,
+    bind::{CORRELATED_CTE, Sealed},
     limits,
     plan::{Columns, Expr, Id, Node, Operator, Query, SortKey},
 };
@@ -64,6 +64,8 @@ pub(crate) struct Lowering {
     subplans: Vec<Node>,
     /// Innermost last.
     outer: Vec<Outer>,
+    /// How many of those are around the use of the CTE being lowered, which may be more than it can see.
+    outside_cte: usize,
     /// What holds for the rows that come to need the expression being lowered.
     premises: Vec<branches::Premise>,
     /// The enclosing queries' aggregates that subqueries refer to, by the references' numbers.
@@ -85,6 +87,7 @@ impl Lowering {
             columns: Columns::default(),
             subplans: Vec::new(),
             outer: Vec::new(),
+            outside_cte: 0,
             premises: Vec::new(),
             outer_calls: HashMap::new(),
             steps: 0,
@@ -169,6 +172,12 @@ impl Lowering {
                 let ids = self.fields(&schema);
                 (Node::blank(empty.produce_one_row.into(), &ids, &self.columns), ids)
             }
+            LogicalPlan::SubqueryAlias(alias) if alias.alias.table() == CORRELATED_CTE => {
+                let before = std::mem::replace(&mut self.outside_cte, self.outer.len());
+                let input = self.ordered_plan(&alias.input)?;
+                self.outside_cte = before;
+                (input.node, input.ids)
+            }
             LogicalPlan::SubqueryAlias(alias) => self.aliased(&alias.input)?,
             LogicalPlan::Subquery(lateral) => self.lateral(&lateral.subquery)?,
             LogicalPlan::Extension(extension)
@@ -176,12 +185,7 @@ impl Lowering {
             {
                 return self.ordered_plan(plan);
             }
-            LogicalPlan::Projection(projection) => {
-                let mut input = self.ordered_plan(&projection.input)?;
-                let exprs = self.exprs(&projection.expr, &mut input)?;
-                let ids = self.compute(&mut input.node, exprs, &schema);
-                (input.node, ids)
-            }
+            LogicalPlan::Projection(projection) => return Ok(self.project(projection)?.0),
             LogicalPlan::Filter(filter) => {
                 let mut input = self.ordered_plan(&filter.input)?;
                 self.filter(&filter.predicate, &mut input)?;
@@ -198,11 +202,7 @@ impl Lowering {
                 self.distinct(input.node, &input.ids)
             }
             LogicalPlan::Distinct(df::Distinct::On(distinct)) => self.distinct_on(distinct)?,
-            LogicalPlan::Sort(sort) => {
-                let mut input = self.plan(&sort.input)?;
-                let keys = self.sort_keys(&sort.expr, &mut input)?;
-                (input.node.then(Operator::Sort { keys, limit: sort.fetch }), input.ids)
-            }
+            LogicalPlan::Sort(sort) => self.sort(sort)?,
             LogicalPlan::Limit(limit) => self.limit(limit)?,
             LogicalPlan::Union(union) => self.union(union)?,
             LogicalPlan::RecursiveQuery(recursive) => self.recursive(recursive)?,
@@ -210,6 +210,34 @@ impl Lowering {
             other => return Err(Error::unsupported(other.display())),
         };
         Ok(Bound { node, schema, ids })
+    }
+
+    /// Also gives the columns of the projection's input, which the node still has.
+    fn project(&mut self, projection: &df::Projection) -> Result<(Bound, Outer)> {
+        let mut input = self.ordered_plan(&projection.input)?;
+        let exprs = self.exprs(&projection.expr, &mut input)?;
+        let ids = self.compute(&mut input.node, exprs, &projection.schema);
+        let below = Outer { schema: input.schema, ids: input.ids, is_in_sight: true };
+        Ok((Bound { node: input.node, schema: projection.schema.clone(), ids }, below))
+    }
+
+    fn sort(&mut self, sort: &df::Sort) -> Result<(Node, Vec<Id>)> {
+        let outside = self.outer.len();
+        let mut input = match &*sort.input {
+            // The binder adds what a key reads to the select list, but not what its subqueries do.
+            LogicalPlan::Projection(projection)
+                if sort.expr.iter().any(|key| subquery::has_subquery(&key.expr)) =>
+            {
+                let (mut input, below) = self.project(projection)?;
+                order::unsort(&mut input.node);
+                self.outer.push(below);
+                input
+            }
+            input => self.plan(input)?,
+        };
+        let keys = self.sort_keys(&sort.expr, &mut input)?;
+        self.outer.truncate(outside);
+        Ok((input.node.then(Operator::Sort { keys, limit: sort.fetch }), input.ids))
     }
 
     fn fields(&mut self, schema: &DFSchema) -> Vec<Id> {

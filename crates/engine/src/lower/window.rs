@@ -17,7 +17,7 @@ use super::{
     aggregate::unaliased,
     calls::Calls,
     exclusion::Exclusion,
-    frames::Window,
+    frames::{Window, is_fixed},
     functions::{coerced, fields_of},
 };
 use crate::{
@@ -105,7 +105,7 @@ impl Lowering {
                 Ok(match &args[..] {
                     // DataFusion takes only a constant default. This asks whether there is such a row at all.
                     [value, offset, default]
-                        if default.as_literal().is_none() && null_treatment.is_none() =>
+                        if default.as_literal().is_none() && is_fixed(offset) && null_treatment.is_none() =>
                     {
                         let is_missing =
                             call(vec![Expr::literal(true), offset.clone()], DataType::Boolean).null_test();
