@@ -54,7 +54,7 @@ use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     let tokens = tokens::tokenize(sql)?;
-    let dialect = dialect::Bounded::for_tokens(tokens.len());
+    let dialect = dialect::Bounded::for_tokens(&tokens);
     let parser = Parser::new(&dialect).with_recursion_limit(crate::limits::NESTING.most);
     let parsed = parser.with_tokens_with_locations(tokens).parse_statements();
     let mut statements = parsed.map_err(|error: ParserError| match Error::from(error) {

@@ -97,7 +97,7 @@ fn scanned(sql: &str) -> Result<Cow<'_, str>> {
     Ok(if copied == 0 { sql.into() } else { (blanked + &sql[copied..]).into() })
 }
 
-fn keyword(token: &Token) -> Keyword {
+pub(super) fn keyword(token: &Token) -> Keyword {
     if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
 }
 

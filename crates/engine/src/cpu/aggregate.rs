@@ -16,7 +16,7 @@ use datafusion::{
 };
 
 use super::{
-    expr::{column, key, translate},
+    expr::{column, key, sort_key, translate},
     kernels::Kernel,
     name,
     plan::{ordered, project, with_keys},
@@ -83,7 +83,7 @@ fn aggregate_function(call: &Call, slides: bool) -> Result<AggregateFunction> {
             let order_by = rest
                 .iter()
                 .zip(order)
-                .map(|(expr, &(descending, nulls_first))| key(expr).sort(!descending, nulls_first))
+                .map(|(expr, &(descending, nulls_first))| sort_key(expr).sort(!descending, nulls_first))
                 .collect();
             let filter =
                 rest.last().filter(|filter| !filter.is(true)).map(|filter| Box::new(translate(filter)));

@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{kernels::Kernel, numerals::Numerals, patterns};
+use super::{kernels::Kernel, numerals::Numerals, ordinals, patterns};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
@@ -45,6 +45,9 @@ pub(crate) enum Builtin {
     LikePattern,
     SimilarPattern,
     ByteLength,
+    /// See [`ordinals`].
+    Ordinal,
+    OfOrdinal,
     /// Of a sorted list without NULLs.
     Mode,
     /// Of such a list, and a share of it.
@@ -151,6 +154,8 @@ impl Builtin {
                 Arc::new(pairs(texts(0), texts(1), respell).collect::<Result<StringViewArray>>()?)
             }
             Self::ByteLength => arrow::compute::kernels::length::length(&args[0])?,
+            Self::Ordinal => ordinals::encode(&args[0])?,
+            Self::OfOrdinal => ordinals::decode(&args[0], ty)?,
             Self::Mode => {
                 let values = args[0].as_list::<i32>().values();
                 let compare = make_comparator(values, values, SortOptions::default())?;

@@ -41,6 +41,11 @@ pub(super) fn key(expr: &Expr) -> df::Expr {
     }
 }
 
+/// As [`key`], where the value is not wanted back.
+pub(super) fn sort_key(expr: &Expr) -> df::Expr {
+    if expr.ty.is_nested() { translate(&expr.clone().ordinal()) } else { key(expr) }
+}
+
 fn case(arms: Vec<(df::Expr, df::Expr)>, otherwise: df::Expr) -> df::Expr {
     df::Expr::Case(Case::new(
         None,
@@ -143,7 +148,7 @@ pub(super) fn translate(expr: &Expr) -> df::Expr {
                 Comparison::GreaterOrEqual => Operator::GtEq,
                 Comparison::NotDistinct => Operator::IsNotDistinctFrom,
             };
-            binary_expr(key(&expr.args[0]), op, key(&expr.args[1]))
+            binary_expr(sort_key(&expr.args[0]), op, sort_key(&expr.args[1]))
         }
         Op::In => key(&expr.args[0]).in_list(expr.args[1..].iter().map(key).collect(), false),
         Op::Case => case(

@@ -58,6 +58,7 @@ pub(super) fn with_keys<'a>(
     let mut exprs: Vec<df::Expr> = input.schema().columns().into_iter().map(df::Expr::Column).collect();
     let mut added = Vec::new();
     for (index, expr) in keys.enumerate() {
+        let expr = &expr.clone().ordinal();
         exprs.push(
             Kernel::Hide
                 .call(vec![key(expr), super::probe::varying()], &expr.ty)

@@ -10,10 +10,11 @@ use crate::{
     plan::{Comparison, Expr, Op, Operator},
 };
 
-/// Many operations repeat an operand, so nesting them would double an expression's size at each level, and
-/// DataFusion takes cubic time in its depth. A part that is larger or deeper than this becomes a column.
+/// Many operations repeat an operand, so nesting them would double an expression's size at each level, DataFusion
+/// takes cubic time in its depth, and the GPU's stack is short. A part that is larger or deeper than this becomes a
+/// column.
 const MAX_SIZE: usize = 2000;
-const MAX_DEPTH: usize = 48;
+const MAX_DEPTH: usize = 18;
 
 pub(super) struct Premise {
     subject: Expr,

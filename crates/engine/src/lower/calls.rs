@@ -254,8 +254,11 @@ impl Lowering {
         let double = |expr: Expr| expr.cast(&DataType::Float64);
         Ok(Some(match (name, sum_type(&arg.ty)) {
             ("count", _) => call(Function::Count, &arg, &DataType::Int64),
-            ("min", _) => call(Function::Min, &arg, &arg.ty),
-            ("max", _) => call(Function::Max, &arg, &arg.ty),
+            ("min" | "max", _) => {
+                let (function, key) =
+                    (if name == "min" { Function::Min } else { Function::Max }, arg.clone().ordinal());
+                call(function, &key, &key.ty).of_ordinal(&arg.ty)
+            }
             ("bool_and", _) => call(Function::Min, &arg.boolean(name)?, &DataType::Boolean),
             ("bool_or", _) => call(Function::Max, &arg.boolean(name)?, &DataType::Boolean),
             ("sum", Some(ty)) => call(Function::Sum, &arg, &ty),

@@ -191,7 +191,10 @@ impl Lowering {
             ),
             ("greatest" | "least", [_, ..]) => match unify(args)? {
                 args if args[0].ty == INTERVAL => interval::extreme(args, |codes| call(udf, codes)),
-                args => call(udf, args),
+                args => {
+                    let ty = args[0].ty.clone();
+                    Ok(call(udf, args.into_iter().map(Expr::ordinal).collect())?.of_ordinal(&ty))
+                }
             },
             (name, _) if crate::bind::is_stand_in(udf) => Err(no_function(name, &args)),
             _ => call(udf, args),
