@@ -12,3 +12,4 @@ mod sql_logic;
 mod support;
 mod text;
 mod tpcds;
+mod writes;
