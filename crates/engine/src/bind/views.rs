@@ -151,9 +151,10 @@ impl Catalog {
         let known = self.view_plans.lock().get(&name).cloned();
         let plan = match known {
             Some(plan) => plan,
-            None => Arc::new(
-                self.bind_view(view).map_err(|error| Error::new(format!("in view \"{name}\": {error}")))?,
-            ),
+            None => Arc::new(self.bind_view(view).map_err(|error| match self.scope {
+                None => Error::new(format!("in view \"{name}\": {error}")),
+                Some(_) => error,
+            })?),
         };
         self.view_plans.lock().insert(name.clone(), plan.clone());
         let (width, columns) =
