@@ -112,6 +112,23 @@ impl Dataset {
         }
     }
 
+    /// Roughly the memory that a whole column takes once it is read and encoded.
+    pub fn expected_bytes(&self, column: usize) -> u64 {
+        const CODE_BYTES: u64 = 3;
+        let stated = match &self.body {
+            _ if column >= self.own_columns() => Some(0),
+            Body::Columnar(table, _) => table.column_bytes(column),
+            Body::Text(_) => None,
+        };
+        let share = || self.files.iter().map(|file| file.size).sum::<u64>() / self.own_columns() as u64;
+        stated.unwrap_or_else(share).max(self.expected_rows().saturating_mul(CODE_BYTES))
+    }
+
+    /// Whether its types had to be found out, rather than being stated in it.
+    pub fn is_text(&self) -> bool {
+        matches!(self.body, Body::Text(_))
+    }
+
     /// Whether reading columns one at a time costs no more than reading them together.
     pub fn stores_columns_apart(&self) -> bool {
         matches!(&self.body, Body::Columnar(table, _) if table.format == Format::Parquet)

@@ -9,6 +9,8 @@ use arrow::datatypes::DataType;
 use crate::place::Input;
 use crate::{Error, Options, Result};
 
+pub(crate) const NULL_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
+
 pub(crate) struct Partition {
     pub(crate) name: String,
     /// One for each file.
@@ -21,10 +23,11 @@ fn decoded(text: &str) -> String {
     url::form_urlencoded::parse(pair.as_bytes()).map(|pair| pair.1).collect()
 }
 
-fn pairs(file: &Input) -> Vec<(String, String)> {
+fn pairs(file: &Input) -> Vec<(String, Option<String>)> {
     let folders = file.name.rsplit_once('/').map_or("", |parts| parts.0).split('/');
     let pairs = folders.filter_map(|folder| folder.split_once('=')).filter(|pair| !pair.0.is_empty());
-    pairs.map(|(name, value)| (decoded(name), decoded(value))).collect()
+    let value = |value| (![NULL_PARTITION, "NULL"].contains(&value)).then(|| decoded(value));
+    pairs.map(|pair| (decoded(pair.0), value(pair.1))).collect()
 }
 
 /// The first type in which every value is spelt as it was, so that `007` stays text.
@@ -48,7 +51,7 @@ pub(crate) fn partitions(files: &[Input], options: &Options) -> Result<Vec<Parti
             }
             let mut values = Vec::new();
             for (file, pairs) in files.iter().zip(&pairs) {
-                let value = pairs.iter().rfind(|pair| pair.0 == *name).map(|pair| pair.1.as_str());
+                let value = pairs.iter().rfind(|pair| pair.0 == *name).map(|pair| pair.1.as_deref());
                 if value.is_none() && !options.union_by_name {
                     let problem = format!(
                         "unlike other files, it is in no folder {name}=...; set the option hive_partitioning \
@@ -56,7 +59,7 @@ pub(crate) fn partitions(files: &[Input], options: &Options) -> Result<Vec<Parti
                     );
                     return Err(Error::file(file.label(), problem));
                 }
-                values.push(value.filter(|value| !matches!(*value, "__HIVE_DEFAULT_PARTITION__" | "NULL")));
+                values.push(value.flatten());
             }
             partitions.push(Partition { name: name.clone(), values: typed(values.into()) });
         }

@@ -134,7 +134,7 @@ impl Options {
     }
 }
 
-fn switch(value: &str) -> std::result::Result<bool, String> {
+pub(crate) fn switch(value: &str) -> std::result::Result<bool, String> {
     match value.to_lowercase().as_str() {
         "" | "true" | "on" | "yes" | "1" => Ok(true),
         "false" | "off" | "no" | "0" => Ok(false),
@@ -146,7 +146,7 @@ fn count(value: &str) -> std::result::Result<u64, String> {
     value.parse().map_err(|_| format!("it must be a number of lines, not '{value}'"))
 }
 
-fn character(value: &str) -> std::result::Result<Option<u8>, String> {
+pub(crate) fn character(value: &str) -> std::result::Result<Option<u8>, String> {
     match (value, value.as_bytes()) {
         ("" | "none", _) => Ok(None),
         ("\\t" | "tab", _) => Ok(Some(b'\t')),
@@ -178,7 +178,7 @@ fn time_format(value: &str) -> std::result::Result<String, String> {
 }
 
 /// The items of `a, b` or `[a, b]` or `{a, b}`. Commas in parentheses or quotes belong to their item.
-fn items(list: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     let (mut depth, mut quote) = (0, None);
     let list = list.trim().trim_start_matches(['[', '{']).trim_end_matches([']', '}']);
     let ends_item = move |character| {
@@ -194,7 +194,7 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(ends_item).map(str::trim).filter(|item| !item.is_empty())
 }
 
-fn unquote(text: &str) -> String {
+pub(crate) fn unquote(text: &str) -> String {
     text.trim().trim_matches(['"', '\'']).to_owned()
 }
 

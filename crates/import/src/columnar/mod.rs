@@ -49,6 +49,10 @@ trait Reader: Send + Sync {
         columns: &[usize],
     ) -> std::result::Result<Decoded<'_>, Failure>;
     fn bounds(&self, column: usize) -> Option<Bounds>;
+    /// The size of a column's values in all groups, uncompressed, if the file states it.
+    fn column_bytes(&self, _column: usize) -> Option<u64> {
+        None
+    }
 }
 
 struct File {
@@ -101,7 +105,7 @@ fn position(fields: &[Field], name: &str) -> Option<usize> {
 }
 
 /// A repeated name gets a number, and an empty one its position.
-fn with_unique_names(fields: &[Field]) -> Vec<Field> {
+pub(crate) fn with_unique_names(fields: &[Field]) -> Vec<Field> {
     let mut taken = std::collections::HashSet::new();
     let named = (1..).zip(fields).map(|(position, field)| {
         let base = if field.name().is_empty() { format!("column{position}") } else { field.name().clone() };
@@ -257,6 +261,11 @@ impl Columnar {
             let expected = std::mem::take(&mut remaining);
             (expected > 0).then(|| next(expected).inspect(|(rows, _)| remaining = expected - rows))
         }))
+    }
+
+    pub(crate) fn column_bytes(&self, column: usize) -> Option<u64> {
+        let of_file = |file: &File| file.positions[column].map_or(Some(0), |at| file.reader.column_bytes(at));
+        self.files.iter().try_fold(0, |sum: u64, file| Some(sum.saturating_add(of_file(file)?)))
     }
 
     pub(crate) fn bounds(&self, column: usize) -> Option<Bounds> {

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use glob::{MatchOptions, Pattern};
 
@@ -13,6 +14,12 @@ use crate::{Error, Result};
 
 /// A Delta table keeps files that no longer count, and only this folder says which.
 const DELTA_LOG: &str = "_delta_log";
+
+/// Says whether standard input was still free. Two readers would each see a part of it.
+pub fn take_standard_input() -> bool {
+    static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+    !IS_TAKEN.swap(true, Relaxed)
+}
 
 /// Some files, each as it was at one moment. There is at least one.
 #[derive(Clone, Debug)]
@@ -28,6 +35,9 @@ impl Listing {
                 Location::Path(path) => local_files(path)?,
                 Location::S3 { bucket, key } => objects(bucket, key, &label)?,
                 Location::Http(url) => vec![remote::web_file(url, &label)?],
+                Location::Standard if !take_standard_input() => {
+                    return Err(Error::file(&label, "it has been read already, for data or for statements"));
+                }
                 Location::Standard => {
                     // Not through `Stdin`, whose lock a shell may hold.
                     let stream = io::stdin().as_fd().try_clone_to_owned().map_err(Error::io(&label))?;

@@ -5,13 +5,15 @@
 mod credentials;
 mod input;
 mod listing;
+mod output;
 mod remote;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::input::Input;
-pub use self::listing::Listing;
+pub use self::listing::{Listing, take_standard_input};
+pub(crate) use self::output::{NewFolder, Output};
 pub(crate) use self::remote::on_many_threads;
 use crate::{Error, Result};
 

@@ -1,13 +1,13 @@
 //! S3 and HTTP, through `object_store`, as calls that block.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use object_store::client::{HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector};
 use object_store::http::HttpBuilder;
 use object_store::path::Path as Key;
@@ -22,7 +22,7 @@ use crate::{Error, Result};
 const REQUESTS: usize = 32;
 const SILENCE: Duration = Duration::from_secs(30);
 
-pub(super) type Store = Arc<dyn ObjectStore>;
+pub(crate) type Store = Arc<dyn ObjectStore>;
 
 /// Runs `work`, which uses rayon to fetch things, on a pool with many threads.
 pub(crate) fn on_many_threads<T: Send>(work: impl FnOnce() -> T + Send) -> T {
@@ -103,6 +103,37 @@ pub(super) fn find(store: &Store, name: &str) -> io::Result<Option<Object>> {
 pub(super) fn list(store: &Store, folder: &str) -> io::Result<Vec<Object>> {
     let found: Vec<_> = wait(store.list(Some(&key(folder)?)).try_collect())?.map_err(explained)?;
     Ok(found.into_iter().map(|meta| Object { store: store.clone(), meta }).collect())
+}
+
+/// The object appears when its last part has arrived.
+pub(super) fn upload(mut file: std::fs::File, store: Store, name: &str) -> io::Result<()> {
+    const PARTS_AT_ONCE: usize = 8;
+    // S3 takes at most 10,000 parts.
+    let (key, size) = (key(name)?, file.metadata()?.len());
+    let part_bytes = size.div_ceil(10_000).max(8 << 20);
+    let mut next_part = move || {
+        let mut part = Vec::new();
+        (&mut file).take(part_bytes).read_to_end(&mut part).map(|_| part)
+    };
+    wait(async move {
+        if size <= part_bytes {
+            return store.put(&key, next_part()?.into()).await.map(drop).map_err(explained);
+        }
+        let mut upload = store.put_multipart(&key).await.map_err(explained)?;
+        let parts = (0..size.div_ceil(part_bytes)).map(|_| Ok(upload.put_part(next_part()?.into())));
+        let mut parts = futures::stream::iter(parts).map_ok(|part| part.map_err(explained)).try_buffer_unordered(PARTS_AT_ONCE);
+        let mut sent = Ok(());
+        while sent.is_ok() && let Some(part) = parts.next().await {
+            sent = part;
+        }
+        drop(parts);
+        if sent.is_err() {
+            // The first error is the one to report.
+            _ = upload.abort().await;
+            return sent;
+        }
+        upload.complete().await.map(drop).map_err(explained)
+    })?
 }
 
 /// Downloads it at once if its server does not serve ranges.
