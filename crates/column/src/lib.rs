@@ -26,6 +26,7 @@ mod statistics;
 mod type_names;
 mod types;
 mod unified;
+mod uuid;
 mod versions;
 
 pub use builder::SegmentBuilder;
@@ -44,4 +45,5 @@ pub use type_names::{
     UUID, column_type_name, is_json, max_length, sql_type_name, with_json, with_max_length,
 };
 pub use types::{canonical_type, canonicalize};
+pub use uuid::{parse_uuid, uuid_text};
 pub use versions::{Copied, Run};

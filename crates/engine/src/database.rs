@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use crate::{
     DeviceMode, Error, Options, Result, Session, activity::Activity, cpu::Memory, execute::Rates,
-    registered::Registered, text::RuleIndexes,
+    files::FileCache, registered::Registered, text::RuleIndexes,
 };
 
 /// The shares of a limit on host memory. The rest is for results, and for what operators do not account for.
@@ -37,6 +37,7 @@ struct Shared {
     told_of_no_gpu: AtomicBool,
     rule_indexes: RuleIndexes,
     registered: Registered,
+    files: FileCache,
 }
 
 impl Database {
@@ -61,6 +62,7 @@ impl Database {
         limit.inspect(|bytes| store.set_memory_budget(bytes / 8 * COLUMN_EIGHTHS));
         Ok(Self(Arc::new(Shared {
             memory: Memory::new(limit.map(|bytes| bytes / 8 * OPERATOR_EIGHTHS))?,
+            files: FileCache::new(!options.forbids_files, limit.map(|bytes| bytes / 8 * COLUMN_EIGHTHS)),
             store,
             options: Mutex::new(options),
             scheduler: Arc::default(),
@@ -82,6 +84,10 @@ impl Database {
 
     pub(crate) fn registered(&self) -> &Registered {
         &self.0.registered
+    }
+
+    pub(crate) fn files(&self) -> &FileCache {
+        &self.0.files
     }
 
     pub(crate) fn device(&self) -> DeviceMode {
@@ -155,6 +161,7 @@ impl Database {
             rule_indexes: RuleIndexes::default(),
             registered: Registered::default(),
             memory: self.0.memory.clone(),
+            files: FileCache::new(false, None),
         }))
     }
 

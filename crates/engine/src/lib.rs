@@ -24,6 +24,7 @@ mod database;
 mod describe;
 mod error;
 mod execute;
+mod files;
 mod gpu;
 mod lower;
 mod options;

@@ -47,6 +47,7 @@ pub struct Options {
     pub(crate) gpu_memory: Option<u64>,
     pub(crate) memory: Option<u64>,
     pub(crate) emulated_gpus: Option<usize>,
+    pub(crate) forbids_files: bool,
 }
 
 impl Options {
@@ -65,6 +66,11 @@ impl Options {
     /// machine's memory for columns.
     pub fn memory(self, bytes: u64) -> Self {
         Self { memory: Some(bytes), ..self }
+    }
+
+    /// Whether SQL may read and write files and URLs, with all the rights of the process. By default it may.
+    pub fn file_access(self, is_allowed: bool) -> Self {
+        Self { forbids_files: !is_allowed, ..self }
     }
 
     /// Uses this many emulated GPUs, which need the `emulator` feature; 0 is the real ones. The default

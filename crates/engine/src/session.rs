@@ -133,6 +133,7 @@ impl Session {
             Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
                 self.set(&variable.to_string(), &values)
             }
+            Statement::Copy { source, to, target, values, .. } => self.copy(source, to, target, values),
             Statement::CreateTable(create) => self.create_table(create),
             Statement::Insert(insert) => self.insert(insert),
             Statement::Drop { object_type: ast::ObjectType::Table, if_exists, names, .. } => {
@@ -143,7 +144,8 @@ impl Session {
     }
 
     pub(crate) fn binder(&self) -> Result<Binder> {
-        Ok(Binder::new(self.database.store().try_snapshot()?, self.boundary, self.database.clone()))
+        Ok(Binder::new(self.database.store().try_snapshot()?, self.boundary, self.database.clone())
+            .cancelled_by(&self.canceller))
     }
 
     fn context(&self) -> Context<'_> {

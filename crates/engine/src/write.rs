@@ -98,6 +98,13 @@ impl Session {
         Ok(Outcome { rows: None, changed: Some(changed), ..outcome })
     }
 
+    pub(crate) fn append(&mut self, name: &ObjectName, source: &dyn basalt_column::Source) -> Result<u64> {
+        let mut write = self.database.store().write()?;
+        let rows = write.load(self.binder()?.table(name)?.name(), source, Mode::Append, &|_| {})?;
+        write.commit()?;
+        Ok(rows)
+    }
+
     pub(crate) fn drop_tables(&self, names: &[ObjectName], if_exists: bool) -> Result<Outcome> {
         let mut write = self.database.store().write()?;
         for name in names {

@@ -28,7 +28,7 @@ pub use basalt_column::Source;
 pub use columnar::Bounds;
 pub use dataset::Dataset;
 pub use error::{Error, Result};
-pub use export::{Export, ExportOptions, uuid_text};
+pub use export::{Export, ExportOptions};
 pub use open::{NamedSource, Opened, Tables, open, open_all};
 pub use options::Options;
 pub use place::{Listing, Location, take_standard_input};

@@ -85,7 +85,7 @@ impl Cache {
 }
 
 /// The machine's memory, or the container's if that is less.
-fn host_memory() -> usize {
+pub fn host_memory() -> usize {
     const ASSUMED: usize = 16 << 30;
     let read = |path| std::fs::read_to_string(path).unwrap_or_default();
     let machine = read("/proc/meminfo")

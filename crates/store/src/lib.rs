@@ -22,6 +22,7 @@ mod table;
 mod write;
 
 pub use basalt_column::{Progress, Source};
+pub use cache::host_memory;
 pub use error::{Error, Result};
 pub use snapshot::Snapshot;
 pub use store::Store;

@@ -3,11 +3,12 @@
 use std::io;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
+use basalt_column::{UUID, uuid_text};
 use basalt_engine::temporal_text;
 
 /// For the values inside lists and structs.
@@ -37,8 +38,13 @@ pub fn for_each_row(
     mut visit: impl FnMut(&[Cell]) -> io::Result<()>,
 ) -> io::Result<()> {
     for batch in batches {
-        let spelt =
-            |array: &ArrayRef| Ok(temporal_text(array)?.map_or(array.clone(), |texts| Arc::new(texts)));
+        let spelt = |array: &ArrayRef| -> basalt_engine::Result<ArrayRef> {
+            if *array.data_type() == UUID {
+                let texts = array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text));
+                return Ok(Arc::new(texts.collect::<StringViewArray>()));
+            }
+            Ok(temporal_text(array)?.map_or(array.clone(), |texts| Arc::new(texts)))
+        };
         let arrays = batch.columns().iter().map(spelt).collect::<basalt_engine::Result<Vec<_>>>();
         let arrays = arrays.map_err(io::Error::other)?;
         let columns = arrays.iter().map(|array| Column::new(array));

@@ -68,6 +68,7 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
     if is_interactive {
         doctor::offer_nvrtc(devices.device);
     } else if inputs.is_empty() {
+        basalt_import::take_standard_input();
         readers.push((Some("stdin".to_owned()), Box::new(io::stdin().lock())));
     }
 

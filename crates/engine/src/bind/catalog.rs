@@ -19,6 +19,7 @@ use super::{functions, types::Types};
 use crate::{
     Boundary, Database, Error,
     cpu::{STATE, evaluate_constant},
+    files::Files,
     lower::Lowering,
     text::Matches,
 };
@@ -62,16 +63,17 @@ pub(super) struct Catalog {
     snapshot: Arc<Snapshot>,
     boundary: Boundary,
     database: Database,
+    pub files: Files,
 }
 
 impl Catalog {
     pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, database: Database) -> Self {
-        Self { snapshot, boundary, database }
+        Self { snapshot, boundary, files: Files::new(database.clone()), database }
     }
 
     /// As [`Self::table`], or else a registered or a system table.
     pub fn readable_table(&self, name: &str) -> crate::Result<Arc<Table>> {
-        self.table(name)
+        (self.files.table(name).map_or_else(|| self.table(name), Ok))
             .or_else(|error| self.database.registered().get(name).ok_or(error))
             .or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
     }

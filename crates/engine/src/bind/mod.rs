@@ -3,6 +3,7 @@
 pub(crate) mod build;
 mod catalog;
 mod chains;
+mod files;
 mod functions;
 mod matches;
 mod order_by;
@@ -45,10 +46,11 @@ pub(crate) const MAX_NESTING: usize = 1000;
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     let parse = || {
         let tokens = tokens::tokenize(sql)?;
-        Parser::new(&PostgreSqlDialect {})
-            .with_recursion_limit(MAX_NESTING)
-            .with_tokens_with_locations(tokens)
-            .parse_statements()
+        files::parse_statements(
+            Parser::new(&PostgreSqlDialect {})
+                .with_recursion_limit(MAX_NESTING)
+                .with_tokens_with_locations(tokens),
+        )
     };
     let mut statements = parse().map_err(|error: ParserError| match Error::from(error) {
         // The parser names no place when the text ends too soon.
@@ -126,6 +128,12 @@ impl Binder {
         }
     }
 
+    /// Files are read while a query is planned, which `canceller` can stop.
+    pub fn cancelled_by(mut self, canceller: &crate::Canceller) -> Self {
+        self.catalog.files.canceller = canceller.clone();
+        self
+    }
+
     fn end_phase(&self, name: &'static str) {
         self.phases.borrow_mut().push((name, Instant::now()));
     }
@@ -148,6 +156,13 @@ impl Binder {
 
     /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.
     pub fn query(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
+        if files::may_name_files(&query) {
+            return self.catalog.files.hopefully(|| self.planned(query.clone(), types));
+        }
+        self.planned(query, types)
+    }
+
+    fn planned(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
         let mut query = self.lowered(query, types)?;
         self.end_phase("lower");
         rewrite::optimise(&mut query)?;
@@ -157,6 +172,7 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
+        files::open_files(&mut query, &self.catalog)?;
         let names = Names::prepare(&mut query, &self.catalog)?;
         matches::name_text_columns(&mut query, &self.catalog)?;
         let binder = SqlToRel::new(&self.catalog);
@@ -188,6 +204,7 @@ impl Binder {
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));
+        query.files = self.catalog.files.tables();
         Ok(query)
     }
 }

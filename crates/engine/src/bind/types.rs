@@ -54,6 +54,7 @@ impl TypePlanner for Types {
                 );
             }
             Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..)) => DataType::Float64,
+            Uuid => basalt_column::UUID,
             Blob(None) => DataType::BinaryView,
             Character(_) | CharacterVarying(_) | CharVarying(_) => DataType::Utf8View,
             _ => return Ok(None),

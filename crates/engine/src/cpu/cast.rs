@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BinaryViewArray, Int64Array, StringViewArray},
+    array::{Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, Int64Array, StringViewArray},
     compute::{CastOptions, cast_with_options},
     datatypes::{DataType, Float32Type, Float64Type},
 };
+use basalt_column::{UUID, parse_uuid, uuid_text};
 use basalt_operators::Error::Overflow;
 
 use crate::{
@@ -82,6 +83,12 @@ fn spell(array: &ArrayRef) -> Result<ArrayRef> {
             array.as_primitive::<Float64Type>().iter().map(|value| value.map(text)).collect()
         }
         DataType::BinaryView => array.as_binary_view().iter().map(|bytes| bytes.map(hex)).collect(),
+        uuid if *uuid == UUID => {
+            array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text)).collect()
+        }
+        DataType::FixedSizeBinary(_) => {
+            array.as_fixed_size_binary().iter().map(|bytes| bytes.map(hex)).collect()
+        }
         _ => match temporal_text(array)? {
             Some(texts) => texts,
             None => return Ok(array.clone()),
@@ -115,6 +122,10 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
         DataType::Time64(_) => numbers(&|text| temporal::parse_time(text, tick(to))),
         DataType::BinaryView => {
             Arc::new(texts.iter().map(|text| parse_bytes(text?)).collect::<BinaryViewArray>())
+        }
+        _ if *to == UUID => {
+            let uuids = texts.iter().map(|text| parse_uuid(text?));
+            Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids, 16)?)
         }
         _ if is_interval(to) => {
             let intervals = Interval::array(texts.iter().map(|text| Ok(text.and_then(Interval::parse))))?;

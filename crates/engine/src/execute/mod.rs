@@ -77,6 +77,9 @@ impl<'a> Context<'a> {
         let small = || placement::too_small(query).filter(|_| !self.database.has_real_gpu());
         match self.mode {
             DeviceMode::Cpu => return Ok((None, set())),
+            DeviceMode::Auto | DeviceMode::Both if crate::files::exceed_memory(query) => {
+                return Ok((None, "its files are streamed, as they would not fit in memory".into()));
+            }
             DeviceMode::Auto if let Some(reason) = small() => return Ok((None, reason)),
             DeviceMode::Auto if placement::only_reads(&query.root) => {
                 return Ok((None, "it only reads a table".into()));

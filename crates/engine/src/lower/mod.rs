@@ -111,6 +111,7 @@ impl Lowering {
             subplans: self.subplans,
             columns: self.columns,
             result: names.zip(bound.ids).collect(),
+            files: Vec::new(),
         }
     }
 

@@ -2,7 +2,7 @@
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
 use arrow::datatypes::DataType;
-use basalt_column::canonical_type;
+use basalt_column::{UUID, canonical_type};
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
     Operator,
@@ -63,7 +63,8 @@ pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
         (DataType::Boolean, number) | (number, DataType::Boolean) if number.is_integer() => true,
         _ => are_alike(from, to) || from.is_string() || to.is_string(),
     };
-    if has_meaning && (is_interval(to) || arrow::compute::can_cast_types(from, to)) {
+    let is_uuid_text = *from == UUID && to.is_string() || from.is_string() && *to == UUID;
+    if has_meaning && (is_interval(to) || is_uuid_text || arrow::compute::can_cast_types(from, to)) {
         return Ok(());
     }
     Err(Error::new(format!("cannot cast {} to {}", sql_type_name(from), sql_type_name(to))))

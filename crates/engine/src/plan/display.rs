@@ -3,6 +3,7 @@
 use arrow::datatypes::DataType;
 
 use super::{Arithmetic, Call, Columns, Comparison, Expr, Id, JoinKind, Op, Operator, SortKey};
+use crate::files::Streamed;
 use crate::sql_type_name;
 
 /// A longer list is cut short.
@@ -146,6 +147,7 @@ impl Columns {
                 if *skip == 0 { format!(" {fetch}") } else { format!(" {fetch} after {skip}") }
             }
             Operator::Recursive { name, .. } | Operator::WorkTable { name, .. } => format!(" {name}"),
+            _ if let Some(files) = Streamed::of(operator) => format!(" {} ({})", files.name, names()),
             Operator::Generate { .. } | Operator::Union(_) => format!(" ({})", names()),
         };
         format!("{}{details}", operator.name())
@@ -157,6 +159,7 @@ impl Operator {
         match self {
             Self::Scan { .. } => "Scan",
             Self::Values { .. } => "Values",
+            _ if Streamed::of(self).is_some() => "Stream",
             Self::Generate { .. } => "Generate",
             Self::Shared { .. } => "Read",
             Self::Filter(_) => "Filter",

@@ -65,6 +65,10 @@ impl Columns {
         }
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut ColumnInfo> {
+        self.0.iter_mut()
+    }
+
     pub fn expr(&self, id: Id) -> Expr {
         Expr::column(id, self[id].ty.clone())
     }
@@ -78,6 +82,12 @@ impl std::ops::Index<Id> for Columns {
     }
 }
 
+impl std::ops::IndexMut<Id> for Columns {
+    fn index_mut(&mut self, id: Id) -> &mut ColumnInfo {
+        &mut self.0[id.0 as usize]
+    }
+}
+
 pub(crate) struct Query {
     pub root: Node,
     /// Plans that run at most once, for [`Op::Subquery`] and [`Operator::Shared`]. Some may be unused.
@@ -85,6 +95,8 @@ pub(crate) struct Query {
     pub columns: Columns,
     /// The result's columns, which may repeat.
     pub result: Vec<(String, Id)>,
+    /// Its tables of files, until a rewrite has read them.
+    pub files: Vec<crate::files::FileTable>,
 }
 
 #[derive(Clone)]

@@ -218,6 +218,7 @@ impl<'a> Estimator<'a> {
         node.rows = match &node.operator {
             Operator::Scan { table, .. } => table.rows() as f64,
             Operator::Values { batch, .. } => batch.num_rows() as f64,
+            operator if let Some(files) = crate::files::Streamed::of(operator) => files.expected_rows,
             Operator::Generate { .. } | Operator::WorkTable { .. } => UNKNOWN_ROWS,
             Operator::Shared { subplan, .. } => self.query.subplans[*subplan].rows,
             Operator::Filter(predicates) => input * self.share(predicates, input)?,

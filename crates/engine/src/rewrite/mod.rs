@@ -26,6 +26,7 @@ use crate::{
 
 pub(crate) fn optimise(query: &mut Query) -> Result<()> {
     each_plan(query, |node, query| Ok(pushdown::push_filters(node, &query.columns)))?;
+    crate::files::read(query, prune::scanned_columns)?;
     merge_scans::merge_scans(query)?;
     share::share_subplans(query);
     prune::prune(query);

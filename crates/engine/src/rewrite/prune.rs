@@ -16,6 +16,16 @@ pub(super) fn prune(query: &mut Query) {
     }
 }
 
+/// The columns of tables that pruning would leave. The query stays as it is.
+pub(super) fn scanned_columns(query: &mut Query) -> HashSet<Id> {
+    let unpruned = (query.root.clone(), query.subplans.clone());
+    prune(query);
+    let scans = query.nodes().into_iter().filter(|node| matches!(node.operator, Operator::Scan { .. }));
+    let columns = scans.flat_map(|scan| scan.operator.defined()).collect();
+    (query.root, query.subplans) = unpruned;
+    columns
+}
+
 struct Pruner {
     /// The columns wanted of each subplan, if it is used.
     from_subplans: Vec<Option<HashSet<Id>>>,

@@ -188,7 +188,8 @@ impl Reader for ParquetFile {
     fn column_bytes(&self, column: usize) -> Option<u64> {
         let schema = self.metadata.parquet_schema();
         let leaves = (0..schema.num_columns()).filter(|&leaf| schema.get_column_root_idx(leaf) == column);
-        let chunks = leaves.flat_map(|leaf| self.groups().iter().filter_map(move |group| group.columns().get(leaf)));
+        let chunks =
+            leaves.flat_map(|leaf| self.groups().iter().filter_map(move |group| group.columns().get(leaf)));
         Some(chunks.map(|chunk| chunk.uncompressed_size().unsigned_abs()).fold(0, u64::saturating_add))
     }
 

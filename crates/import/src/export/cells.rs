@@ -8,7 +8,7 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use basalt_column::{UUID, canonicalize, is_json};
+use basalt_column::{UUID, canonicalize, is_json, uuid_text};
 use serde_json::value::RawValue;
 
 use super::{Spelling, Written};
@@ -41,16 +41,6 @@ fn push_hex(bytes: &[u8], out: &mut String) {
     out.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
 }
 
-/// A UUID's 16 bytes, as it is usually written.
-pub fn uuid_text(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(36);
-    for part in [0..4, 4..6, 6..8, 8..10, 10..16] {
-        text += if part.start > 0 { "-" } else { "" };
-        push_hex(&bytes[part], &mut text);
-    }
-    text
-}
-
 fn leaf_texts(array: &ArrayRef, spelling: Spelling) -> Written<StringViewArray> {
     let array = canonicalize(array)?;
     if let Some(texts) = spelling(&array)? {
@@ -58,7 +48,9 @@ fn leaf_texts(array: &ArrayRef, spelling: Spelling) -> Written<StringViewArray> 
     }
     Ok(match array.data_type() {
         DataType::Utf8View => array.as_string_view().clone(),
-        uuid if *uuid == UUID => array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text)).collect(),
+        uuid if *uuid == UUID => {
+            array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text)).collect()
+        }
         DataType::BinaryView | DataType::FixedSizeBinary(_) => {
             let text = |bytes| {
                 let mut text = r"\x".to_owned();
@@ -108,12 +100,28 @@ impl Cells {
             Map(..) => {
                 let (map, (key, value)) = (array.as_map(), array.as_map().entries_fields());
                 let (offsets, rows) = rebased(map.value_offsets());
-                Form::Map(offsets, Box::new([part(map.keys(), &rows, key)?, part(map.values(), &rows, value)?]))
+                Form::Map(
+                    offsets,
+                    Box::new([part(map.keys(), &rows, key)?, part(map.values(), &rows, value)?]),
+                )
             }
-            Struct(fields) => return Cells::of_members(array.as_struct().columns(), fields, array.logical_nulls(), spelling),
+            Struct(fields) => {
+                return Cells::of_members(
+                    array.as_struct().columns(),
+                    fields,
+                    array.logical_nulls(),
+                    spelling,
+                );
+            }
             data_type => {
                 let is_bare = data_type.is_numeric() || *data_type == Boolean;
-                let leaf = if is_json(field) { Leaf::Json } else if is_bare { Leaf::Bare } else { Leaf::Text };
+                let leaf = if is_json(field) {
+                    Leaf::Json
+                } else if is_bare {
+                    Leaf::Bare
+                } else {
+                    Leaf::Text
+                };
                 Form::Leaf(leaf_texts(array, spelling)?, leaf)
             }
         };
@@ -161,18 +169,22 @@ impl Cells {
                 (text, _) => push_string(text, out),
             },
             Form::List(offsets, items) => {
-                push_all(['[', ']'], offsets[row]..offsets[row + 1], out, |item, out| items.push_json(item, out));
+                push_all(['[', ']'], offsets[row]..offsets[row + 1], out, |item, out| {
+                    items.push_json(item, out)
+                });
             }
             Form::Struct(members) => push_all(['{', '}'], members, out, |(name, values), out| {
                 *out += name;
                 out.push(':');
                 values.push_json(row, out);
             }),
-            Form::Map(offsets, entries) => push_all(['{', '}'], offsets[row]..offsets[row + 1], out, |entry, out| {
-                push_string(entries[0].text(entry, &mut String::new()).unwrap_or_default(), out);
-                out.push(':');
-                entries[1].push_json(entry, out);
-            }),
+            Form::Map(offsets, entries) => {
+                push_all(['{', '}'], offsets[row]..offsets[row + 1], out, |entry, out| {
+                    push_string(entries[0].text(entry, &mut String::new()).unwrap_or_default(), out);
+                    out.push(':');
+                    entries[1].push_json(entry, out);
+                })
+            }
         }
     }
 }

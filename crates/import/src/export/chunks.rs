@@ -50,7 +50,8 @@ pub(super) fn in_order<T: Send>(
     thread::scope(|threads| {
         let mut queue = VecDeque::<(thread::ScopedJoinHandle<Written<T>>, usize)>::new();
         let (mut chunk, mut rows, mut bytes, mut number) = (Vec::new(), 0, 0, 0);
-        let mut finish = |queue: &mut VecDeque<(thread::ScopedJoinHandle<Written<T>>, usize)>, room: usize| {
+        let mut finish = |queue: &mut VecDeque<(thread::ScopedJoinHandle<Written<T>>, usize)>,
+                          room: usize| {
             while queue.len() > cores || queue.iter().map(|item| item.1 * COPIES).sum::<usize>() > room {
                 let Some((thread, _)) = queue.pop_front() else { break };
                 put(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?)?;
@@ -62,13 +63,15 @@ pub(super) fn in_order<T: Send>(
             let batch_bytes: usize = batch.columns().iter().map(|column| own_bytes(column)).sum();
             let row_bytes = batch_bytes / batch.num_rows().max(1) + 1;
             while batch.num_rows() > 0 {
-                let taken = batch.num_rows().min(size.rows - rows).min((most_bytes - bytes).div_ceil(row_bytes));
+                let taken =
+                    batch.num_rows().min(size.rows - rows).min((most_bytes - bytes).div_ceil(row_bytes));
                 chunk.push(batch.slice(0, taken));
                 batch = batch.slice(taken, batch.num_rows() - taken);
                 (rows, bytes) = (rows + taken, bytes + taken * row_bytes);
                 if rows == size.rows || bytes >= most_bytes {
                     let full = std::mem::take(&mut chunk);
-                    let thread = thread::Builder::new().spawn_scoped(threads, move || encode(number, full))?;
+                    let thread =
+                        thread::Builder::new().spawn_scoped(threads, move || encode(number, full))?;
                     queue.push_back((thread, bytes));
                     (rows, bytes, number) = (0, 0, number + 1);
                     finish(&mut queue, memory)?;

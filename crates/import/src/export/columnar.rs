@@ -28,7 +28,7 @@ const GROUP_BYTES: usize = 128 << 20;
 fn plain_leaf(field: &Field) -> Field {
     let leaf = with_json(Field::new(field.name(), leaf_type(field.data_type()), true), is_json(field));
     match *field.data_type() == UUID {
-        true => leaf.with_extension_type(arrow::datatypes::extension::Uuid),
+        true => leaf.with_metadata([("ARROW:extension:name".to_owned(), "arrow.uuid".to_owned())].into()),
         false => leaf,
     }
 }
@@ -55,7 +55,8 @@ fn stored_leaf(values: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError>
     let bytes = |interval| interval_bytes(interval).ok_or_else(|| ArrowError::CastError(problem.into()));
     let intervals = convert(values, &INTERVAL)?;
     let intervals = intervals.as_primitive::<IntervalMonthDayNanoType>().iter();
-    let intervals = intervals.map(|interval| interval.map(bytes).transpose()).collect::<Result<Vec<_>, _>>()?;
+    let intervals =
+        intervals.map(|interval| interval.map(bytes).transpose()).collect::<Result<Vec<_>, _>>()?;
     Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(intervals.into_iter(), 12)?))
 }
 
@@ -93,7 +94,8 @@ impl Export {
             are_intervals.push(*leaf.data_type() == INTERVAL);
             if *leaf.data_type() == INTERVAL { leaf.with_data_type(INTERVAL_BYTES) } else { leaf }
         });
-        let columns = ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema).map_err(of_parquet)?;
+        let columns =
+            ArrowSchemaConverter::new().with_coerce_types(true).convert(&schema).map_err(of_parquet)?;
         let mut are_intervals = are_intervals.into_iter();
         let mut annotate = |_: &_| are_intervals.next()?.then_some(ConvertedType::INTERVAL);
         let columns = annotated(&columns.root_schema_ptr(), &mut annotate).map_err(of_parquet)?;
@@ -109,7 +111,11 @@ impl Export {
                 let mut writers = writers.iter_mut();
                 for (values, field) in batch.columns().iter().zip(schema.fields()) {
                     let leaves = compute_leaves(field, &stored(values, field)?).map_err(of_parquet)?;
-                    leaves.iter().zip(&mut writers).try_for_each(|(leaf, to)| to.write(leaf)).map_err(of_parquet)?;
+                    leaves
+                        .iter()
+                        .zip(&mut writers)
+                        .try_for_each(|(leaf, to)| to.write(leaf))
+                        .map_err(of_parquet)?;
                 }
             }
             writers.into_iter().map(|writer| writer.close().map_err(of_parquet)).collect::<Written<Vec<_>>>()
@@ -117,7 +123,10 @@ impl Export {
         let size = Size { rows: self.options.row_group_size.unwrap_or(GROUP_ROWS), bytes: GROUP_BYTES };
         in_order(batches, size, self.memory, encode, |chunks| {
             let mut group = file.next_row_group().map_err(of_parquet)?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(of_parquet)?;
+            chunks
+                .into_iter()
+                .try_for_each(|chunk| chunk.append_to_row_group(&mut group))
+                .map_err(of_parquet)?;
             group.close().map(drop).map_err(of_parquet)
         })?;
         file.close().map(drop).map_err(of_parquet)
@@ -136,7 +145,8 @@ pub(super) fn write_arrow(
     let write_all = |write: &mut dyn FnMut(&RecordBatch) -> Result<(), ArrowError>| {
         for batch in batches {
             let batch = batch?;
-            let columns = batch.columns().iter().zip(schema.fields()).map(|(values, field)| stored(values, field));
+            let columns =
+                batch.columns().iter().zip(schema.fields()).map(|(values, field)| stored(values, field));
             let batch = RecordBatch::try_new(schema.clone(), columns.collect::<io::Result<_>>()?);
             batch.and_then(|batch| write(&batch)).map_err(of_arrow)?;
         }

@@ -16,9 +16,8 @@ use arrow::array::{Array, RecordBatch, StringViewArray};
 use arrow::datatypes::{Schema, SchemaRef};
 use basalt_column::{Batches, SourceError};
 
-pub use self::cells::uuid_text;
-use self::options::Kind;
 pub use self::options::ExportOptions;
+use self::options::Kind;
 use crate::columnar::with_unique_names;
 use crate::place::{Location, Output};
 
@@ -60,7 +59,9 @@ impl Export {
             Ok(()) => Ok(rows),
             // Whoever read standard output has seen enough.
             Err(Ok(error)) if error.kind() == io::ErrorKind::BrokenPipe && self.is_standard() => Ok(rows),
-            Err(Ok(error)) if self.is_standard() => Err(format!("cannot write standard output: {error}").into()),
+            Err(Ok(error)) if self.is_standard() => {
+                Err(format!("cannot write standard output: {error}").into())
+            }
             Err(Ok(error)) => Err(format!("cannot write {}: {error}", self.location).into()),
             Err(Err(error)) => Err(error),
         }
@@ -78,7 +79,9 @@ impl Export {
         let unique = Arc::new(Schema::new(with_unique_names(&fields)));
         match self.kind {
             Kind::Parquet(codec) => self.write_parquet(codec, &unique, batches, &mut out)?,
-            Kind::Arrow { is_stream, codec } => columnar::write_arrow(is_stream, codec, &unique, batches, &mut out)?,
+            Kind::Arrow { is_stream, codec } => {
+                columnar::write_arrow(is_stream, codec, &unique, batches, &mut out)?
+            }
             Kind::Csv { delimiter, codec } => self.write_csv(delimiter, codec, schema, batches, &mut out)?,
             Kind::Json(codec) => self.write_json(codec, &unique, batches, &mut out)?,
         }

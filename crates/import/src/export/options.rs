@@ -99,10 +99,13 @@ impl ExportOptions {
 
     pub(super) fn kind(&self, location: &Location) -> Result<Kind> {
         let name = location.to_string().to_lowercase();
-        let mut extensions = name.rsplit('/').next().unwrap_or_default().split('.').skip(1).collect::<Vec<_>>();
-        let outer = extensions.pop_if(|last| matches!(*last, "gz" | "gzip" | "zst" | "zstd" | "bz2" | "xz" | "zip"));
+        let mut extensions =
+            name.rsplit('/').next().unwrap_or_default().split('.').skip(1).collect::<Vec<_>>();
+        let outer =
+            extensions.pop_if(|last| matches!(*last, "gz" | "gzip" | "zst" | "zstd" | "bz2" | "xz" | "zip"));
         let is_known = |extension: &&str| {
-            let others = ["tsv", "json", "jsonl", "ndjson", "arrow", "arrows", "ipc", "feather", "xlsx", "xls"];
+            let others =
+                ["tsv", "json", "jsonl", "ndjson", "arrow", "arrows", "ipc", "feather", "xlsx", "xls"];
             *extension == "parquet" || others.contains(extension)
         };
         let format = self.format.as_deref().or(extensions.pop().filter(is_known)).unwrap_or("csv");
@@ -112,13 +115,20 @@ impl ExportOptions {
             Ok(codec.map_err(|problem| bad("compression", problem))?.flatten().unwrap_or(Compression::None))
         };
         let (family, kind) = match format {
-            "parquet" => ("parquet", Kind::Parquet(parquet_codec(compression.or(outer).unwrap_or("snappy"))?)),
+            "parquet" => {
+                ("parquet", Kind::Parquet(parquet_codec(compression.or(outer).unwrap_or("snappy"))?))
+            }
             "arrow" | "arrows" | "ipc" | "feather" => {
                 let codec = match compression.or(outer) {
                     None | Some("none" | "uncompressed") => None,
                     Some("zstd") => Some(CompressionType::ZSTD),
                     Some("lz4") => Some(CompressionType::LZ4_FRAME),
-                    Some(other) => return Err(bad("compression", format!("it must be zstd, lz4 or none, not '{other}'"))),
+                    Some(other) => {
+                        return Err(bad(
+                            "compression",
+                            format!("it must be zstd, lz4 or none, not '{other}'"),
+                        ));
+                    }
                 };
                 ("arrow", Kind::Arrow { is_stream: format == "arrows", codec })
             }
@@ -129,14 +139,19 @@ impl ExportOptions {
             }
             "json" | "jsonl" | "ndjson" => ("json", Kind::Json(text_codec()?)),
             _ => {
-                let problem = format!("it must be parquet, csv, tsv, json, arrow or arrows for writing, not '{format}'");
+                let problem = format!(
+                    "it must be parquet, csv, tsv, json, arrow or arrows for writing, not '{format}'"
+                );
                 return Err(bad("format", problem));
             }
         };
         let is_foreign = |(name, formats): &(&str, &[&str])| {
             !formats.is_empty() && !formats.contains(&family) && self.given.iter().any(|given| given == name)
         };
-        OPTIONS.into_iter().find(is_foreign).map_or(Ok(kind), |(name, _)| Err(bad(name, format!("it does not apply to {family}"))))
+        OPTIONS
+            .into_iter()
+            .find(is_foreign)
+            .map_or(Ok(kind), |(name, _)| Err(bad(name, format!("it does not apply to {family}"))))
     }
 
     fn check_marks(&self, delimiter: u8) -> Result<()> {
@@ -159,7 +174,12 @@ fn parquet_codec(name: &str) -> Result<Codec> {
         "gzip" | "gz" => Codec::GZIP(GzipLevel::default()),
         "lz4" | "lz4_raw" => Codec::LZ4_RAW,
         "brotli" => Codec::BROTLI(BrotliLevel::default()),
-        _ => return Err(bad("compression", format!("it must be snappy, zstd, gzip, lz4, brotli or none, not '{name}'"))),
+        _ => {
+            return Err(bad(
+                "compression",
+                format!("it must be snappy, zstd, gzip, lz4, brotli or none, not '{name}'"),
+            ));
+        }
     })
 }
 

@@ -30,7 +30,12 @@ fn escaped(text: &str) -> String {
 
 impl Export {
     /// Each run of rows that have the same `keys`, with its folder.
-    fn runs(&self, batch: &RecordBatch, keys: &[usize], others: &[usize]) -> Written<Vec<(PathBuf, RecordBatch)>> {
+    fn runs(
+        &self,
+        batch: &RecordBatch,
+        keys: &[usize],
+        others: &[usize],
+    ) -> Written<Vec<(PathBuf, RecordBatch)>> {
         let (keys, rest) = (batch.project(keys)?, batch.project(others)?);
         let run = |rows: std::ops::Range<usize>| {
             let mut folder = PathBuf::new();

@@ -38,7 +38,8 @@ impl Dialect<'_> {
     fn push(&self, position: usize, value: Option<&str>, is_forced: bool, out: &mut String) {
         out.extend((position > 0).then_some(char::from(self.delimiter)));
         let Some(text) = value else { return *out += self.null };
-        let is_special = |byte| byte == self.delimiter || byte == self.quote || byte == b'\n' || byte == b'\r';
+        let is_special =
+            |byte| byte == self.delimiter || byte == self.quote || byte == b'\n' || byte == b'\r';
         if !(is_forced || text.is_empty() || text == self.null || text.bytes().any(is_special)) {
             return *out += text;
         }
@@ -62,7 +63,8 @@ impl Export {
         mut out: impl Write,
     ) -> Written<()> {
         let (options, quote) = (&self.options, self.options.quote.unwrap_or(b'"'));
-        let dialect = Dialect { delimiter, quote, escape: options.escape.unwrap_or(quote), null: &options.null };
+        let dialect =
+            Dialect { delimiter, quote, escape: options.escape.unwrap_or(quote), null: &options.null };
         let mut forced = vec![options.force_quote == ["*"]; schema.fields().len()];
         for name in options.force_quote.iter().filter(|name| *name != "*") {
             forced[column_named(schema, "force_quote", name)?] = true;

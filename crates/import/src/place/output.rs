@@ -45,9 +45,11 @@ impl Output {
             Location::S3 { key, .. } if key.is_empty() || key.ends_with('/') => {
                 Err(io::Error::other("it is a folder: name a file"))
             }
-            Location::S3 { bucket, key } => {
-                Ok(Output::Upload(NamedTempFile::with_prefix("basalt-")?, remote::bucket(bucket)?, key.clone()))
-            }
+            Location::S3 { bucket, key } => Ok(Output::Upload(
+                NamedTempFile::with_prefix("basalt-")?,
+                remote::bucket(bucket)?,
+                key.clone(),
+            )),
             Location::Http(_) => Err(io::Error::other("of URLs, only s3:// can be written")),
             Location::Standard => {
                 io::stdout().flush()?;
@@ -58,7 +60,8 @@ impl Output {
 
     fn local(path: &Path) -> io::Result<Output> {
         let old = path.metadata().ok();
-        if path.as_os_str().as_encoded_bytes().ends_with(b"/") || old.as_ref().is_some_and(|old| old.is_dir()) {
+        if path.as_os_str().as_encoded_bytes().ends_with(b"/") || old.as_ref().is_some_and(|old| old.is_dir())
+        {
             return Err(io::Error::other("it is a folder: name a file, or use the option partition_by"));
         }
         if let Some(old) = &old {

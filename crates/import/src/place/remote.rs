@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream::FuturesUnordered};
 use object_store::client::{HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector};
 use object_store::http::HttpBuilder;
 use object_store::path::Path as Key;
@@ -120,13 +120,18 @@ pub(super) fn upload(mut file: std::fs::File, store: Store, name: &str) -> io::R
             return store.put(&key, next_part()?.into()).await.map(drop).map_err(explained);
         }
         let mut upload = store.put_multipart(&key).await.map_err(explained)?;
-        let parts = (0..size.div_ceil(part_bytes)).map(|_| Ok(upload.put_part(next_part()?.into())));
-        let mut parts = futures::stream::iter(parts).map_ok(|part| part.map_err(explained)).try_buffer_unordered(PARTS_AT_ONCE);
-        let mut sent = Ok(());
-        while sent.is_ok() && let Some(part) = parts.next().await {
-            sent = part;
-        }
-        drop(parts);
+        let send = async {
+            let mut running = FuturesUnordered::new();
+            for _ in 0..size.div_ceil(part_bytes) {
+                running.push(upload.put_part(next_part()?.into()));
+                if running.len() == PARTS_AT_ONCE {
+                    running.try_next().await.map_err(explained)?;
+                }
+            }
+            while running.try_next().await.map_err(explained)?.is_some() {}
+            Ok(())
+        };
+        let sent: io::Result<()> = send.await;
         if sent.is_err() {
             // The first error is the one to report.
             _ = upload.abort().await;

@@ -1,0 +1,139 @@
+//! Files in SQL: as tables after FROM, and as the ends of a COPY.
+//!
+//! A statement first learns only the columns of its files. Once its filters are pushed down, [`read`] gives each
+//! scan a table of just the groups of rows and the columns that it needs, which both devices treat like any other.
+
+mod copy;
+mod groups;
+mod kept;
+mod scans;
+mod selection;
+mod stream;
+
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
+};
+
+use basalt_column::{Source, SourceError};
+use basalt_import::{Listing, Location};
+use basalt_store::Table;
+
+use self::kept::OpenFiles;
+pub(crate) use self::{
+    kept::FileCache,
+    scans::read,
+    stream::{Streamed, exceed_memory},
+};
+use crate::{Canceller, Database, Error, Result};
+
+/// What a statement says about the files of one table.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Request {
+    pub locations: Vec<Location>,
+    /// Names and values.
+    pub options: Vec<(String, String)>,
+}
+
+impl Request {
+    fn options(&self) -> Result<basalt_import::Options> {
+        let mut options = basalt_import::Options::default();
+        self.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
+        Ok(options)
+    }
+}
+
+/// A table of files, as the binder sees it.
+#[derive(Clone)]
+pub(crate) struct FileTable {
+    /// It has the name and the schema, but no rows.
+    outline: Arc<Table>,
+    files: Arc<OpenFiles>,
+    database: Database,
+    canceller: Canceller,
+}
+
+/// The files that one statement names.
+pub(crate) struct Files {
+    database: Database,
+    pub canceller: Canceller,
+    /// Kept for a second attempt, as standard input cannot be listed twice.
+    listed: RefCell<Vec<(Request, Listing)>>,
+    tables: RefCell<Vec<FileTable>>,
+    trusts_samples: Cell<bool>,
+}
+
+impl Files {
+    pub fn new(database: Database) -> Self {
+        let (listed, tables, trusts_samples) = Default::default();
+        Self { database, canceller: Canceller::new(), listed, tables, trusts_samples }
+    }
+
+    /// Returns a name for the table, which is the same only for the same request.
+    pub fn open(&self, request: Request) -> Result<String> {
+        self.database.files().check_allowed()?;
+        let mut tables = self.tables.borrow_mut();
+        if let Some(known) = tables.iter().find(|table| table.files.request == request) {
+            return Ok(known.outline.name().to_owned());
+        }
+        // A mistake in an option is told before anything is fetched.
+        request.options()?;
+        let mut listed = self.listed.borrow_mut();
+        let listing = match listed.iter().find(|known| known.0 == request) {
+            Some(known) => known.1.clone(),
+            None => Listing::of(&request.locations)?,
+        };
+        listed.push((request.clone(), listing.clone()));
+
+        let mut name = format!("'{}'", request.locations[0]);
+        name += if request.locations.len() > 1 { " and others" } else { "" };
+        let alike = tables.iter().filter(|table| table.outline.name().starts_with(&name)).count();
+        name.extend((alike > 0).then(|| format!(" #{}", tables.len() + 1)));
+        let files = self.database.files().open(request, listing, self.trusts_samples.get())?;
+        let unread = |_| Err(basalt_store::Error::Source("its files have not been read".into()));
+        let outline = Arc::new(Table::supplied(&name, files.dataset.schema(), Vec::new(), unread));
+        tables.push(FileTable {
+            outline,
+            files,
+            database: self.database.clone(),
+            canceller: self.canceller.clone(),
+        });
+        Ok(name)
+    }
+
+    pub fn table(&self, name: &str) -> Option<Arc<Table>> {
+        self.tables
+            .borrow()
+            .iter()
+            .find(|table| table.outline.name() == name)
+            .map(|table| table.outline.clone())
+    }
+
+    pub fn tables(&self) -> Vec<FileTable> {
+        self.tables.borrow().clone()
+    }
+
+    /// Plans with the types that samples of text suggest, which saves a pass through it. All such text is read
+    /// while planning, and any failure may be the sample's fault, so then the whole of the files decides.
+    pub fn hopefully<T>(&self, plan: impl Fn() -> Result<T>) -> Result<T> {
+        self.trusts_samples.set(true);
+        let planned = plan();
+        self.trusts_samples.set(false);
+        let sampled = self.tables.borrow_mut().extract_if(.., |table| table.files.is_sampled).count();
+        match planned {
+            Err(error) if !error.is_cancelled() && sampled > 0 => plan(),
+            planned => planned,
+        }
+    }
+}
+
+impl From<basalt_import::Error> for Error {
+    fn from(error: basalt_import::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
+/// An error of our own, such as a cancellation, comes back as it was.
+fn of_source(error: SourceError) -> Error {
+    error.downcast::<Error>().map_or_else(|other| Error::new(other.to_string()), |own| *own)
+}
