@@ -106,7 +106,7 @@ pub struct Run {
 }
 
 impl Run {
-    fn of(mut command: Command, input: &str) -> Run {
+    pub fn of(mut command: Command, input: &str) -> Run {
         let mut child = command.spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();
         let output = std::thread::scope(|scope| {

@@ -55,6 +55,9 @@ impl Input {
             Input::Sql(sql) => (None, Box::new(sql.as_bytes())),
             Input::File(path) => {
                 let file = File::open(path).map_err(cannot("read", path))?;
+                if path == "/dev/stdin" {
+                    basalt_import::take_standard_input();
+                }
                 (Some(path.display().to_string()), Box::new(BufReader::new(file)))
             }
         })
