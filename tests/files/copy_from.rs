@@ -21,14 +21,20 @@ fn columns_match_by_name_or_else_by_position() {
          COPY (SELECT 3 AS a, 'z' AS b, 3.0 AS price) TO 'other.parquet'; COPY t FROM 'other.parquet';
          COPY t (zip, id) FROM 'some.json'",
     );
-    sandbox.pipe(&["db", "-c", "COPY t (price, id) FROM STDIN (DELIMITER '|', NULL 'x')"], "x|5\n").succeeds();
-    assert_eq!(sandbox.query("FROM t ORDER BY id"), "id,zip,price\n1,1.50,1.50\n2,02134,2.25\n3,z,3.00\n4,x,\n5,,\n");
+    sandbox
+        .pipe(&["db", "-c", "COPY t (price, id) FROM STDIN (DELIMITER '|', NULL 'x')"], "x|5\n")
+        .succeeds();
+    assert_eq!(
+        sandbox.query("FROM t ORDER BY id"),
+        "id,zip,price\n1,1.50,1.50\n2,02134,2.25\n3,z,3.00\n4,x,\n5,,\n"
+    );
 }
 
 #[test]
 fn a_bad_row_is_named_and_nothing_is_loaded() {
     let sandbox = with_table();
-    for (row, message) in [("x,b,2", "'x'"), (",b,2", "NULL"), ("2,b,2.001", "2.001"), ("2,b,2,2", "fields")] {
+    for (row, message) in [("x,b,2", "'x'"), (",b,2", "NULL"), ("2,b,2.001", "2.001"), ("2,b,2,2", "fields")]
+    {
         sandbox.write("bad.csv", format!("id,zip,price\n1,a,1\n{row}\n3,c,3\n"));
         copy(&sandbox, "COPY t FROM 'bad.csv'").fails().says("bad.csv, line 3").says(message);
     }
@@ -53,7 +59,9 @@ fn what_is_copied_out_comes_back_the_same() {
     ));
     let expected = sandbox.query("FROM t ORDER BY n");
     for name in ["t.csv", "t.json.gz", "t.parquet", "t.arrow"] {
-        let script = format!("COPY t TO '{name}'; CREATE TABLE u {columns}; COPY u FROM '{name}'; FROM u ORDER BY n; DROP TABLE u");
+        let script = format!(
+            "COPY t TO '{name}'; CREATE TABLE u {columns}; COPY u FROM '{name}'; FROM u ORDER BY n; DROP TABLE u"
+        );
         assert_eq!(sandbox.query(&script), expected, "{name}");
     }
 }

@@ -8,7 +8,8 @@ const ODD: &str = "SELECT * FROM (VALUES (1, 'a,b', 0.10), (2, '', NULL), (3, NU
 #[test]
 fn csv_keeps_null_apart_from_any_text() {
     let sandbox = Sandbox::new();
-    let written = |options: &str| sql(&sandbox, &format!("COPY ({ODD}) TO STDOUT {options}")).succeeds().stdout;
+    let written =
+        |options: &str| sql(&sandbox, &format!("COPY ({ODD}) TO STDOUT {options}")).succeeds().stdout;
     assert_eq!(written(""), "n,the text,d\n1,\"a,b\",0.10\n2,\"\",\n3,,-7.00\n4,\"say \"\"x\"\"\n\",0.00\n");
     assert_eq!(
         written("WITH (HEADER false, DELIMITER '|', NULL '1', ESCAPE '\\', FORCE_QUOTE (d))"),
@@ -25,7 +26,10 @@ fn json_is_lines_or_an_array() {
     sql(&sandbox, &format!("COPY ({row}) TO STDOUT (FORMAT json)")).prints(&format!("{object}\n"));
     for rows in [0, 1, 70_000] {
         sql(&sandbox, &format!("COPY (FROM generate_series(1, {rows})) TO 'a.json' (ARRAY)")).succeeds();
-        assert_eq!(serde_json::from_str::<Vec<serde_json::Value>>(&read(&sandbox, "a.json")).unwrap().len(), rows);
+        assert_eq!(
+            serde_json::from_str::<Vec<serde_json::Value>>(&read(&sandbox, "a.json")).unwrap().len(),
+            rows
+        );
     }
 }
 

@@ -7,12 +7,19 @@ const ROWS: &str = "SELECT i AS id, i % 2 AS k, [i, NULL] AS list, {'a': i, 'b':
 #[test]
 fn the_gpu_carries_columns_that_it_does_not_compute_on() {
     let sandbox = Sandbox::new();
-    sandbox.query(&format!("COPY ({ROWS}) TO 't.parquet'; COPY ({ROWS}) TO 't.arrow'; CREATE TABLE t AS FROM 't.parquet'"));
+    sandbox.query(&format!(
+        "COPY ({ROWS}) TO 't.parquet'; COPY ({ROWS}) TO 't.arrow'; CREATE TABLE t AS FROM 't.parquet'"
+    ));
     let expected = r#"{"id":4,"k":0,"list":[4,null],"struct":{"a":4,"b":["x"]},"map":{"k":4},"bytes":"\\x00ff","uuid":"00000004-0000-0000-0000-00000000000a","at":"2024-01-01 10:00:00+00"}"#;
     for table in ["t", "'t.parquet'", "'t.arrow'"] {
-        let query = format!("SELECT a.* FROM {table} a JOIN {table} b ON a.id = b.id + 1 WHERE a.k = 0 ORDER BY a.id DESC LIMIT 1");
+        let query = format!(
+            "SELECT a.* FROM {table} a JOIN {table} b ON a.id = b.id + 1 WHERE a.k = 0 ORDER BY a.id DESC LIMIT 1"
+        );
         let copy = format!("COPY ({query}) TO STDOUT (FORMAT json)");
-        sandbox.run_with_gpu(&["db", "--device", "gpu", "-c", &copy]).succeeds().prints(&format!("{expected}\n"));
+        sandbox
+            .run_with_gpu(&["db", "--device", "gpu", "-c", &copy])
+            .succeeds()
+            .prints(&format!("{expected}\n"));
     }
 }
 

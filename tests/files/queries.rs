@@ -14,14 +14,18 @@ fn every_format_is_a_table_on_both_devices() {
     let sandbox = with_sales();
     let names = ["s.parquet", "s.arrow", "s.arrows", "s.json", "s.tsv", "s.csv.gz", "s.jsonl.zst"];
     sql(&sandbox, &names.map(|name| format!("COPY (FROM 'Sales.csv') TO '{name}';")).concat()).succeeds();
-    let query = |name| format!("SELECT item, CAST(sum(amount) * 100 AS INT) AS c FROM '{name}' GROUP BY 1 ORDER BY 1;");
+    let query = |name| {
+        format!("SELECT item, CAST(sum(amount) * 100 AS INT) AS c FROM '{name}' GROUP BY 1 ORDER BY 1;")
+    };
     assert_gives(&sandbox, &names.map(query).concat(), &"item,c\nrye,400\ntea,375\n".repeat(names.len()));
 }
 
 #[test]
 fn a_file_is_named_like_a_table() {
     let sandbox = with_sales();
-    for from in ["'Sales.csv'", "\"Sales.csv\"", "Sales.csv", "read_csv('Sales.csv')", "READ_FILE(['Sales.csv'])"] {
+    for from in
+        ["'Sales.csv'", "\"Sales.csv\"", "Sales.csv", "read_csv('Sales.csv')", "READ_FILE(['Sales.csv'])"]
+    {
         sql(&sandbox, &format!("SELECT sales.id FROM {from} WHERE \"Id\" = 2")).prints("Id\n2\n");
     }
     let twice = "SELECT count(*) AS n FROM 'Sales.csv' a JOIN 'Sales.csv' b USING (item)";
@@ -42,7 +46,8 @@ fn the_same_file_with_other_options_is_another_table() {
 fn options_are_spelt_as_in_duckdb() {
     let sandbox = Sandbox::new();
     sandbox.write("t.txt", "1;x\n2;-\n3;?\n");
-    let options = "delim = ';', header => false, nullstr := ['-', '?'], columns = {'n': 'DOUBLE', 's': 'TEXT'}";
+    let options =
+        "delim = ';', header => false, nullstr := ['-', '?'], columns = {'n': 'DOUBLE', 's': 'TEXT'}";
     sql(&sandbox, &format!("FROM read_csv('t.txt', {options})")).prints("n,s\n1.0,x\n2.0,\n3.0,\n");
     sql(&sandbox, "FROM read_csv('t.txt', colour = 'red')").fails().says("option colour: there is no such");
     sql(&sandbox, "FROM read_csv(upper('t.txt'))").fails().says("must be a literal");
@@ -59,17 +64,23 @@ fn patterns_lists_and_folders_are_one_table() {
         sandbox.write(name, format!("name,n\n{name},1\n"));
     }
     let (top, all) = ("name\nd/2.csv\nd/10.csv\n", "name\nd/2.csv\nd/10.csv\nd/deep/11.csv\n");
-    let cases = [("'d/*.csv'", top), ("read_csv(['d/2.csv', 'd/1?.csv'])", top), ("'d'", all), ("'d/**/*.csv'", all)];
+    let cases =
+        [("'d/*.csv'", top), ("read_csv(['d/2.csv', 'd/1?.csv'])", top), ("'d'", all), ("'d/**/*.csv'", all)];
     for (from, expected) in cases {
         sql(&sandbox, &format!("SELECT name FROM {from}")).prints(expected);
     }
-    sql(&sandbox, "SELECT count(*) AS n FROM read_csv('d', filename = true) WHERE name = filename").prints("n\n3\n");
+    sql(&sandbox, "SELECT count(*) AS n FROM read_csv('d', filename = true) WHERE name = filename")
+        .prints("n\n3\n");
 }
 
 #[test]
 fn files_with_other_columns_are_united_on_request() {
     let sandbox = Sandbox::new();
-    sql(&sandbox, "COPY (SELECT 1::INT AS a) TO '1.parquet'; COPY (SELECT 'x' AS b, 0.5 AS A) TO '2.parquet'").succeeds();
+    sql(
+        &sandbox,
+        "COPY (SELECT 1::INT AS a) TO '1.parquet'; COPY (SELECT 'x' AS b, 0.5 AS A) TO '2.parquet'",
+    )
+    .succeeds();
     sql(&sandbox, "FROM '*.parquet'").fails().says("union_by_name");
     let united = "FROM read_parquet('*.parquet', union_by_name = true) ORDER BY a";
     assert_gives(&sandbox, united, "a,b\n0.5,x\n1.0,\n");
@@ -115,7 +126,9 @@ fn a_program_can_keep_sql_from_files() {
     let mut session = Database::in_memory(Options::default().file_access(false)).unwrap().session();
     session.execute("CREATE TABLE t (x INT)").unwrap();
     for statement in [format!("FROM '{old}'"), format!("COPY t FROM '{old}'"), format!("COPY t TO '{new}'")] {
-        assert!(session.execute(&statement).unwrap_err().to_string().contains("does not let SQL read or write"));
+        assert!(
+            session.execute(&statement).unwrap_err().to_string().contains("does not let SQL read or write")
+        );
     }
 }
 
@@ -137,7 +150,8 @@ fn files_that_exceed_the_memory_are_streamed() {
 fn files_as_people_save_them_read_alike() {
     let Some(folder) = crate::reference::shared("files/same-as-plain") else { return };
     let query = |path: std::path::PathBuf| {
-        let items = "id + 0 AS id, name, CAST(amount * 100 AS INTEGER) AS cents, extract(month FROM day) AS month";
+        let items =
+            "id + 0 AS id, name, CAST(amount * 100 AS INTEGER) AS cents, extract(month FROM day) AS month";
         sql(&Sandbox::new(), &format!("SELECT {items} FROM '{}' ORDER BY 1", path.display())).succeeds()
     };
     let plain = query(folder.join("plain.csv")).stdout;

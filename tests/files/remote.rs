@@ -5,7 +5,8 @@ use std::process::{Child, Command, Stdio};
 
 use super::*;
 
-const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "made-up-secret")];
+const KEYS: [(&str, &str); 2] =
+    [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "made-up-secret")];
 
 struct Server {
     process: Child,
@@ -53,7 +54,9 @@ fn run(sandbox: &Sandbox, variables: &[(&str, &str)], sql: &str) -> Run {
 #[test]
 fn s3_is_written_listed_and_read_with_the_usual_credentials() {
     let sandbox = Sandbox::new();
-    let Some(server) = Server::start(&sandbox, "s3", &["--auth-key", "tester,made-up-secret"]) else { return };
+    let Some(server) = Server::start(&sandbox, "s3", &["--auth-key", "tester,made-up-secret"]) else {
+        return;
+    };
     let endpoint = ("AWS_ENDPOINT_URL", server.url.as_str());
     let signed = |sql: &str| run(&sandbox, &[endpoint, KEYS[0], KEYS[1]], sql);
     signed(
@@ -70,9 +73,13 @@ fn s3_is_written_listed_and_read_with_the_usual_credentials() {
 
     let query = "SELECT sum(n) AS n FROM 's3://bucket/d/**/*.parquet'";
     run(&sandbox, &[endpoint], query).fails().says("s3://bucket/d/**/*.parquet");
-    let wrong = run(&sandbox, &[endpoint, KEYS[0], (KEYS[1].0, "mistyped")], query).fails().says("access is denied");
+    let wrong =
+        run(&sandbox, &[endpoint, KEYS[0], (KEYS[1].0, "mistyped")], query).fails().says("access is denied");
     assert!(!wrong.stderr.contains("mistyped"));
-    sandbox.write("home/.aws/credentials", "[work]\naws_access_key_id = tester\naws_secret_access_key = made-up-secret\n");
+    sandbox.write(
+        "home/.aws/credentials",
+        "[work]\naws_access_key_id = tester\naws_secret_access_key = made-up-secret\n",
+    );
     run(&sandbox, &[endpoint, ("AWS_PROFILE", "work")], query).succeeds().prints("n\n3\n");
 }
 
@@ -93,12 +100,18 @@ fn https_needs_a_trusted_certificate() {
     sql(&sandbox, "COPY (FROM 'served/a b.csv') TO 'served/t.parquet'").succeeds();
     let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
                    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    let made = Command::new("openssl").args(request.split_whitespace()).current_dir(sandbox.path(".")).output();
+    let made =
+        Command::new("openssl").args(request.split_whitespace()).current_dir(sandbox.path(".")).output();
     if !made.is_ok_and(|made| made.status.success()) {
-        return _ = writeln!(std::io::stderr(), "skipped: there is no openssl to make a certificate");
+        _ = writeln!(std::io::stderr(), "skipped: there is no openssl to make a certificate");
+        return;
     }
-    let Some(server) = Server::start(&sandbox, "http", &["--cert", "cert.pem", "--key", "key.pem"]) else { return };
-    let trusting = |name: &str| run(&sandbox, &[("SSL_CERT_FILE", "cert.pem")], &format!("FROM '{}/{name}'", server.url));
+    let Some(server) = Server::start(&sandbox, "http", &["--cert", "cert.pem", "--key", "key.pem"]) else {
+        return;
+    };
+    let trusting = |name: &str| {
+        run(&sandbox, &[("SSL_CERT_FILE", "cert.pem")], &format!("FROM '{}/{name}'", server.url))
+    };
     trusting("t.parquet?token=x").succeeds().prints("n\n7\n");
     trusting("a%20b.csv").succeeds().prints("n\n7\n");
     trusting("none.csv").fails().says("none.csv: there is no such file");

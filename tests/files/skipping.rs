@@ -54,10 +54,16 @@ fn scans_of_different_row_groups_are_not_taken_for_each_other() {
 #[test]
 fn folders_named_after_values_are_columns() {
     let sandbox = Sandbox::new();
-    for (folder, n) in [("year=2023/city=K%C3%B6ln", 1), ("year=2024/city=007", 2), ("year=2024/city=NULL", 3)] {
+    for (folder, n) in
+        [("year=2023/city=K%C3%B6ln", 1), ("year=2024/city=007", 2), ("year=2024/city=NULL", 3)]
+    {
         sandbox.write(&format!("d/{folder}/part.csv"), format!("n\n{n}\n"));
     }
-    assert_gives(&sandbox, "SELECT n, year + 1 AS y, city FROM 'd' ORDER BY n", "n,y,city\n1,2024,Köln\n2,2025,007\n3,2025,\n");
+    assert_gives(
+        &sandbox,
+        "SELECT n, year + 1 AS y, city FROM 'd' ORDER BY n",
+        "n,y,city\n1,2024,Köln\n2,2025,007\n3,2025,\n",
+    );
     let query = "SELECT n FROM 'd/*/*/*.csv' WHERE year % 2 = 0 AND city IS NULL";
     assert_gives(&sandbox, query, "n\n3\n");
     assert!(sql(&sandbox, &format!("EXPLAIN {query}")).stdout.contains("1 of 3 row groups"));
