@@ -65,3 +65,15 @@ fn what_is_copied_out_comes_back_the_same() {
         assert_eq!(sandbox.query(&script), expected, "{name}");
     }
 }
+
+#[test]
+fn defaults_constraints_and_transactions_apply() {
+    let sandbox = Sandbox::new();
+    sandbox.query("CREATE TABLE t (id INT PRIMARY KEY CHECK (id > 0), note TEXT DEFAULT 'none')");
+    sandbox.write("good.csv", "id\n1\n2\n");
+    sandbox.write("bad.csv", "id\n3\n0\n");
+    sandbox.query("BEGIN; COPY t (id) FROM 'good.csv'; ROLLBACK; COPY t (id) FROM 'good.csv'");
+    copy(&sandbox, "COPY t (id) FROM 'good.csv'").fails().says("key");
+    copy(&sandbox, "COPY t (id) FROM 'bad.csv'").fails().says("bad.csv, line 3");
+    assert_eq!(sandbox.query("FROM t ORDER BY id"), "id,note\n1,none\n2,none\n");
+}

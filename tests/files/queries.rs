@@ -158,3 +158,19 @@ fn files_as_people_save_them_read_alike() {
     assert!(plain.lines().count() > 1);
     folder.read_dir().unwrap().for_each(|entry| _ = query(entry.unwrap().path()).prints(&plain));
 }
+
+#[test]
+fn a_view_follows_its_files_but_not_into_other_columns() {
+    let sandbox = Sandbox::new();
+    sandbox.write("v.csv", "a,B\n1,2\n");
+    sandbox.query("CREATE VIEW v AS FROM 'v.csv'");
+    sandbox.write("v.csv", "a,B\n3,4\n5,6\n");
+    assert_eq!(
+        sandbox.query("SELECT count(*) AS n, sum(v.b) AS b FROM v JOIN 'v.csv' f USING (a)"),
+        "n,b\n2,10\n"
+    );
+    for (contents, message) in [("B,a\n1,2\n", "have changed"), ("a,B\n1.5,2\n", "was BIGINT")] {
+        sandbox.write("v.csv", contents);
+        sandbox.run(&["db", "-c", "FROM v"]).fails().says(message);
+    }
+}

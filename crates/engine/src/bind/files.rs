@@ -2,19 +2,23 @@
 
 use std::ops::ControlFlow;
 
+use arrow::datatypes::{FieldRef, Schema};
 use basalt_import::Location;
 use datafusion::sql::sqlparser::{
     ast::{
         self, BinaryOperator, CopySource, CopyTarget, Expr, FunctionArg, FunctionArgExpr, ObjectName, Query,
-        Statement, TableFactor, VisitMut, VisitorMut,
+        SetExpr, Statement, TableFactor, TableWithJoins, VisitMut, VisitorMut,
     },
     keywords::Keyword,
     parser::{IsOptional, Parser, ParserError},
     tokenizer::Token,
 };
 
-use super::{build, catalog::Catalog, located, normalised, table_name};
-use crate::{Error, Result, files::Request};
+use super::{Binder, build, catalog::Catalog, located, normalised, table_name};
+use crate::{
+    Error, Result,
+    files::{Loading, Request},
+};
 
 /// Each function, and the format that it reads.
 const FUNCTIONS: [(&str, &str); 11] = [
@@ -170,6 +174,55 @@ impl VisitorMut for Opener<'_> {
 /// Opens the files that a query names, and puts their tables' names in their place.
 pub(super) fn open_files(query: &mut Query, catalog: &Catalog) -> Result<()> {
     query.visit(&mut Opener { catalog, common_tables: Vec::new() }).break_value().map_or(Ok(()), Err)
+}
+
+/// A view's columns go by position, and those of its files may have changed since it was made.
+pub(super) fn check_view(then: &Schema, now: &Schema) -> Result<()> {
+    let has_moved = |(position, field): (usize, &FieldRef)| {
+        let is_same = |old: &FieldRef| old.name().eq_ignore_ascii_case(field.name());
+        !is_same(&then.fields()[position]) && then.fields().iter().any(is_same)
+    };
+    if then.fields().len() != now.fields().len() || now.fields().iter().enumerate().any(has_moved) {
+        return Err(Error::new("the columns of its files have changed: create it again"));
+    }
+    Ok(())
+}
+
+impl Binder {
+    /// As [`Files::hopefully`](crate::files::Files::hopefully). A view's plan holds the tables of one attempt.
+    pub(super) fn hopefully<T>(&self, mut plan: impl FnMut() -> Result<T>) -> Result<T> {
+        self.catalog.files.hopefully(|| {
+            let planned = plan();
+            self.catalog.view_plans.lock().clear();
+            planned
+        })
+    }
+
+    /// If a query is just `SELECT * FROM` some files, has `load` take their rows as they are read, perhaps twice.
+    pub fn load_files<T>(
+        &self,
+        query: &Query,
+        mut load: impl FnMut(&Loading) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let SetExpr::Select(select) = &*query.body else { return Ok(None) };
+        let [TableWithJoins { relation: relation @ TableFactor::Table { alias: None, .. }, .. }] =
+            &select.from[..]
+        else {
+            return Ok(None);
+        };
+        let is_plain = |text: String| text.trim_start_matches("SELECT * ") == format!("FROM {relation}");
+        if !may_name_files(query) || !is_plain(query.to_string()) {
+            return Ok(None);
+        }
+        self.hopefully(|| {
+            let mut relation = relation.clone();
+            Opener { catalog: &self.catalog, common_tables: Vec::new() }.open(&mut relation)?;
+            let TableFactor::Table { name, sample: None, with_ordinality: false, .. } = &relation else {
+                return Ok(None);
+            };
+            self.catalog.files.loading(&table_name(name)?).map(|rows| load(&rows)).transpose()
+        })
+    }
 }
 
 pub(super) fn parse_statements(mut parser: Parser) -> Result<Vec<Statement>, ParserError> {

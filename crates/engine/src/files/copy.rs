@@ -2,18 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::{
-    array::RecordBatch,
-    datatypes::{Field, Schema, SchemaRef},
-};
-use basalt_column::{Batches, Source, SourceError, is_json, with_json};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use basalt_column::{is_json, with_json};
 use basalt_import::{Dataset, Export, ExportOptions, Listing, Location};
 use datafusion::sql::sqlparser::ast::{
     self, CopySource, CopyTarget, Expr, Ident, ObjectName, SelectItem, SetExpr, TableFactor,
 };
 
-use super::{Request, of_source};
-use crate::{Canceller, Error, Outcome, Result, Session, bind, plan::Query, temporal_text};
+use super::{Loading, Request, of_source};
+use crate::{Error, Outcome, Result, Session, bind, plan::Query, temporal_text, write::named_columns};
 
 /// The most that rows on their way to a file take, if there is no tighter limit.
 const EXPORT_BYTES: usize = 2 << 30;
@@ -39,7 +36,7 @@ impl Session {
             CopySource::Table { table_name, columns } if to => {
                 self.copy_to(columns_of(&table_name, columns)?, request)
             }
-            CopySource::Table { table_name, columns } => self.copy_from(&table_name, columns, &request),
+            CopySource::Table { table_name, columns } => self.copy_from(&table_name, &columns, &request),
         }
     }
 
@@ -61,19 +58,19 @@ impl Session {
         Ok(Outcome { changed, ..outcome.map_rows(|_| Err(Error::internal("the rows were taken")))? })
     }
 
-    fn copy_from(&mut self, name: &ObjectName, listed: Vec<Ident>, request: &Request) -> Result<Outcome> {
-        let table = self.binder()?.table(name)?;
-        let listed: Vec<ObjectName> = listed.into_iter().map(ObjectName::from).collect();
-        let columns = crate::write::target_columns(table.name(), table.schema(), &listed)?;
-        let target = Arc::new(table.schema().project(&columns)?);
-        let options = request.options()?.with_target(target.clone());
-        let dataset = Dataset::open(&Listing::of(&request.locations)?, &options)?;
-        let schema = matched(&dataset.schema(), &target)
-            .map_err(|problem| Error::new(format!("{}: {problem}", request.locations[0])))?;
-        let source = Matched { dataset, schema, canceller: self.canceller.clone() };
-        let appended = source.dataset.on_its_threads(|| self.append(name, &source));
-        let changed = Some(appended.map_err(|error| self.canceller.check().err().unwrap_or(error))?);
-        Ok(Outcome { changed, notices: source.dataset.notes().to_vec(), ..Outcome::default() })
+    fn copy_from(&mut self, name: &ObjectName, listed: &[Ident], request: &Request) -> Result<Outcome> {
+        let canceller = self.canceller.clone();
+        self.writing(|writer| {
+            let table = writer.table(name)?;
+            let target =
+                Arc::new(table.schema().project(&named_columns(table.name(), table.schema(), listed)?)?);
+            let options = request.options()?.with_target(target.clone());
+            let dataset = Dataset::open(&Listing::of(&request.locations)?, &options)?;
+            let rows = Loading::whole(Arc::new(dataset), canceller).matched(&target);
+            let rows = rows.map_err(|problem| Error::new(format!("{}: {problem}", request.locations[0])))?;
+            let changed = Some(writer.append_files(&table, &rows)?);
+            Ok(Outcome { changed, notices: rows.notes(), ..Outcome::default() })
+        })
     }
 }
 
@@ -109,69 +106,4 @@ fn with_json_marks(schema: &Schema, query: &Query) -> SchemaRef {
         )
     };
     Arc::new(Schema::new(schema.fields().iter().zip(&query.result).map(field).collect::<Vec<_>>()))
-}
-
-/// The file's columns under the names of the table's: by name if the file has just those names, or else by
-/// position, unless a name says otherwise.
-fn matched(file: &SchemaRef, target: &Schema) -> Result<SchemaRef, String> {
-    let names = |schema: &Schema| {
-        Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str())).join(", ")
-    };
-    let place =
-        |field: &Field| target.fields().iter().position(|own| own.name().eq_ignore_ascii_case(field.name()));
-    let mismatch = |problem| {
-        let advice = "list the table's columns in the file's order, or use INSERT with SELECT";
-        format!("{problem}: it has ({:.300}), to go into ({:.300}); {advice}", names(file), names(target))
-    };
-    if file.fields().len() != target.fields().len() {
-        return Err(mismatch("the number of its columns is wrong"));
-    }
-    if file.fields().iter().all(|field| place(field).is_some()) {
-        return Ok(file.clone());
-    }
-    if file
-        .fields()
-        .iter()
-        .enumerate()
-        .any(|(position, field)| place(field).is_some_and(|place| place != position))
-    {
-        return Err(mismatch("its columns match neither by name nor by position"));
-    }
-    let renamed = file
-        .fields()
-        .iter()
-        .zip(target.fields())
-        .map(|(own, its)| own.as_ref().clone().with_name(its.name()));
-    Ok(Arc::new(Schema::new(renamed.collect::<Vec<_>>())))
-}
-
-struct Matched {
-    dataset: Dataset,
-    schema: SchemaRef,
-    canceller: Canceller,
-}
-
-impl Source for Matched {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn parts(&self) -> usize {
-        self.dataset.parts()
-    }
-
-    fn expected_rows(&self) -> u64 {
-        self.dataset.expected_rows()
-    }
-
-    fn read(&self, part: usize) -> Result<Batches<'_>, SourceError> {
-        Ok(Box::new(self.dataset.read(part)?.map(|batch| {
-            self.canceller.check()?;
-            Ok(RecordBatch::try_new(self.schema.clone(), batch?.columns().to_vec())?)
-        })))
-    }
-
-    fn place(&self, part: usize, row: u64) -> Option<String> {
-        self.dataset.place(part, row)
-    }
 }

@@ -17,7 +17,7 @@ const MAX_OPEN: usize = 32;
 
 pub(super) struct OpenFiles {
     pub request: Request,
-    pub dataset: Dataset,
+    pub dataset: Arc<Dataset>,
     /// Whether its types are those of a sample.
     pub is_sampled: bool,
     listing: Listing,
@@ -80,7 +80,13 @@ impl FileCache {
                     Some(dataset) => (dataset.is_text(), dataset),
                     None => (false, sure()?),
                 };
-                Arc::new(OpenFiles { request, dataset, is_sampled, listing, kept: Mutex::default() })
+                Arc::new(OpenFiles {
+                    request,
+                    dataset: Arc::new(dataset),
+                    is_sampled,
+                    listing,
+                    kept: Mutex::default(),
+                })
             }
         };
         let mut open = self.open.lock();

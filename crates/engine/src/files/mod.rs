@@ -6,6 +6,7 @@
 mod copy;
 mod groups;
 mod kept;
+mod loading;
 mod scans;
 mod selection;
 mod stream;
@@ -22,6 +23,7 @@ use basalt_store::Table;
 use self::kept::OpenFiles;
 pub(crate) use self::{
     kept::FileCache,
+    loading::Loading,
     scans::read,
     stream::{Streamed, exceed_memory},
 };
@@ -56,7 +58,7 @@ pub(crate) struct FileTable {
 /// The files that one statement names.
 pub(crate) struct Files {
     database: Database,
-    pub canceller: Canceller,
+    pub canceller: RefCell<Canceller>,
     /// Kept for a second attempt, as standard input cannot be listed twice.
     listed: RefCell<Vec<(Request, Listing)>>,
     tables: RefCell<Vec<FileTable>>,
@@ -66,7 +68,7 @@ pub(crate) struct Files {
 impl Files {
     pub fn new(database: Database) -> Self {
         let (listed, tables, trusts_samples) = Default::default();
-        Self { database, canceller: Canceller::new(), listed, tables, trusts_samples }
+        Self { database, canceller: Canceller::new().into(), listed, tables, trusts_samples }
     }
 
     /// Returns a name for the table, which is the same only for the same request.
@@ -96,7 +98,7 @@ impl Files {
             outline,
             files,
             database: self.database.clone(),
-            canceller: self.canceller.clone(),
+            canceller: self.canceller.borrow().clone(),
         });
         Ok(name)
     }
@@ -109,13 +111,19 @@ impl Files {
             .map(|table| table.outline.clone())
     }
 
+    /// All the rows of a table, to be stored.
+    pub fn loading(&self, name: &str) -> Option<Loading> {
+        let table = self.tables().into_iter().find(|table| table.outline.name() == name)?;
+        Some(Loading::whole(table.files.dataset.clone(), table.canceller))
+    }
+
     pub fn tables(&self) -> Vec<FileTable> {
         self.tables.borrow().clone()
     }
 
     /// Plans with the types that samples of text suggest, which saves a pass through it. All such text is read
     /// while planning, and any failure may be the sample's fault, so then the whole of the files decides.
-    pub fn hopefully<T>(&self, plan: impl Fn() -> Result<T>) -> Result<T> {
+    pub fn hopefully<T>(&self, mut plan: impl FnMut() -> Result<T>) -> Result<T> {
         self.trusts_samples.set(true);
         let planned = plan();
         self.trusts_samples.set(false);
