@@ -34,7 +34,8 @@ SELECT i::TINYINT AS i8, (65535 - i)::USMALLINT AS u16, (4294967295 - i)::UINTEG
     (18446744073709551615 - i)::UBIGINT AS u64, i % 2 = 0 AS truth, (i / 3)::REAL AS f32,
     ['NaN', '-inf', '-0.0', '1e300', '0.1'][i % 5 + 1]::DOUBLE AS f64,
     (i * -1.5)::DECIMAL(4, 1) AS d4, (i * 1.001)::DECIMAL(18, 3) AS d18, (i * 1e30)::DECIMAL(38, 2) AS d38,
-    ['', 'é', 'a"b', repeat('long', 50)][i % 4 + 1] AS "Some Text", '\x00\xFF'::BLOB || i::TEXT::BLOB AS bytes,
+    ['', 'é', 'a"b', repeat('long', 50)][i % 4 + 1] AS "Some Text",
+    '\x00\xFF'::BLOB || i::TEXT::BLOB AS bytes,
     ['x', 'y'][i % 2 + 1]::ENUM('x', 'y') AS choice, md5(i::TEXT)::UUID AS uuid, to_json({'n': i}) AS json,
     DATE '1969-12-01' + i::INT AS day, TIME '01:02:03.000004' AS time, to_timestamp(i * 1e7) AS zoned,
     TIMESTAMP '9999-01-01' + to_days(i::INT) AS us, TIMESTAMP_NS '2020-01-01 00:00:00.000000001' AS ns,
@@ -45,7 +46,8 @@ FROM range(100) AS t(i) UNION ALL BY NAME SELECT NULL::TINYINT AS i8
 """
 
 SORTED_RUNS = """
-SELECT (i - 5000)::INT AS n, (i * 1e15)::UBIGINT AS u, (i / 7)::DECIMAL(20, 2) AS d, 'k' || chr(i::INT + 40) AS s,
+SELECT (i - 5000)::INT AS n, (i * 1e15)::UBIGINT AS u, (i / 7)::DECIMAL(20, 2) AS d,
+    'k' || chr(i::INT + 40) AS s,
     CASE WHEN i % 3001 = 0 THEN 'NaN' ELSE (i - 5000) / 4 END::DOUBLE AS f, DATE '2000-01-01' + i::INT AS day,
     CASE WHEN i // 2048 % 3 = 1 OR i = 7000 THEN NULL ELSE i // 2048 END AS gaps
 FROM range(12288) AS t(i)

@@ -136,6 +136,21 @@ mod tests {
         assert!(chosen(&[("AWS_PROFILE", "other")], config).is_err());
     }
 
+    /// The library asks the instance metadata service if it does not know one of these.
+    #[test]
+    fn a_named_service_reaches_the_library() {
+        for (name, key) in [
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", Key::WebIdentityTokenFile),
+            ("AWS_ROLE_ARN", Key::RoleArn),
+            ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI", Key::ContainerCredentialsRelativeUri),
+            ("AWS_CONTAINER_CREDENTIALS_FULL_URI", Key::ContainerCredentialsFullUri),
+            ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", Key::ContainerAuthorizationTokenFile),
+        ] {
+            let builder = settings([(name.into(), "given".into())].into()).unwrap();
+            assert_eq!(builder.get_config_value(&key).as_deref(), Some("given"), "{name}");
+        }
+    }
+
     #[test]
     fn without_credentials_requests_are_unsigned() {
         assert_eq!(chosen(&[], "").unwrap(), "|-|-|true");
