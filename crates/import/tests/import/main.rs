@@ -1,6 +1,7 @@
 //! The readers and the generator, through `open`.
 
 mod csv;
+mod ipc;
 mod parquet;
 mod tpcds;
 
