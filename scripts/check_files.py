@@ -112,9 +112,15 @@ def check_file(binary: Path, db: duckdb.DuckDBPyConnection, file: Path, scratch:
             raise ValueError("its times are wrong")
         return
 
-    original, copied = db.sql(f"FROM {source}"), db.sql(f"FROM '{copy}'")
+    oracle = source
+    if file.name == "byte_stream_split_extended.gzip.parquet":
+        # DuckDB cannot decode all of these columns, but each has a plain twin.
+        names = db.sql(f"FROM {source}").columns
+        twins = [f"{name.replace('byte_stream_split', 'plain')} AS {name}" for name in names]
+        oracle = f"(SELECT {', '.join(twins)} FROM {source})"
+    original, copied = db.sql(f"FROM {oracle}"), db.sql(f"FROM '{copy}'")
     if (original.columns, original.types) != (copied.columns, copied.types):
-        raise ValueError(f"its columns {original.description} became {copied.description}")
+        raise ValueError(f"its columns {original.columns}, {original.types} became {copied.types}")
     texts = "CAST(COLUMNS(*) AS TEXT)"
     if original.select(texts).fetchall() != copied.select(texts).fetchall():
         raise ValueError("a load and an export changed its values")
@@ -122,7 +128,7 @@ def check_file(binary: Path, db: duckdb.DuckDBPyConnection, file: Path, scratch:
     columns = [
         comparable(f'"{name}"', kind) for name, kind in zip(original.columns, original.types, strict=True)
     ]
-    expected = db.sql(f"SELECT {', '.join(columns)} FROM {source}").fetchall()
+    expected = db.sql(f"SELECT {', '.join(columns)} FROM {oracle}").fetchall()
     lines = basalt(binary, "-c", f"COPY (FROM {source}) TO STDOUT (FORMAT json)").split("\n")[:-1]
     for number, (line, row) in enumerate(zip(lines, expected, strict=True), 1):
         found = json.loads(line, parse_float=decimal.Decimal)
@@ -176,7 +182,9 @@ def main() -> int:
         scratch = Path(folder)
         files = [scratch / "types.v1.parquet", scratch / "types.v2.parquet"]
         db.sql(f"COPY ({EVERY_TYPE}) TO '{files[0]}'")
-        db.sql(f"COPY ({EVERY_TYPE}) TO '{files[1]}' (PARQUET_VERSION v2, COMPRESSION zstd)")
+        # DuckDB's deltas of large unsigned integers are beyond the format, and Arrow's C++ reader too.
+        rows = f"SELECT * EXCLUDE (u32) FROM ({EVERY_TYPE})"
+        db.sql(f"COPY ({rows}) TO '{files[1]}' (PARQUET_VERSION v2, COMPRESSION zstd)")
         if SUITES.exists():
             with tarfile.open(SUITES) as suites:
                 for member in suites:

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, StringViewArray, new_null_array};
 use arrow::compute::{cast, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use basalt_column::{canonical_type, max_length, sql_type_name, with_max_length};
+use basalt_column::{canonical_type, is_json, max_length, sql_type_name, with_json, with_max_length};
 use serde::{Deserialize, Serialize};
 
 use crate::conform::{STRICT, fit_column};
@@ -61,6 +61,9 @@ pub(crate) struct ColumnEntry {
     /// The most characters that its text may have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) max_length: Option<u64>,
+    /// Whether its text came marked as JSON.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) json: bool,
     /// A SQL expression.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) default: Option<String>,
@@ -135,6 +138,7 @@ impl Definition {
             nullable: field.is_nullable() || r#type == Type::Null,
             r#type,
             max_length: max_length(field),
+            json: is_json(field),
             default: None,
             initial: None,
         });
@@ -160,6 +164,7 @@ impl Definition {
         let old = &mut self.columns[column];
         (old.id, old.r#type, old.max_length, old.initial) =
             (self.last_column_id, r#type, max_length(field), None);
+        old.json = is_json(field);
         Ok(())
     }
 
@@ -240,7 +245,8 @@ impl ColumnEntry {
     }
 
     pub(crate) fn field(&self) -> Field {
-        with_max_length(Field::new(&self.name, self.r#type.to_arrow(), self.nullable), self.max_length)
+        let field = Field::new(&self.name, self.r#type.to_arrow(), self.nullable);
+        with_json(with_max_length(field, self.max_length), self.json)
     }
 
     /// As an array of one row.

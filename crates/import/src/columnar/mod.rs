@@ -1,5 +1,6 @@
 //! Parquet and Arrow files, which state their types: several of them as one table.
 
+mod footer;
 mod ipc;
 pub(crate) mod parquet;
 mod ranges;
@@ -133,6 +134,9 @@ impl Columnar {
         let mut table = Columnar { format, fields: Vec::new(), groups: Vec::new(), files: Vec::new() };
         for (input, reader) in inputs.iter().zip(readers) {
             table.add(input, reader?, options.union_by_name)?;
+        }
+        if table.fields.is_empty() {
+            return Err(Error::file(inputs[0].label(), "it has no columns"));
         }
         for field in &mut table.fields {
             field.set_data_type(canonical_type(field.data_type()));

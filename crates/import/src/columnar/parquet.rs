@@ -14,7 +14,9 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::{ColumnOrder, ConvertedType, LogicalType, SortOrder, Type as Physical};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{
+    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, RowGroupMetaData,
+};
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 use super::ranges::Ranges;
@@ -23,29 +25,22 @@ use super::{Bounds, Decoded, Failure, Reader};
 use crate::Options;
 use crate::place::Input;
 
-/// Most footers fit, so one request finds and fetches them.
-const TAIL_BYTES: u64 = 64 << 10;
-/// The decoders recurse into nested types.
-const MAX_NESTING: usize = 200;
-
 pub(super) struct ParquetFile {
     input: Input,
     metadata: ArrowReaderMetadata,
     fields: Vec<Field>,
 }
 
-fn footer(input: &Input) -> Result<bytes::Bytes, Failure> {
-    let tail = input.read(input.size.saturating_sub(TAIL_BYTES)..input.size)?;
-    let length = match tail.last_chunk() {
-        Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => u32::from_le_bytes([a, b, c, d]) as usize,
-        Some([.., b'P', b'A', b'R', b'E']) => return Err("it is encrypted".into()),
-        _ => return Err("it does not end as Parquet does, so it is cut short or something else".into()),
-    };
-    if let Some(start) = tail.len().checked_sub(length + 8) {
-        return Ok(tail.slice(start..start + length));
+/// Some writers give a chunk without a dictionary one at offset 0, where the file's own mark is.
+fn without_false_dictionaries(metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
+    let mut builder = metadata.into_builder();
+    let mut groups = builder.take_row_groups();
+    for chunk in groups.iter_mut().flat_map(RowGroupMetaData::columns_mut) {
+        if chunk.dictionary_page_offset() == Some(0) {
+            *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
+        }
     }
-    let start = input.size.checked_sub(length as u64 + 8).ok_or("its footer is damaged")?;
-    Ok(input.read(start..input.size - 8)?)
+    Ok(builder.set_row_groups(groups).build())
 }
 
 /// `schema` with the annotation that `annotate` gives, if any, on each of its leaves in order.
@@ -112,17 +107,14 @@ fn column_leaf(field: &Field, stored: &ColumnDescPtr) -> Field {
 
 impl ParquetFile {
     pub(super) fn open(input: &Input, options: &Options) -> Result<ParquetFile, Failure> {
-        let footer = footer(input)?;
+        let footer = super::footer::read(input)?;
         let stored = ParquetMetaDataReader::decode_schema(&footer)?;
-        if stored.columns().iter().any(|leaf| leaf.path().parts().len() > MAX_NESTING) {
-            return Err(format!("its columns nest more than {MAX_NESTING} levels deep").into());
-        }
         let safer = annotated(&stored.root_schema_ptr(), &mut |leaf| {
             safer_annotation(leaf, options.binary_as_string)
         })?;
         let decoding = ParquetMetaDataOptions::new().with_schema(Arc::new(SchemaDescriptor::new(safer)));
-        let metadata =
-            Arc::new(ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&decoding))?);
+        let metadata = ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&decoding))?;
+        let metadata = Arc::new(without_false_dictionaries(metadata)?);
 
         // A writer's Arrow schema adds zones and such, but one that cannot be used should not cost the file.
         let with = |options| ArrowReaderMetadata::try_new(metadata.clone(), options);

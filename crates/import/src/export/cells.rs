@@ -3,10 +3,10 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder};
 use arrow::buffer::NullBuffer;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, DurationNanosecondType, Field, Fields, IntervalMonthDayNanoType};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use basalt_column::{UUID, canonicalize, is_json, uuid_text};
 use serde_json::value::RawValue;
@@ -41,8 +41,19 @@ fn push_hex(bytes: &[u8], out: &mut String) {
     out.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
 }
 
+fn has_nanoseconds(intervals: &dyn Array) -> bool {
+    let durations = intervals.as_primitive_opt::<DurationNanosecondType>().into_iter().flatten().flatten();
+    let spans = intervals.as_primitive_opt::<IntervalMonthDayNanoType>().into_iter().flatten().flatten();
+    durations.chain(spans.map(|span| span.nanoseconds)).any(|nanoseconds| nanoseconds % 1000 != 0)
+}
+
 fn leaf_texts(array: &ArrayRef, spelling: Spelling) -> Written<StringViewArray> {
     let array = canonicalize(array)?;
+    if has_nanoseconds(&array) {
+        return Err(
+            std::io::Error::other("an interval is finer than the microseconds that text gives it").into()
+        );
+    }
     if let Some(texts) = spelling(&array)? {
         return Ok(texts);
     }
@@ -62,7 +73,7 @@ fn leaf_texts(array: &ArrayRef, spelling: Spelling) -> Written<StringViewArray> 
         }
         data_type => {
             let formatter = ArrayFormatter::try_new(&array, &FormatOptions::new().with_display_error(false))?;
-            let mut texts = arrow::array::StringViewBuilder::with_capacity(array.len());
+            let mut texts = StringViewBuilder::with_capacity(array.len());
             let mut text = String::new();
             for row in 0..array.len() {
                 text.clear();
@@ -130,7 +141,7 @@ impl Cells {
 
     pub(super) fn of_members(
         columns: &[ArrayRef],
-        fields: &arrow::datatypes::Fields,
+        fields: &Fields,
         nulls: Option<NullBuffer>,
         spelling: Spelling,
     ) -> Written<Cells> {

@@ -98,3 +98,17 @@ fn a_damaged_file_is_named() {
     }
     assert!(refused > 50, "{refused}");
 }
+
+fn with_footer(footer: &[u8]) -> Vec<u8> {
+    [b"PAR1", footer, &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat()
+}
+
+#[test]
+fn a_schema_that_nests_without_end_is_refused() {
+    // In Thrift: version 1, and then 2^21 groups named "g", each with one member.
+    let footer =
+        [&b"\x15\x02\x19\xfc\x80\x80\x80\x01"[..], &b"\x35\x02\x18\x01g\x15\x02\x00".repeat(1 << 21)]
+            .concat();
+    assert_fails(read_file("t.parquet", with_footer(&footer)), "nest more than 200 levels");
+    assert_fails(read_file("t.parquet", with_footer(&[0x1c; 1 << 20])), "its footer is damaged");
+}
