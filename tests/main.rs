@@ -6,6 +6,7 @@ mod command;
 mod files;
 mod library;
 mod reference;
+mod saved_files;
 mod scale;
 mod scheduler;
 mod sql_logic;

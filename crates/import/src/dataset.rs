@@ -124,9 +124,9 @@ impl Dataset {
         stated.unwrap_or_else(share).max(self.expected_rows().saturating_mul(CODE_BYTES))
     }
 
-    /// Whether its types had to be found out, rather than being stated in it.
-    pub fn is_text(&self) -> bool {
-        matches!(self.body, Body::Text(_))
+    /// Whether its types are those of a [sample](Options::trusting_a_sample).
+    pub fn is_sampled(&self) -> bool {
+        matches!(&self.body, Body::Text(reading) if reading.is_sampled)
     }
 
     /// Whether reading columns one at a time costs no more than reading them together.

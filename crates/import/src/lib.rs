@@ -8,21 +8,17 @@
 #![forbid(unsafe_code)]
 
 mod columnar;
-mod csv;
 mod dat;
 mod dataset;
-mod delimited;
 mod error;
 mod export;
 mod format;
 mod hive;
-mod infer;
 mod open;
 mod options;
 mod place;
 mod text;
 pub mod tpcds;
-mod value;
 
 pub use basalt_column::Source;
 pub use columnar::Bounds;
@@ -32,3 +28,4 @@ pub use export::{Export, ExportOptions};
 pub use open::{NamedSource, Opened, Tables, open, open_all};
 pub use options::Options;
 pub use place::{Listing, Location, take_standard_input};
+pub use text::plain_text;

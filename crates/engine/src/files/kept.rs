@@ -18,8 +18,6 @@ const MAX_OPEN: usize = 32;
 pub(super) struct OpenFiles {
     pub request: Request,
     pub dataset: Arc<Dataset>,
-    /// Whether its types are those of a sample.
-    pub is_sampled: bool,
     listing: Listing,
     pub kept: Mutex<Kept>,
 }
@@ -64,29 +62,19 @@ impl FileCache {
         listing: Listing,
         may_sample: bool,
     ) -> Result<Arc<OpenFiles>> {
-        // Rejected rows are written down as the files are opened, so that has to happen, and for all rows.
+        // Rejected rows are written down as the files are opened, so that has to happen each time.
         let has_rejects = request.options.iter().any(|option| option.0.eq_ignore_ascii_case("rejects"));
-        let may_sample = may_sample && !has_rejects;
         let known = self.open.lock().extract_if(.., |open| open.request == request).last();
         let is_good = |open: &Arc<OpenFiles>| {
-            !has_rejects && open.listing.is_same_as(&listing) && (may_sample || !open.is_sampled)
+            !has_rejects && open.listing.is_same_as(&listing) && (may_sample || !open.dataset.is_sampled())
         };
         let files = match known.filter(is_good) {
             Some(known) => known,
             None => {
-                let sure = || Dataset::open(&listing, &request.options()?).map_err(Error::from);
-                let sampled = || Dataset::open(&listing, &request.options().ok()?.trusting_a_sample()).ok();
-                let (is_sampled, dataset) = match may_sample.then(sampled).flatten() {
-                    Some(dataset) => (dataset.is_text(), dataset),
-                    None => (false, sure()?),
-                };
-                Arc::new(OpenFiles {
-                    request,
-                    dataset: Arc::new(dataset),
-                    is_sampled,
-                    listing,
-                    kept: Mutex::default(),
-                })
+                let options = request.options()?;
+                let options = if may_sample { options.trusting_a_sample() } else { options };
+                let dataset = Arc::new(Dataset::open(&listing, &options)?);
+                Arc::new(OpenFiles { request, dataset, listing, kept: Mutex::default() })
             }
         };
         let mut open = self.open.lock();
@@ -96,9 +84,9 @@ impl FileCache {
         Ok(files)
     }
 
-    /// Lets go of the columns of the files least recently used, until the rest and `room` fit the budget.
-    pub(super) fn trim(&self, room: usize) {
-        let mut left = self.budget().saturating_sub(room);
+    /// Lets go of the columns of the files least recently used, until the rest fit the budget.
+    pub(super) fn trim(&self) {
+        let mut left = self.budget();
         for open in self.open.lock().iter().rev() {
             let mut kept = open.kept.lock();
             match left.checked_sub(kept.segments.values().flatten().map(|segment| segment.bytes()).sum()) {

@@ -127,7 +127,8 @@ impl Files {
         self.trusts_samples.set(true);
         let planned = plan();
         self.trusts_samples.set(false);
-        let sampled = self.tables.borrow_mut().extract_if(.., |table| table.files.is_sampled).count();
+        let sampled =
+            self.tables.borrow_mut().extract_if(.., |table| table.files.dataset.is_sampled()).count();
         match planned {
             Err(error) if !error.is_cancelled() && sampled > 0 => plan(),
             planned => planned,

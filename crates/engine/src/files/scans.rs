@@ -115,7 +115,7 @@ pub(crate) fn read(query: &mut Query, used: impl FnOnce(&mut Query) -> HashSet<I
         let (is_too_large, is_passing) =
             (bytes > cache.budget() as f64, need.is_passing && bytes > PASSING_BYTES as f64);
         if is_too_large || is_passing {
-            if file.files.is_sampled {
+            if dataset.is_sampled() {
                 return Err(Error::internal(
                     "streamed rows cannot be taken back, so their types must be certain",
                 ));
@@ -128,7 +128,7 @@ pub(crate) fn read(query: &mut Query, used: impl FnOnce(&mut Query) -> HashSet<I
             continue;
         }
         let table = Selection::new(file, groups, limit).into_table(&name, &columns);
-        cache.trim(0);
+        cache.trim();
         let table = table?;
         for need in alike {
             operators
