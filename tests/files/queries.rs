@@ -174,3 +174,12 @@ fn a_view_follows_its_files_but_not_into_other_columns() {
         sandbox.run(&["db", "-c", "FROM v"]).fails().says(message);
     }
 }
+
+#[test]
+fn from_starts_a_query_only_where_one_may_start() {
+    let script = "CREATE TABLE t AS FROM (VALUES (1)) v(x); INSERT INTO t FROM t; DELETE FROM t WHERE x = 2;
+                  WITH u AS (FROM t WHERE x IS DISTINCT FROM 2) FROM u UNION ALL FROM t WHERE x IN (FROM t);
+                  SELECT trim(BOTH FROM ' a ') AS from, extract(day FROM DATE '2024-01-02') AS union FROM t LIMIT 1";
+    sql(&Sandbox::new(), script).succeeds().prints("x\n1\n1\n1\n1\nfrom,union\na,2\n");
+    assert!(sql(&with_sales(), "SUMMARIZE FROM 'Sales.csv'").succeeds().stdout.contains("amount"));
+}

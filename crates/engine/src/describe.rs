@@ -85,6 +85,7 @@ impl Session {
             (Statement::ExplainTable { table_name, .. }, _) => self.describe(table_name)?,
             (Statement::Explain { .. }, _) => plan(Vec::new())?,
             (Statement::ShowTables { .. }, _) => self.show_tables()?,
+            (Statement::ShowVariable { variable }, _) => self.show(variable)?,
             _ => return Ok(None),
         };
         Ok(outcome.rows.map(|rows| rows.schema))

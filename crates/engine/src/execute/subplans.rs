@@ -3,11 +3,13 @@
 use std::{borrow::Cow, sync::Arc};
 
 use arrow::array::RecordBatch;
+use basalt_operators::Gpu;
 use datafusion::common::ScalarValue;
 
 use super::executor::{Executor, Output};
 use crate::{
     Error, Result,
+    error::Kind,
     gpu::{KeyFilter, Relation},
     lower::TOO_MANY_ROWS,
     plan::{Expr, Id, Node, Op, Operator},
@@ -51,19 +53,27 @@ impl Executor<'_> {
         Ok(Cow::Owned(operator))
     }
 
+    /// A subquery that fails is an error only for the rows that come to need its value.
     fn scalar(&self, subplan: usize, id: Id) -> Result<Expr> {
-        let batches = self.subplan_rows(subplan)?;
         let (ty, index) = (&self.query.columns[id].ty, self.position_in(subplan, id)?);
+        let known: Vec<usize> = self.subplans.borrow().keys().copied().collect();
+        let gpu = self.gpu().ok();
+        // A fault of earlier work must not be taken for the subquery's.
+        gpu.filter(|_| !known.contains(&subplan)).map_or(Ok(()), Gpu::check)?;
+        let batches = match self.subplan_rows(subplan) {
+            Err(error) if error.kind() == Kind::Other && !known.contains(&subplan) => {
+                self.subplans.borrow_mut().retain(|index, _| known.contains(index));
+                gpu.map_or(Ok(()), Gpu::forget_faults)?;
+                return Ok(Expr::null(ty).fail_if(Expr::literal(true), &error.to_string()));
+            }
+            batches => batches?,
+        };
         let value = match batches.iter().find(|batch| batch.num_rows() > 0) {
             Some(batch) => Expr::literal(ScalarValue::try_from_array(batch.column(index), 0)?),
             None => Expr::null(ty),
         };
         let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
-        Ok(if several {
-            Expr::new(Op::FailIf(TOO_MANY_ROWS), vec![value, Expr::literal(true)], ty.clone())
-        } else {
-            value
-        })
+        Ok(if several { value.fail_if(Expr::literal(true), TOO_MANY_ROWS) } else { value })
     }
 
     pub(super) fn position_in(&self, subplan: usize, id: Id) -> Result<usize> {

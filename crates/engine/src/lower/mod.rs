@@ -4,14 +4,18 @@
 //! DataFusion's analyzer and optimiser never run: together they cost more than most queries do on a GPU.
 
 mod aggregate;
+mod branches;
 mod calls;
 mod decorrelate;
 mod dependent;
+mod exclusion;
 mod expr;
+mod frames;
 mod functions;
 mod grouping_sets;
 mod interval;
 mod join;
+mod limit;
 mod number;
 mod operators;
 mod order;
@@ -28,13 +32,15 @@ use std::{sync::Arc, time::UNIX_EPOCH};
 use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use datafusion::{
-    common::{DFSchema, DFSchemaRef, NullEquality, ScalarValue},
+    common::{DFSchema, DFSchemaRef, NullEquality},
     logical_expr::{self as df, LogicalPlan, utils::split_conjunction},
 };
 use hashbrown::HashMap;
 
 use crate::{
     Error, Result,
+    bind::{CORRELATED_CTE, Sealed},
+    limits,
     plan::{Columns, Expr, Id, Node, Operator, Query, SortKey},
 };
 
@@ -45,11 +51,28 @@ struct Bound {
     ids: Vec<Id>,
 }
 
+/// The columns of an enclosing query, or of the tables to the left of the one being lowered.
+struct Outer {
+    schema: DFSchemaRef,
+    ids: Vec<Id>,
+    /// The tables to the left are in sight only under LATERAL.
+    is_in_sight: bool,
+}
+
 pub(crate) struct Lowering {
     columns: Columns,
     subplans: Vec<Node>,
-    /// The columns of the enclosing queries, innermost last.
-    outer: Vec<(DFSchemaRef, Vec<Id>)>,
+    /// Innermost last.
+    outer: Vec<Outer>,
+    /// How many of those are around the use of the CTE being lowered, which may be more than it can see.
+    outside_cte: usize,
+    /// What holds for the rows that come to need the expression being lowered.
+    premises: Vec<branches::Premise>,
+    /// The enclosing queries' aggregates that subqueries refer to, by the references' numbers.
+    outer_calls: HashMap<df::Expr, Expr>,
+    /// The steps made so far, and those above the one being lowered.
+    steps: usize,
+    depth: usize,
     /// The enclosing recursive queries' names and column types.
     work_tables: Vec<(String, Vec<DataType>)>,
     /// The CTEs that run once, by the address of their bound plan.
@@ -64,6 +87,11 @@ impl Lowering {
             columns: Columns::default(),
             subplans: Vec::new(),
             outer: Vec::new(),
+            outside_cte: 0,
+            premises: Vec::new(),
+            outer_calls: HashMap::new(),
+            steps: 0,
+            depth: 0,
             work_tables: Vec::new(),
             shared_ctes: HashMap::new(),
             now: UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64),
@@ -122,7 +150,21 @@ impl Lowering {
         Ok(bound)
     }
 
+    fn check_size(&self) -> Result<()> {
+        limits::PLAN_DEPTH.check(self.depth)?;
+        limits::PLAN_STEPS.check(self.steps)?;
+        limits::PLAN_COLUMNS.check(self.columns.count())
+    }
+
     fn ordered_plan(&mut self, plan: &LogicalPlan) -> Result<Bound> {
+        (self.steps, self.depth) = (self.steps + 1, self.depth + 1);
+        self.check_size()?;
+        let bound = self.step(plan);
+        self.depth -= 1;
+        bound
+    }
+
+    fn step(&mut self, plan: &LogicalPlan) -> Result<Bound> {
         let schema = plan.schema().clone();
         let (node, ids) = match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan)?,
@@ -131,14 +173,20 @@ impl Lowering {
                 let ids = self.fields(&schema);
                 (Node::blank(empty.produce_one_row.into(), &ids, &self.columns), ids)
             }
-            LogicalPlan::SubqueryAlias(alias) => self.aliased(&alias.input)?,
-            LogicalPlan::Subquery(lateral) => return Ok(Bound { schema, ..self.plan(&lateral.subquery)? }),
-            LogicalPlan::Projection(projection) => {
-                let mut input = self.ordered_plan(&projection.input)?;
-                let exprs = self.exprs(&projection.expr, &mut input)?;
-                let ids = self.compute(&mut input.node, exprs, &schema);
-                (input.node, ids)
+            LogicalPlan::SubqueryAlias(alias) if alias.alias.table() == CORRELATED_CTE => {
+                let before = std::mem::replace(&mut self.outside_cte, self.outer.len());
+                let input = self.ordered_plan(&alias.input)?;
+                self.outside_cte = before;
+                (input.node, input.ids)
             }
+            LogicalPlan::SubqueryAlias(alias) => self.aliased(&alias.input)?,
+            LogicalPlan::Subquery(lateral) => self.lateral(&lateral.subquery)?,
+            LogicalPlan::Extension(extension)
+                if let Some(Sealed(plan)) = extension.node.as_any().downcast_ref() =>
+            {
+                return self.ordered_plan(plan);
+            }
+            LogicalPlan::Projection(projection) => return Ok(self.project(projection)?.0),
             LogicalPlan::Filter(filter) => {
                 let mut input = self.ordered_plan(&filter.input)?;
                 self.filter(&filter.predicate, &mut input)?;
@@ -155,23 +203,42 @@ impl Lowering {
                 self.distinct(input.node, &input.ids)
             }
             LogicalPlan::Distinct(df::Distinct::On(distinct)) => self.distinct_on(distinct)?,
-            LogicalPlan::Sort(sort) => {
-                let mut input = self.plan(&sort.input)?;
-                let keys = self.sort_keys(&sort.expr, &mut input)?;
-                (input.node.then(Operator::Sort { keys, limit: sort.fetch }), input.ids)
-            }
-            LogicalPlan::Limit(limit) => {
-                let mut input = self.ordered_plan(&limit.input)?;
-                let skip = self.row_count(limit.skip.as_deref(), "OFFSET", &mut input)?.unwrap_or(0);
-                let fetch = self.row_count(limit.fetch.as_deref(), "LIMIT", &mut input)?;
-                (input.node.then(Operator::Limit { skip, fetch }), input.ids)
-            }
+            LogicalPlan::Sort(sort) => self.sort(sort)?,
+            LogicalPlan::Limit(limit) => self.limit(limit)?,
             LogicalPlan::Union(union) => self.union(union)?,
             LogicalPlan::RecursiveQuery(recursive) => self.recursive(recursive)?,
             LogicalPlan::Unnest(unnest) => self.unnest(unnest)?,
             other => return Err(Error::unsupported(other.display())),
         };
         Ok(Bound { node, schema, ids })
+    }
+
+    /// Also gives the columns of the projection's input, which the node still has.
+    fn project(&mut self, projection: &df::Projection) -> Result<(Bound, Outer)> {
+        let mut input = self.ordered_plan(&projection.input)?;
+        let exprs = self.exprs(&projection.expr, &mut input)?;
+        let ids = self.compute(&mut input.node, exprs, &projection.schema);
+        let below = Outer { schema: input.schema, ids: input.ids, is_in_sight: true };
+        Ok((Bound { node: input.node, schema: projection.schema.clone(), ids }, below))
+    }
+
+    fn sort(&mut self, sort: &df::Sort) -> Result<(Node, Vec<Id>)> {
+        let outside = self.outer.len();
+        let mut input = match &*sort.input {
+            // The binder adds what a key reads to the select list, but not what its subqueries do.
+            LogicalPlan::Projection(projection)
+                if sort.expr.iter().any(|key| subquery::has_subquery(&key.expr)) =>
+            {
+                let (mut input, below) = self.project(projection)?;
+                order::unsort(&mut input.node);
+                self.outer.push(below);
+                input
+            }
+            input => self.plan(input)?,
+        };
+        let keys = self.sort_keys(&sort.expr, &mut input)?;
+        self.outer.truncate(outside);
+        Ok((input.node.then(Operator::Sort { keys, limit: sort.fetch }), input.ids))
     }
 
     fn fields(&mut self, schema: &DFSchema) -> Vec<Id> {
@@ -242,19 +309,6 @@ impl Lowering {
             })
         };
         keys.iter().map(key).collect()
-    }
-
-    fn row_count(
-        &mut self,
-        count: Option<&df::Expr>,
-        clause: &str,
-        input: &mut Bound,
-    ) -> Result<Option<usize>> {
-        let Some(count) = count else { return Ok(None) };
-        match self.expr(count, input)?.cast(&DataType::Int64).as_literal() {
-            Some(ScalarValue::Int64(count @ (None | Some(0..)))) => Ok(count.map(|count| count as usize)),
-            _ => Err(Error::new(format!("{clause} must be a constant whole number that is not negative"))),
-        }
     }
 
     fn unnest(&mut self, unnest: &df::Unnest) -> Result<(Node, Vec<Id>)> {

@@ -69,6 +69,10 @@ impl Columns {
         self.0.iter_mut()
     }
 
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn expr(&self, id: Id) -> Expr {
         Expr::column(id, self[id].ty.clone())
     }
