@@ -41,6 +41,10 @@ fn a_bad_row_is_named_and_nothing_is_loaded() {
     sandbox.query("COPY (SELECT 'a' AS zip, 1 AS key, 1 AS price) TO 'moved.parquet'; COPY (SELECT 1 AS id) TO 'one.arrow'");
     copy(&sandbox, "COPY t FROM 'moved.parquet'").fails().says("neither by name nor by position");
     copy(&sandbox, "COPY t FROM 'one.arrow'").fails().says("the number of its columns is wrong");
+    sandbox.write("ids.csv", "id\n00000000000000000000000000000001\nnone\n");
+    copy(&sandbox, "CREATE TABLE v (id UUID); COPY v FROM 'ids.csv'")
+        .fails()
+        .says("ids.csv, line 3: column \"id\": 'none'");
     copy(&sandbox, "COPY u FROM 'one.arrow'").fails().says("\"u\"");
     assert_eq!(sandbox.query("SELECT count(*) AS n FROM t"), "n\n0\n");
 }

@@ -150,8 +150,7 @@ fn files_that_exceed_the_memory_are_streamed() {
 fn files_as_people_save_them_read_alike() {
     let Some(folder) = crate::reference::shared("files/same-as-plain") else { return };
     let query = |path: std::path::PathBuf| {
-        let items =
-            "id + 0 AS id, name, CAST(amount * 100 AS INTEGER) AS cents, extract(month FROM day) AS month";
+        let items = "id + 0 AS i, name AS n, CAST(amount * 100 AS INTEGER) AS cents, extract(month FROM day) AS month";
         sql(&Sandbox::new(), &format!("SELECT {items} FROM '{}' ORDER BY 1", path.display())).succeeds()
     };
     let plain = query(folder.join("plain.csv")).stdout;
@@ -166,8 +165,8 @@ fn a_view_follows_its_files_but_not_into_other_columns() {
     sandbox.query("CREATE VIEW v AS FROM 'v.csv'");
     sandbox.write("v.csv", "a,B\n3,4\n5,6\n");
     assert_eq!(
-        sandbox.query("SELECT count(*) AS n, sum(v.b) AS b FROM v JOIN 'v.csv' f USING (a)"),
-        "n,b\n2,10\n"
+        sandbox.query("SELECT count(*) AS n, sum(v.b) AS s FROM v JOIN 'v.csv' f USING (a)"),
+        "n,s\n2,10\n"
     );
     for (contents, message) in [("B,a\n1,2\n", "have changed"), ("a,B\n1.5,2\n", "was BIGINT")] {
         sandbox.write("v.csv", contents);
@@ -179,7 +178,7 @@ fn a_view_follows_its_files_but_not_into_other_columns() {
 fn from_starts_a_query_only_where_one_may_start() {
     let script = "CREATE TABLE t AS FROM (VALUES (1)) v(x); INSERT INTO t FROM t; DELETE FROM t WHERE x = 2;
                   WITH u AS (FROM t WHERE x IS DISTINCT FROM 2) FROM u UNION ALL FROM t WHERE x IN (FROM t);
-                  SELECT trim(BOTH FROM ' a ') AS from, extract(day FROM DATE '2024-01-02') AS union FROM t LIMIT 1";
+                  SELECT trim(BOTH ' ' FROM ' a ') AS from, extract(day FROM DATE '2024-01-02') AS union FROM t LIMIT 1";
     sql(&Sandbox::new(), script).succeeds().prints("x\n1\n1\n1\n1\nfrom,union\na,2\n");
     assert!(sql(&with_sales(), "SUMMARIZE FROM 'Sales.csv'").succeeds().stdout.contains("amount"));
 }

@@ -1,40 +1,95 @@
-//! S3 and HTTPS, served on loopback by rclone: the one that `BASALT_TEST_RCLONE` names, or else the one on the path.
+//! S3 and HTTPS, served on loopback by SeaweedFS: the `weed` that `BASALT_TEST_WEED` names, or else that on the path.
 
 use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use super::*;
 
 const KEYS: [(&str, &str); 2] =
     [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "made-up-secret")];
+const USERS: &str = r#"{"identities": [
+    {"name": "tester", "credentials": [{"accessKey": "tester", "secretKey": "made-up-secret"}], "actions": ["Admin"]},
+    {"name": "anonymous", "actions": ["Read:open"]}
+]}"#;
+const CERTIFICATE: &str = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
+                           -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+const SETTINGS: &str = "server -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.peers=none -dir=data \
+    -master.volumeSizeLimitMB=64 -volume.max=64 -volume.minFreeSpace=10MiB -filer.localSocket=filer.sock -s3 \
+    -s3.config=users.json -s3.cert.file=cert.pem -s3.key.file=key.pem -s3.localSocket=s3.sock -s3.port.iceberg=0";
+const PORTS: [&str; 9] = [
+    "s3.port",
+    "s3.port.https",
+    "s3.port.grpc",
+    "master.port",
+    "master.port.grpc",
+    "volume.port",
+    "volume.port.grpc",
+    "filer.port",
+    "filer.port.grpc",
+];
+
+/// With no settings but these, so that nothing of the machine's own can send a request elsewhere.
+fn run(sandbox: &Sandbox, variables: &[(&str, &str)], sql: &str) -> Run {
+    let mut command = sandbox.command(&arguments(&["--device", "cpu"], sql));
+    command.env_clear().env("HOME", sandbox.path("home")).envs(variables.iter().copied());
+    Run::of(command, "")
+}
 
 struct Server {
     process: Child,
-    url: String,
+    sandbox: Sandbox,
+    http: String,
+    https: String,
 }
 
 impl Server {
-    /// Serves the sandbox's folder `served`. `None` if the test is to be skipped.
-    fn start(sandbox: &Sandbox, protocol: &str, options: &[&str]) -> Option<Server> {
-        let named = std::env::var_os("BASALT_TEST_RCLONE");
-        let rclone = || Command::new(named.clone().unwrap_or("rclone".into()));
-        let help = rclone().args(["serve", "s3", "--help"]).output();
-        if !help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains("--auth-key")) {
-            assert!(named.is_none(), "BASALT_TEST_RCLONE is not rclone 1.65 or later");
+    /// `None` if the test is to be skipped.
+    fn start() -> Option<Server> {
+        let (sandbox, named) = (Sandbox::new(), std::env::var_os("BASALT_TEST_WEED"));
+        sandbox.write("users.json", USERS);
+        sandbox.write("data/empty", "");
+        let mut openssl = Command::new("openssl");
+        let has_certificate =
+            openssl.args(CERTIFICATE.split_whitespace()).current_dir(sandbox.path(".")).output();
+
+        let listeners = PORTS.map(|_| TcpListener::bind("127.0.0.1:0").unwrap());
+        let ports = listeners.map(|listener| listener.local_addr().unwrap().port());
+        let mut weed = Command::new(named.clone().unwrap_or("weed".into()));
+        weed.args(SETTINGS.split_whitespace())
+            .args(PORTS.iter().zip(ports).map(|(name, port)| format!("-{name}={port}")));
+        weed.env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .env("HOME", sandbox.path("."));
+        weed.env("TMPDIR", sandbox.path(".")).current_dir(sandbox.path(".")).stdout(Stdio::null());
+        weed.stderr(std::fs::File::create(sandbox.path("weed.log")).unwrap());
+        let Ok(process) = has_certificate.and_then(|_| weed.spawn()) else {
+            assert!(named.is_none(), "cannot run openssl and BASALT_TEST_WEED");
             // The harness would swallow `eprintln!` from a test that passes.
-            _ = writeln!(std::io::stderr(), "skipped: there is no rclone 1.65 or later to serve {protocol}");
+            _ = writeln!(std::io::stderr(), "skipped: S3 and HTTPS need openssl and SeaweedFS's weed");
             return None;
+        };
+
+        let (http, https) =
+            (format!("http://127.0.0.1:{}", ports[0]), format!("https://127.0.0.1:{}", ports[1]));
+        let (mut server, start) = (Server { process, sandbox, http, https }, Instant::now());
+        while server.signed("COPY (SELECT 7 AS n) TO 's3://open/a b.csv'").status != Some(0) {
+            let is_starting = server.process.try_wait().unwrap().is_none() && start.elapsed().as_secs() < 120;
+            assert!(is_starting, "{}", read(&server.sandbox, "weed.log"));
+            std::thread::sleep(Duration::from_millis(200));
         }
-        std::fs::create_dir_all(sandbox.path("served/bucket")).unwrap();
-        let mut command = rclone();
-        command.args(["serve", protocol, "served", "--addr", "127.0.0.1:0", "--config", ""]).args(options);
-        let process = command.current_dir(sandbox.path(".")).stderr(Stdio::piped()).spawn().unwrap();
-        let mut server = Server { process, url: String::new() };
-        let mut log = BufReader::new(server.process.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let url = |line: String| Some(line[line.rfind("http")?..].trim_end_matches([']', '/']).to_owned());
-        server.url = log.by_ref().filter(|line| line.contains("://127.0.0.1:")).find_map(url).unwrap();
-        std::thread::spawn(move || log.count());
         Some(server)
+    }
+
+    fn run(&self, variables: &[(&str, &str)], sql: &str) -> Run {
+        // Were the library to ask a metadata service, it would be this server, which is none.
+        let endpoints = [("AWS_ENDPOINT_URL", self.http.as_str()), ("AWS_METADATA_ENDPOINT", &self.http)];
+        run(&self.sandbox, &[&endpoints, variables].concat(), sql)
+    }
+
+    fn signed(&self, sql: &str) -> Run {
+        self.run(&KEYS, sql)
     }
 }
 
@@ -44,76 +99,69 @@ impl Drop for Server {
     }
 }
 
-/// With no settings but these, so that nothing of the machine's own can send a request elsewhere.
-fn run(sandbox: &Sandbox, variables: &[(&str, &str)], sql: &str) -> Run {
-    let mut command = sandbox.command(&arguments(&["--device", "cpu"], sql));
-    command.env_clear().env("HOME", sandbox.path("home")).envs(variables.iter().copied());
-    Run::of(command, "")
+/// One test, since the server takes seconds to start.
+#[test]
+fn s3_and_https_are_read_and_s3_is_written() {
+    let Some(server) = Server::start() else { return };
+    objects_are_written_listed_and_read(&server);
+    the_usual_credentials_are_used(&server);
+    https_needs_a_trusted_certificate(&server);
 }
 
-#[test]
-fn s3_is_written_listed_and_read_with_the_usual_credentials() {
-    let sandbox = Sandbox::new();
-    let Some(server) = Server::start(&sandbox, "s3", &["--auth-key", "tester,made-up-secret"]) else {
-        return;
-    };
-    let endpoint = ("AWS_ENDPOINT_URL", server.url.as_str());
-    let signed = |sql: &str| run(&sandbox, &[endpoint, KEYS[0], KEYS[1]], sql);
-    signed(
-        "COPY (SELECT 1 AS n) TO 's3://bucket/d/year=2023/a b.parquet';
-         COPY (SELECT 2 AS n) TO 's3://bucket/d/year=2024/a.parquet';
-         COPY (SELECT i, repeat('x', 2000) AS s FROM generate_series(1, 5000) AS t(i)) TO 's3://bucket/parts.csv'",
-    )
-    .succeeds();
-    assert_eq!(read(&sandbox, "served/bucket/parts.csv").lines().count(), 5001);
-    signed("SELECT sum(i) AS i FROM 's3://bucket/parts.csv'").prints("i\n12502500\n");
-    signed("FROM 's3://bucket/d' ORDER BY n").prints("n,year\n1,2023\n2,2024\n");
-    signed("CREATE TABLE t (n INT); COPY t FROM 's3://bucket/d/*4/*.parquet'; FROM t").prints("n\n2\n");
-    signed("FROM 's3://bucket/none.csv'").fails().says("s3://bucket/none.csv: no file matches");
-
-    let query = "SELECT sum(n) AS n FROM 's3://bucket/d/**/*.parquet'";
-    run(&sandbox, &[endpoint], query).fails().says("s3://bucket/d/**/*.parquet");
-    let wrong =
-        run(&sandbox, &[endpoint, KEYS[0], (KEYS[1].0, "mistyped")], query).fails().says("access is denied");
-    assert!(!wrong.stderr.contains("mistyped"));
-    sandbox.write(
-        "home/.aws/credentials",
-        "[work]\naws_access_key_id = tester\naws_secret_access_key = made-up-secret\n",
-    );
-    run(&sandbox, &[endpoint, ("AWS_PROFILE", "work")], query).succeeds().prints("n\n3\n");
-}
-
-#[test]
-fn a_public_bucket_needs_no_credentials() {
-    let sandbox = Sandbox::new();
-    sandbox.write("served/bucket/t.csv", "n\n7\n");
-    let Some(server) = Server::start(&sandbox, "s3", &[]) else { return };
-    // Were the library to ask a metadata service, it would be this server, which is none.
-    let variables = [("AWS_ENDPOINT_URL", server.url.as_str()), ("AWS_METADATA_ENDPOINT", &server.url)];
-    run(&sandbox, &variables, "FROM 's3://bucket/t.csv'").succeeds().prints("n\n7\n");
-}
-
-#[test]
-fn https_needs_a_trusted_certificate() {
-    let sandbox = Sandbox::new();
-    sandbox.write("served/a b.csv", "n\n7\n");
-    sql(&sandbox, "COPY (FROM 'served/a b.csv') TO 'served/t.parquet'").succeeds();
-    let request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test \
-                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    let made =
-        Command::new("openssl").args(request.split_whitespace()).current_dir(sandbox.path(".")).output();
-    if !made.is_ok_and(|made| made.status.success()) {
-        _ = writeln!(std::io::stderr(), "skipped: there is no openssl to make a certificate");
-        return;
+fn objects_are_written_listed_and_read(server: &Server) {
+    let script = "COPY (SELECT 1 AS n) TO 's3://private/d/year=2023/a b.parquet';
+        COPY (SELECT 2 AS n) TO 's3://private/d/year=2024/a.parquet';
+        COPY (SELECT i, repeat('x', 2000) AS s FROM generate_series(1, 5000) AS t(i)) TO 's3://private/parts.csv'";
+    server.signed(script).succeeds();
+    for (query, expected) in [
+        ("SELECT sum(i) AS i, sum(length(s)) AS s FROM 's3://private/parts.csv'", "i,s\n12502500,10000000\n"),
+        ("FROM 's3://private/d' ORDER BY n", "n,year\n1,2023\n2,2024\n"),
+        ("CREATE TABLE t (n INT); COPY t FROM 's3://private/d/*4/*.parquet'; FROM t", "n\n2\n"),
+        (
+            "COPY (SELECT 1 AS n) TO 's3://private/t.parquet'; FROM 's3://private/t.parquet';
+             COPY (SELECT 2 AS n) TO 's3://private/t.parquet'; FROM 's3://private/t.parquet'",
+            "n\n1\nn\n2\n",
+        ),
+    ] {
+        server.signed(query).succeeds().prints(expected);
     }
-    let Some(server) = Server::start(&sandbox, "http", &["--cert", "cert.pem", "--key", "key.pem"]) else {
-        return;
-    };
-    let trusting = |name: &str| {
-        run(&sandbox, &[("SSL_CERT_FILE", "cert.pem")], &format!("FROM '{}/{name}'", server.url))
-    };
-    trusting("t.parquet?token=x").succeeds().prints("n\n7\n");
+    server.signed("FROM 's3://private/none.csv'").fails().says("s3://private/none.csv: no file matches");
+}
+
+fn the_usual_credentials_are_used(server: &Server) {
+    let query = "SELECT sum(n) AS n FROM 's3://private/d/**/*.parquet'";
+    server.run(&[], "FROM 's3://open/a b.csv'").succeeds().prints("n\n7\n");
+    server.run(&[], query).fails().says("access is denied");
+    server
+        .run(&[], "COPY (SELECT 1) TO 's3://open/t.csv'")
+        .fails()
+        .says("cannot write s3://open/t.csv: access is denied");
+    let wrong = server.run(&[KEYS[0], (KEYS[1].0, "mistyped")], query).fails().says("access is denied");
+    assert!(!wrong.stderr.contains("mistyped"));
+    let profile = "[work]\naws_access_key_id = tester\naws_secret_access_key = made-up-secret\n";
+    server.sandbox.write("home/.aws/credentials", profile);
+    server.run(&[("AWS_PROFILE", "work")], query).succeeds().prints("n\n3\n");
+}
+
+fn https_needs_a_trusted_certificate(server: &Server) {
+    server.signed("COPY (SELECT 8 AS n) TO 's3://open/t.parquet'").succeeds();
+    let query = |name: &str| format!("FROM '{}/open/{name}'", server.https);
+    let trusting = |name: &str| server.run(&[("SSL_CERT_FILE", "cert.pem")], &query(name));
+    trusting("t.parquet?token=x").succeeds().prints("n\n8\n");
     trusting("a%20b.csv").succeeds().prints("n\n7\n");
     trusting("none.csv").fails().says("none.csv: there is no such file");
-    run(&sandbox, &[], &format!("FROM '{}/t.parquet'", server.url)).fails().says("certificate");
+    server.run(&[], &query("t.parquet")).fails().says("certificate");
+}
+
+#[test]
+fn a_page_without_ranges_or_a_length_is_downloaded() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let query = format!("FROM 'http://{}/export?id=1'", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().map_while(Result::ok) {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            _ = stream.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nn\n1\n2\n");
+        }
+    });
+    run(&Sandbox::new(), &[], &query).succeeds().prints("n\n1\n2\n");
 }

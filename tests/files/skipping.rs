@@ -5,11 +5,11 @@ use super::*;
 /// Ten row groups, of which the last has a column that cannot be decoded.
 fn with_damaged_groups() -> Sandbox {
     let sandbox = Sandbox::new();
-    let rows = "SELECT i, DATE '2020-01-01' + i::INT AS day, 'text ' || i AS s, CASE WHEN i <= 100 THEN i END AS few \
+    let rows = "SELECT i, DATE '2020-01-01' + i::INT AS day, 'text ' || (1000 + i) AS s, CASE WHEN i <= 100 THEN i END AS few \
                 FROM generate_series(1, 1000) AS t(i) ORDER BY i";
     sql(&sandbox, &format!("COPY ({rows}) TO 't.parquet' (ROW_GROUP_SIZE 100, COMPRESSION none)")).succeeds();
     let mut bytes = std::fs::read(sandbox.path("t.parquet")).unwrap();
-    let at = bytes.windows(8).position(|window| window == b"text 950").unwrap();
+    let at = bytes.windows(9).position(|window| window == b"text 1950").unwrap();
     bytes[at] = 0xff;
     sandbox.write("t.parquet", bytes);
     sandbox
@@ -22,8 +22,8 @@ fn only_the_columns_and_row_groups_in_use_are_read() {
     for (query, expected) in [
         ("SELECT sum(i) AS v FROM (FROM 't.parquet' UNION ALL FROM 't.parquet')", "1001000"),
         ("SELECT count(*) AS v FROM 't.parquet'", "1000"),
-        ("SELECT s AS v FROM 't.parquet' LIMIT 1 OFFSET 250", "text 251"),
-        ("SELECT a.s AS v FROM 't.parquet' a JOIN 't.parquet' b ON a.i = b.i WHERE b.i = 7", "text 7"),
+        ("SELECT s AS v FROM 't.parquet' LIMIT 1 OFFSET 250", "text 1251"),
+        ("SELECT a.s AS v FROM 't.parquet' a JOIN 't.parquet' b ON a.i = b.i WHERE b.i = 7", "text 1007"),
     ] {
         assert_gives(&sandbox, query, &format!("v\n{expected}\n"));
     }
@@ -31,7 +31,7 @@ fn only_the_columns_and_row_groups_in_use_are_read() {
         ("i <= 100", 1, 100),
         ("i < 101.5", 2, 101),
         ("i BETWEEN 200 AND 301", 3, 102),
-        ("i IN (5, 505) OR s = 'text 333'", 3, 3),
+        ("i IN (5, 505) OR s = 'text 1333'", 3, 3),
         ("day < TIMESTAMP '2020-01-03 12:00:00'", 1, 2),
         ("few IS NOT NULL", 1, 100),
         ("few <> 5", 1, 99),

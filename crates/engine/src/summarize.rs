@@ -63,7 +63,9 @@ pub(crate) fn respell(tokens: &mut Vec<TokenWithSpan>) {
         return;
     }
     let is_query = words.next().is_some_and(|(_, next)| match &next.token {
-        Token::Word(word) => matches!(word.keyword, Keyword::SELECT | Keyword::WITH | Keyword::VALUES),
+        Token::Word(word) => {
+            matches!(word.keyword, Keyword::SELECT | Keyword::FROM | Keyword::WITH | Keyword::VALUES)
+        }
         other => *other == Token::LParen,
     });
     let word = Token::make_keyword;

@@ -61,12 +61,8 @@ impl Dialect for Bounded {
         RESERVED.contains(&keyword) || PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
     }
 
-    /// As in DuckDB: `{'zip': 'VARCHAR'}`, and `name := value`.
+    /// As in DuckDB: `{'zip': 'VARCHAR'}`.
     fn supports_dictionary_syntax(&self) -> bool {
-        true
-    }
-
-    fn supports_named_fn_args_with_assignment_operator(&self) -> bool {
         true
     }
 

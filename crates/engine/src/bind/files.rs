@@ -116,7 +116,7 @@ fn request_of(function: &ObjectName, format: &str, args: &[FunctionArg]) -> Resu
             }
             FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {
                 left,
-                op: BinaryOperator::Eq,
+                op: BinaryOperator::Eq | BinaryOperator::Assignment,
                 right,
             })) => (left.to_string(), &**right),
             _ => return Err(usage()),

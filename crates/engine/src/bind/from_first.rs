@@ -23,7 +23,7 @@ pub(super) fn with_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             }
             (Token::LParen, _) => {
                 outside.push(is_awaited.or(Some(false)));
-                is_awaited = (recent[2] == TRIM).then_some(false);
+                is_awaited = None;
             }
             (Token::RParen, _) => is_awaited = outside.pop().unwrap_or(Some(false)),
             (_, FROM) => {

@@ -3,18 +3,32 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::RecordBatch,
-    datatypes::{Field, Schema, SchemaRef},
+    array::{ArrayRef, RecordBatch},
+    datatypes::{DataType, Field, Schema, SchemaRef},
 };
-use basalt_column::{Batches, Source, SourceError};
+use basalt_column::{Batches, Source, SourceError, UUID};
 use basalt_import::Dataset;
 
-use crate::{Canceller, Result};
+use crate::{Canceller, Error, Result, cpu, temporal::is_interval};
 
 pub(crate) struct Loading {
     dataset: Arc<Dataset>,
     schema: SchemaRef,
     canceller: Canceller,
+}
+
+/// The readers leave these as text.
+fn only_sql_parses(ty: &DataType) -> bool {
+    is_interval(ty) || [UUID, DataType::BinaryView].contains(ty)
+}
+
+/// The error comes with the row that has it.
+fn parsed(values: &ArrayRef, to: &DataType) -> Result<ArrayRef, (usize, Error)> {
+    cpu::cast(values, to, false).map_err(|error| {
+        let first =
+            (0..values.len()).find_map(|row| Some((row, cpu::cast(&values.slice(row, 1), to, false).err()?)));
+        first.unwrap_or((0, error))
+    })
 }
 
 impl Loading {
@@ -24,7 +38,15 @@ impl Loading {
 
     /// For the columns of `target`. The error says why they are not the file's.
     pub(super) fn matched(self, target: &Schema) -> Result<Self, String> {
-        Ok(Self { schema: matched(&self.schema, target)?, ..self })
+        let typed = |field: &Arc<Field>| {
+            let own = target.fields().iter().find(|own| own.name().eq_ignore_ascii_case(field.name()));
+            let parsed = own
+                .map(|own| own.data_type())
+                .filter(|ty| field.data_type().is_string() && only_sql_parses(ty));
+            field.as_ref().clone().with_data_type(parsed.unwrap_or(field.data_type()).clone())
+        };
+        let fields: Vec<_> = matched(&self.schema, target)?.fields().iter().map(typed).collect();
+        Ok(Self { schema: Arc::new(Schema::new(fields)), ..self })
     }
 
     /// Runs `append`, which reads these rows, on as many threads as suit the files.
@@ -85,9 +107,20 @@ impl Source for Loading {
     }
 
     fn read(&self, part: usize) -> Result<Batches<'_>, SourceError> {
-        Ok(Box::new(self.dataset.read(part)?.map(|batch| {
+        let mut done = 0;
+        Ok(Box::new(self.dataset.read(part)?.map(move |batch| {
             self.canceller.check()?;
-            Ok(RecordBatch::try_new(self.schema.clone(), batch?.columns().to_vec())?)
+            let batch = batch?;
+            let column = |(values, field): (&ArrayRef, &Arc<Field>)| {
+                parsed(values, field.data_type()).map_err(|(row, error)| {
+                    let place = self.place(part, (done + row) as u64).unwrap_or_default();
+                    format!("{place}: column \"{}\": {error}", field.name())
+                })
+            };
+            let columns =
+                batch.columns().iter().zip(self.schema.fields()).map(column).collect::<Result<_, _>>()?;
+            done += batch.num_rows();
+            Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
         })))
     }
 

@@ -184,6 +184,14 @@ impl Lowering {
                 let ty = args[0].ty.clone();
                 Ok(Expr::new(Op::Coalesce, args, ty))
             }
+            // A map from a file has its text in another form than a literal's.
+            ("get_field", [map, key])
+                if let DataType::Map(entries, _) = &map.ty
+                    && let DataType::Struct(pair) = entries.data_type()
+                    && pair[0].data_type().is_string() =>
+            {
+                call(udf, vec![map.clone(), key.clone().converted(pair[0].data_type())?])
+            }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
             ("nullif", [a, b]) => case(
                 vec![compare(a.clone(), Comparison::Equal, b.clone())?],
