@@ -13,3 +13,4 @@ mod sql_logic;
 mod support;
 mod text;
 mod tpcds;
+mod writes;

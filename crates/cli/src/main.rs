@@ -6,6 +6,7 @@
 
 mod args;
 mod bench;
+mod check;
 mod console;
 mod doctor;
 mod error;
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<()> {
     match &args.command {
         None => shell::run(&args.shell, &args.inputs, &args.devices),
+        Some(Command::Check(check)) => check::run(check),
         Some(Command::Load(load)) => load::run(load, args.devices.memory),
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
