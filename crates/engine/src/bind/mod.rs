@@ -4,6 +4,8 @@ pub(crate) mod build;
 mod catalog;
 mod chains;
 mod dialect;
+mod files;
+mod from_first;
 mod functions;
 mod labels;
 mod matches;
@@ -53,10 +55,10 @@ pub(crate) use self::{
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    let tokens = tokens::tokenize(sql)?;
+    let tokens = from_first::with_selects(tokens::tokenize(sql)?);
     let dialect = dialect::Bounded::for_tokens(&tokens);
     let parser = Parser::new(&dialect).with_recursion_limit(crate::limits::NESTING.most);
-    let parsed = parser.with_tokens_with_locations(tokens).parse_statements();
+    let parsed = files::parse_statements(parser.with_tokens_with_locations(tokens));
     let mut statements = parsed.map_err(|error: ParserError| match Error::from(error) {
         _ if dialect.is_spent() => Error::new(
             "the statement has a syntax error deep in nested parentheses, or too many ways to be read",
@@ -138,6 +140,12 @@ impl Binder {
         }
     }
 
+    /// Files are read while a query is planned, which `canceller` can stop.
+    pub fn cancelled_by(self, canceller: &crate::Canceller) -> Self {
+        self.catalog.files.canceller.replace(canceller.clone());
+        self
+    }
+
     fn end_phase(&self, name: &'static str) {
         self.phases.borrow_mut().push((name, Instant::now()));
     }
@@ -160,6 +168,13 @@ impl Binder {
 
     /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.
     pub fn query(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
+        if files::may_name_files(&query) {
+            return self.hopefully(|| self.planned(query.clone(), types));
+        }
+        self.planned(query, types)
+    }
+
+    fn planned(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
         let mut query = self.lowered(query, types)?;
         self.end_phase("lower");
         rewrite::optimise(&mut query)?;
@@ -199,6 +214,7 @@ impl Binder {
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));
+        query.files = self.catalog.files.tables();
         Ok(query)
     }
 }

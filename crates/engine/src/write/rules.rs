@@ -199,6 +199,12 @@ impl Writer<'_> {
         let rules = Rules::new(&self.session.database, table, &source.schema())?;
         Ok(self.write.append(table.name(), source, Some(&rules), &|_| {})?)
     }
+
+    /// As [`Self::append`], on as many threads as suit the files.
+    pub(crate) fn append_files(&mut self, table: &Table, rows: &crate::files::Loading) -> Result<u64> {
+        let (rules, write) = (Rules::new(&self.session.database, table, &rows.schema())?, &mut *self.write);
+        rows.appended(|| write.append(table.name(), rows, Some(&rules), &|_| {}))
+    }
 }
 
 /// As [`Write::load`], with the defaults and checks of a table that is appended to. For Basalt's own command
