@@ -20,15 +20,37 @@ fn a_load_meets_the_same_defaults_and_constraints() {
         ("id,price\n2,1\n3,-1\n", "sales.csv, line 3: the row (price = -1.00) violates the check constraint"),
         ("id,price\n2,1\n1,1\n", "duplicate key (id) = (1)"),
         ("id,price\n2,1\n2,1\n", "duplicate key (id) = (2)"),
-        ("id,price\n2,1\n,1\n", "sales.csv, line 3: column \"id\" of table \"sales\" is NOT NULL"),
+        ("id,price\n2,1\n,1\n", "sales.csv, line 3: column \"id\" is NOT NULL"),
         ("id\n2\n", "\"price\" of table \"sales\" is missing"),
     ] {
         sandbox.write("sales.csv", rows);
         sandbox.run(&["load", "db", "sales.csv", "--append"]).fails().says(problem);
     }
+    sandbox.write("sales.csv", "id,price,shop\n2,1,web\n3,0,web\n");
+    sandbox.run(&["db", "-c", "COPY sales FROM 'sales.csv' (HEADER)"]).fails().says("sales_price_check");
     sandbox.write("sales.csv", "price,id\n2,2\n");
     sandbox.run(&["load", "db", "sales.csv", "--append"]).succeeds();
+    sandbox.run(&["db", "-c", "COPY sales (price, id) FROM 'sales.csv' (HEADER)"]).fails().says("sales_pkey");
     assert_eq!(sandbox.query("SELECT * FROM sales ORDER BY id"), "id,price,shop\n1,1.50,mall\n2,2.00,web\n");
+}
+
+#[test]
+fn a_load_can_name_a_schema() {
+    let sandbox = Sandbox::new();
+    sandbox.query("CREATE SCHEMA raw");
+    sandbox.write("rows.csv", "id\n1\n");
+    sandbox.run(&["load", "db", "rows.csv", "--table", "raw.t"]).succeeds();
+    assert_eq!(sandbox.query("SELECT id FROM raw.t; DROP SCHEMA raw CASCADE; SHOW TABLES"), "id\n1\nname\n");
+}
+
+#[test]
+fn views_that_each_read_the_last_one_twice_stay_small() {
+    let sandbox = Sandbox::new();
+    let view = |n: u32| {
+        format!("CREATE VIEW v{} AS SELECT x.a + y.a AS a FROM v{n} x JOIN v{n} y ON x.a = y.a;", n + 1)
+    };
+    sandbox.query(&format!("CREATE TABLE v0 AS SELECT 1 AS a; {}", (0..24).map(view).collect::<String>()));
+    assert_eq!(sandbox.query("SELECT a FROM v24"), format!("a\n{}\n", 1 << 24));
 }
 
 #[test]

@@ -38,6 +38,14 @@ impl Catalog {
             && self.views == other.views
     }
 
+    /// The name that is `full`, in the schema that it starts with if there is one.
+    pub(crate) fn name_of(&self, full: &str) -> Name {
+        match full.split_once('.').filter(|(schema, _)| self.schemas.contains(*schema)) {
+            Some((schema, bare)) => Name::new(Some(schema), bare),
+            None => Name::new(None, full),
+        }
+    }
+
     pub(crate) fn check_free(&self, name: &Name) -> Result<()> {
         if let Some(table) = self.tables.get(&key(&name.full)) {
             return Err(Error::TableExists(table.definition.name.full.clone()));

@@ -130,7 +130,7 @@ impl Write {
     ) -> Result<u64> {
         self.atomically(|write| {
             if mode != Mode::Append || !write.has_table(name) {
-                let definition = Definition::new(Name::new(None, name), &source.schema())?;
+                let definition = Definition::new(write.draft.catalog.name_of(name), &source.schema())?;
                 write.create_table(definition, mode == Mode::Replace)?;
             }
             write.append(name, source, None, progress)

@@ -48,6 +48,11 @@ impl Lowering {
                 is_volatile |= node.operator.expressions().into_iter().any(Expr::is_volatile);
             });
             if (is_volatile || operators > MAX_COPIED_OPERATORS) && self.run_once(&mut node) {
+                // With all the columns of its tables, each level of a chain of self-joins would be twice as wide.
+                if let Operator::Shared { columns, .. } = &mut node.operator {
+                    columns.retain(|column| ids.contains(&column.0));
+                    node.output.retain(|id| ids.contains(id));
+                }
                 self.shared_ctes.insert(Arc::as_ptr(plan).addr(), (node.clone(), ids.clone()));
             }
         }
