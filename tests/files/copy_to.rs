@@ -54,6 +54,9 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
     }
     let fine = "COPY (SELECT INTERVAL '1 microsecond' AS i) TO 'out/t.parquet'";
     sql(&sandbox, fine).fails().says("cannot write out/t.parquet: column \"i\": Parquet holds no interval");
+    let endless =
+        "SET statement_timeout = 200; COPY (FROM generate_series(1, 1000000000000)) TO 'out/t.parquet'";
+    sql(&sandbox, endless).fails().says("ran past statement_timeout");
     assert_eq!(names_in(&sandbox, "out"), names);
 }
 

@@ -30,6 +30,7 @@ fn a_file_is_named_like_a_table() {
     }
     let twice = "SELECT count(*) AS n FROM 'Sales.csv' a JOIN 'Sales.csv' b USING (item)";
     assert_gives(&sandbox, twice, "n\n5\n");
+    sql(&sandbox, "SELECT sum(sales_2.id) AS n FROM 'Sales.csv', './Sales.csv'").prints("n\n18\n");
     sql(&sandbox, "CREATE TABLE \"Sales.csv\" (x INT); FROM 'Sales.csv'").prints("x\n");
     sql(&sandbox, "WITH t AS (SELECT 1 AS x) SELECT * FROM 't'").prints("x\n1\n");
     assert!(sql(&sandbox, "DESCRIBE 'Sales.csv'").succeeds().stdout.contains("item,VARCHAR"));
@@ -181,4 +182,16 @@ fn from_starts_a_query_only_where_one_may_start() {
                   SELECT trim(BOTH ' ' FROM ' a ') AS from, extract(day FROM DATE '2024-01-02') AS union FROM t LIMIT 1";
     sql(&Sandbox::new(), script).succeeds().prints("x\n1\n1\n1\n1\nfrom,union\na,2\n");
     assert!(sql(&with_sales(), "SUMMARIZE FROM 'Sales.csv'").succeeds().stdout.contains("amount"));
+}
+
+#[test]
+fn prepared_statements_read_and_write_files() {
+    let sandbox = with_sales();
+    let [from, to] = ["Sales.csv", "out.csv"].map(|name| sandbox.path(name).display().to_string());
+    let mut session = Database::in_memory(Options::default()).unwrap().session();
+    let copy = session.prepare(&format!("COPY (SELECT item FROM '{from}' WHERE id = $1) TO '{to}'")).unwrap();
+    for (id, expected) in [(2, "item\nrye\n"), (3, "item\ntea\n")] {
+        assert_eq!(session.run(&copy, &[id.into()]).unwrap().changed, Some(1));
+        assert_eq!(read(&sandbox, "out.csv"), expected);
+    }
 }

@@ -45,6 +45,19 @@ fn only_the_columns_and_row_groups_in_use_are_read() {
 }
 
 #[test]
+fn a_failure_in_a_stream_is_an_error_and_not_its_end() {
+    let copy = arguments(
+        &["--memory", "32MB"],
+        "COPY (FROM read_parquet(['t.parquet', 'big.parquet'])) TO 'out.csv'",
+    );
+    let sandbox = with_damaged_groups();
+    let big = "SELECT a.i, a.day, repeat('x', 200) || a.i || j AS s, a.few FROM 't.parquet' a, generate_series(1, 50) b(j)";
+    sql(&sandbox, &format!("COPY ({big}) TO 'big.parquet'")).succeeds();
+    sandbox.run(&copy).fails().says("t.parquet: not readable as Parquet");
+    assert_eq!(names_in(&sandbox, "."), ["big.parquet", "t.parquet"]);
+}
+
+#[test]
 fn scans_of_different_row_groups_are_not_taken_for_each_other() {
     let sum = |filter| format!("(SELECT sum(i) FROM 't.parquet' WHERE {filter})");
     let query = format!("SELECT {} AS a, {} AS b, {} AS c", sum("i < 4"), sum("i > 998"), sum("i < 3"));

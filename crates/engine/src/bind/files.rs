@@ -131,10 +131,26 @@ fn request_of(function: &ObjectName, format: &str, args: &[FunctionArg]) -> Resu
 struct Opener<'a> {
     catalog: &'a Catalog,
     common_tables: Vec<String>,
+    /// The aliases given to files in each enclosing SELECT.
+    aliases: Vec<Vec<String>>,
 }
 
-impl Opener<'_> {
-    fn open(&self, factor: &mut TableFactor) -> Result<()> {
+impl<'a> Opener<'a> {
+    fn new(catalog: &'a Catalog) -> Self {
+        Self { catalog, common_tables: Vec::new(), aliases: Vec::new() }
+    }
+
+    /// Files of one name in one FROM are `sales`, `sales_2` and so on.
+    fn alias_for(&mut self, name: String) -> String {
+        let Some(given) = self.aliases.last_mut() else { return name };
+        given.push(name.clone());
+        match given.iter().filter(|other| **other == name).count() {
+            1 => name,
+            count => format!("{name}_{count}"),
+        }
+    }
+
+    fn open(&mut self, factor: &mut TableFactor) -> Result<()> {
         let TableFactor::Table { name, alias, args, .. } = factor else { return Ok(()) };
         let is_table = || {
             table_name(name).is_ok_and(|name| {
@@ -150,7 +166,7 @@ impl Opener<'_> {
         };
         let own_name = request.locations[0].table_name().to_ascii_lowercase();
         *name = build::quoted(&self.catalog.files.open(request)?).into();
-        alias.get_or_insert_with(|| build::alias(build::quoted(&own_name), []));
+        alias.get_or_insert_with(|| build::alias(build::quoted(&self.alias_for(own_name)), []));
         *args = None;
         Ok(())
     }
@@ -165,6 +181,16 @@ impl VisitorMut for Opener<'_> {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_select(&mut self, _: &mut ast::Select) -> ControlFlow<Error> {
+        self.aliases.push(Vec::new());
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_select(&mut self, _: &mut ast::Select) -> ControlFlow<Error> {
+        self.aliases.pop();
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         self.open(factor)
             .map_or_else(|error| ControlFlow::Break(located(error, &*factor)), ControlFlow::Continue)
@@ -173,7 +199,7 @@ impl VisitorMut for Opener<'_> {
 
 /// Opens the files that a query names, and puts their tables' names in their place.
 pub(super) fn open_files(query: &mut Query, catalog: &Catalog) -> Result<()> {
-    query.visit(&mut Opener { catalog, common_tables: Vec::new() }).break_value().map_or(Ok(()), Err)
+    query.visit(&mut Opener::new(catalog)).break_value().map_or(Ok(()), Err)
 }
 
 /// A view's columns go by position, and those of its files may have changed since it was made.
@@ -216,7 +242,7 @@ impl Binder {
         }
         self.hopefully(|| {
             let mut relation = relation.clone();
-            Opener { catalog: &self.catalog, common_tables: Vec::new() }.open(&mut relation)?;
+            Opener::new(&self.catalog).open(&mut relation)?;
             let TableFactor::Table { name, sample: None, with_ordinality: false, .. } = &relation else {
                 return Ok(None);
             };
