@@ -8,8 +8,9 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from terminal import PROMPT, Terminal
 from wcwidth import wcswidth
+
+from terminal import PROMPT, Terminal
 
 BASALT = str(Path(sys.argv.pop(1)).resolve())
 SALES = 'CREATE TABLE sales (item VARCHAR, units INTEGER, "Unit price" DECIMAL(7, 2));'
