@@ -87,6 +87,15 @@ fn a_command_that_cannot_work_says_why() {
 }
 
 #[test]
+fn commands_see_the_open_transaction_and_quote_what_needs_it() {
+    let table = "CREATE TABLE \"order\" (\n    \"check\" INTEGER,\n    day DATE\n);\n";
+    Sandbox::new()
+        .pipe(&[], &format!("BEGIN;\n{table}.tables\n.schema\nROLLBACK;\n.tables"))
+        .succeeds()
+        .prints(&format!("order\n{table}"));
+}
+
+#[test]
 fn a_column_called_plan_is_like_any_other() {
     Sandbox::new().run(&["-c", "SELECT 'a' AS plan"]).succeeds().prints(" plan\n------\n a\n");
 }

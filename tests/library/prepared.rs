@@ -19,6 +19,17 @@ fn shop() -> Session {
     session
 }
 
+/// The types of a statement's parameters, and its rows for these values.
+fn answer(session: &mut Session, sql: &str, values: &[&str]) -> Result<(String, String), String> {
+    let prepared = session.prepare(sql).map_err(|error| error.to_string())?;
+    let outcome = session.run(&prepared, &Vec::from_iter(values.iter().map(|&value| value.into())));
+    if let Ok(outcome) = &outcome {
+        assert_eq!(outcome.rows.as_ref().map(|rows| rows.schema()), prepared.schema(), "{sql}");
+    }
+    let types: Vec<String> = prepared.parameters().iter().map(sql_type_name).collect();
+    Ok((types.join(" "), text(outcome)?))
+}
+
 /// A query, its parameters' types, their values as text, and DuckDB's rows with those values written out.
 #[rustfmt::skip]
 const QUERIES: &[(&str, &str, &[&str], &str)] = &[
@@ -70,15 +81,7 @@ fn a_parameter_takes_the_type_of_its_place() {
     let mut session = shop();
     let mut faults = Vec::new();
     for &(sql, types, values, rows) in QUERIES {
-        let answer = session.prepare(sql).map_err(|error| error.to_string()).and_then(|prepared| {
-            let values: Vec<Value> = values.iter().map(|&value| value.into()).collect();
-            let outcome = session.run(&prepared, &values);
-            if let Ok(outcome) = &outcome {
-                assert_eq!(outcome.rows.as_ref().map(|rows| rows.schema()), prepared.schema(), "{sql}");
-            }
-            let types: Vec<String> = prepared.parameters().iter().map(sql_type_name).collect();
-            Ok((types.join(" "), text(outcome)?))
-        });
+        let answer = answer(&mut session, sql, values);
         if answer != Ok((types.into(), rows.into())) {
             faults.push(format!("{sql}: {answer:?}"));
         }
@@ -182,6 +185,45 @@ fn preparing_a_write_changes_nothing_and_each_run_does() {
         assert_eq!(session.run(&insert, &[Value::NULL, id.into(), 0.25.into()]).unwrap().changed, Some(2));
     }
     assert_eq!(text(session.run(&count, &[])).as_deref(), Ok("4 62 0.5"));
+}
+
+#[test]
+fn every_write_takes_parameters_in_a_transaction() {
+    let mut session = database().session();
+    let statements = [
+        "BEGIN",
+        "CREATE SCHEMA s",
+        "CREATE TABLE s.t (id INTEGER PRIMARY KEY, note VARCHAR, day DATE DEFAULT '2024-01-01')",
+        "CREATE VIEW v AS SELECT id, note FROM s.t",
+    ];
+    run_all(&mut session, &statements);
+    let upsert = "INSERT INTO s.t VALUES ($1, $2, DEFAULT) ON CONFLICT (id) DO UPDATE SET note = excluded.note || $3 RETURNING note";
+    let odd = r"''\'; --";
+    let cases: [(&str, &str, &[&str], &str); 7] = [
+        (upsert, "INTEGER VARCHAR VARCHAR", &["1", "a", "b"], "a"),
+        (upsert, "INTEGER VARCHAR VARCHAR", &["1", "c", odd], &format!("c{odd}")),
+        (
+            "INSERT INTO s.t (id) SELECT id + $1 FROM v RETURNING id * $2",
+            "INTEGER INTEGER",
+            &["1", "5"],
+            "10",
+        ),
+        (
+            "UPDATE s.t SET day = $1, note = $2 WHERE id = $3 RETURNING *",
+            "DATE VARCHAR INTEGER",
+            &["2025-02-03", odd, "2"],
+            &format!("2 {odd} 2025-02-03"),
+        ),
+        ("DELETE FROM s.t WHERE day < $1 RETURNING id", "DATE", &["2025-01-01"], "1"),
+        ("CREATE TABLE copied AS SELECT * FROM v WHERE note = $1", "VARCHAR", &[odd], ""),
+        ("SELECT id FROM copied JOIN v USING (id) WHERE id > $1", "INTEGER", &["0"], "2"),
+    ];
+    for (sql, types, values, rows) in cases {
+        assert_eq!(answer(&mut session, sql, values), Ok((types.into(), rows.into())), "{sql}");
+    }
+    assert_eq!(session.tables().unwrap().len(), 3);
+    run_all(&mut session, &["ROLLBACK"]);
+    assert!(session.tables().unwrap().is_empty());
 }
 
 #[test]

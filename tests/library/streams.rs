@@ -56,11 +56,14 @@ fn a_sort_beyond_the_memory_limit_streams_whole() {
 }
 
 #[test]
-fn a_late_error_is_the_last_item() {
-    let mut rows = stream(&mut database().session(), &ENDLESS.replace("value", "1 / (value - 5000000)"));
+fn a_late_error_is_the_last_item_and_aborts_the_transaction() {
+    let mut session = database().session();
+    run_all(&mut session, &["BEGIN"]);
+    let mut rows = stream(&mut session, &ENDLESS.replace("value", "1 / (value - 5000000)"));
     assert!(rows.next().unwrap().is_ok());
     assert_fails(rows.find(Result::is_err).unwrap(), "zero");
-    assert!(rows.next().is_none());
+    assert!(rows.next().is_none() && session.is_aborted());
+    assert_fails(session.execute("COMMIT"), "rolled back");
 }
 
 #[test]

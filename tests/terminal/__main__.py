@@ -124,6 +124,16 @@ class Editing(Case):
             lambda: ['"Unit', 'price"', "item", "units"] in [line.split() for line in shell.lines()]
         )
 
+    def test_the_prompt_and_tab_follow_a_transaction(self):
+        shell = self.shell()
+        shell.enter("BEGIN; CREATE SCHEMA shop; CREATE VIEW shop.best AS SELECT 1 AS quality;", "basalt*>")
+        shell.type("SELECT * FROM sh\t WHERE qua\t IN (SELECT * FROM shop.b\t")
+        shell.wait_for_prompt("basalt*> SELECT * FROM shop.best WHERE quality IN (SELECT * FROM shop.best")
+        shell.type(CTRL_C)
+        shell.wait_for_prompt("basalt*>")
+        shell.enter("SELECT nonesuch;", "basalt!>")
+        shell.enter("ROLLBACK;")
+
     def test_sql_is_coloured_by_kind(self):
         shell = self.shell()
         entry = f"{PROMPT} SELECT upper('from') AS name"

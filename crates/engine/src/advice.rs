@@ -16,7 +16,7 @@ impl Session {
     pub(crate) fn advised(&self, error: Error, sql: &str) -> Error {
         let advice = match error.mistake() {
             Some(Mistake::Table(name)) => {
-                let tables = self.database.tables().unwrap_or_default();
+                let tables = self.tables().unwrap_or_default();
                 let stored = tables.iter().map(|table| table.0.as_str()).chain(crate::system::NAMES);
                 did_you_mean(name, stored.chain(common_tables(sql)))
             }

@@ -55,10 +55,7 @@ fn columns(schema: &Schema) -> Result<Outcome> {
 
 impl Session {
     pub(crate) fn show_tables(&self) -> Result<Outcome> {
-        listing([(
-            "name",
-            texts(self.database.tables_in(&*self.snapshot()?).into_iter().map(|table| table.0)),
-        )])
+        listing([("name", texts(self.tables()?.into_iter().map(|table| table.0)))])
     }
 
     pub(crate) fn describe(&self, name: &ObjectName) -> Result<Outcome> {

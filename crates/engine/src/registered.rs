@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use basalt_store::Table;
+use basalt_store::{Snapshot, Table, Write};
 use parking_lot::RwLock;
 
 use crate::{Database, Error, Result, system};
@@ -14,19 +14,31 @@ pub(crate) struct Registered(RwLock<BTreeMap<String, Arc<Table>>>);
 
 impl Registered {
     pub fn get(&self, name: &str) -> Option<Arc<Table>> {
-        self.0.read().get(&name.to_ascii_lowercase()).cloned()
+        self.0.read().get(&name.to_lowercase()).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<Table>> {
         self.0.read().values().cloned().collect()
     }
+
+    /// Refuses a change that gives one of these names to a stored table or view, which would hide it.
+    pub fn check_unhidden(&self, before: &Snapshot, change: &mut Write) -> Result<()> {
+        let is_hidden = |name: &&String| !is_taken(before, name) && is_taken(&change.snapshot(), name);
+        match self.0.read().keys().find(is_hidden) {
+            Some(name) => Err(Error::new(format!("table \"{name}\" is registered, so its name is taken"))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_taken(snapshot: &Snapshot, name: &str) -> bool {
+    snapshot.table(name).is_some() || snapshot.view(name).is_some()
 }
 
 impl Database {
     /// Makes a copy of the batches a table that every session can read, in place of any registered by that name.
     pub fn register(&self, name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<()> {
-        let snapshot = self.store().try_snapshot()?;
-        if snapshot.table(name).is_some() || snapshot.view(name).is_some() {
+        if is_taken(&*self.store().try_snapshot()?, name) {
             return Err(basalt_store::Error::TableExists(name.into()).into());
         }
         let shape = |schema: &SchemaRef| {
@@ -40,12 +52,12 @@ impl Database {
             )));
         }
         let table = system::in_memory(name, schema, batches)?;
-        self.registered().0.write().insert(name.to_ascii_lowercase(), table);
+        self.registered().0.write().insert(name.to_lowercase(), table);
         Ok(())
     }
 
     /// Says whether there was such a table. Queries that are reading it go on.
     pub fn unregister(&self, name: &str) -> bool {
-        self.registered().0.write().remove(&name.to_ascii_lowercase()).is_some()
+        self.registered().0.write().remove(&name.to_lowercase()).is_some()
     }
 }

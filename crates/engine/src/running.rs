@@ -2,7 +2,10 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -16,11 +19,23 @@ pub(crate) struct Running {
     entry: Arc<Entry>,
     canceller: Canceller,
     alarm: Option<Alarm>,
+    /// The mark of a failure in the transaction that it began in.
+    aborts: Option<Arc<AtomicBool>>,
 }
 
 impl Running {
-    pub fn new(entry: Arc<Entry>, canceller: Canceller, timeout: Option<Duration>) -> Result<Self> {
-        Ok(Self { entry, alarm: timeout.map(|timeout| canceller.alarm(timeout)).transpose()?, canceller })
+    pub fn new(
+        entry: Arc<Entry>,
+        canceller: Canceller,
+        timeout: Option<Duration>,
+        aborts: Option<Arc<AtomicBool>>,
+    ) -> Result<Self> {
+        Ok(Self {
+            entry,
+            alarm: timeout.map(|timeout| canceller.alarm(timeout)).transpose()?,
+            canceller,
+            aborts,
+        })
     }
 
     pub fn set_state(&self, state: State) {
@@ -37,6 +52,7 @@ impl Running {
                 .or_else(|| panic.downcast_ref::<&str>().copied());
             Err(Error::internal(message.unwrap_or("a panic")))
         });
+        self.aborts.iter().for_each(|mark| _ = mark.fetch_or(result.is_err(), Relaxed));
         let is_late = || self.alarm.as_ref().is_some_and(Alarm::has_rung);
         result.map_err(|error| if error.is_cancelled() && is_late() { Error::timed_out() } else { error })
     }

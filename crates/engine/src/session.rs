@@ -105,13 +105,13 @@ impl Session {
         self.canceller.reset();
         self.progress.iter().for_each(|progress| progress.reset(None));
         let entry = Arc::new(self.database.activity().begin(sql));
-        let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout)?;
+        let aborts = self.transaction.as_ref().map(|transaction| transaction.has_failed.clone());
+        let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout, aborts)?;
         (self.entry, self.sql) = (Some(entry), sql.into());
         let result = running.step(|| {
             stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
         });
         (self.entry, self.sql) = (None, String::new());
-        self.transaction.iter_mut().for_each(|transaction| transaction.has_failed |= result.is_err());
         Ok((result?, running))
     }
 

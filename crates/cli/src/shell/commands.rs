@@ -13,7 +13,7 @@ use crate::output::{Format, Sink};
 
 /// Each command's name, its argument and its effect.
 const COMMANDS: [(&str, &str, &str); 9] = [
-    (".tables", "", "List the tables"),
+    (".tables", "", "List the tables and views"),
     (".schema", "[TABLE]", "Show the definition of a table or view, or of all"),
     (".read", "FILE", "Run a file of SQL"),
     (".output", "[FILE]", "Send results to a file, or to standard output again"),
@@ -88,7 +88,7 @@ impl Shell {
             (".quit", "") => return Ok(ControlFlow::Break(())),
             (".help", "") => print_help()?,
             (".tables", "") => {
-                self.database.tables()?.iter().try_for_each(|(name, _)| self.out.put_line(name))?
+                self.session.tables()?.iter().try_for_each(|(name, _)| self.out.put_line(name))?
             }
             (".schema", name) => self.schema(name)?,
             (".read", "") => return Err(".read takes the name of a file".into()),
@@ -130,7 +130,7 @@ impl Shell {
 
     /// Of all tables and views, if `name` is empty.
     fn schema(&mut self, name: &str) -> Result<()> {
-        let (snapshot, tables) = (self.database.store().try_snapshot()?, self.database.tables()?);
+        let (snapshot, tables) = (self.session.latest_snapshot()?, self.session.tables()?);
         let wanted: Vec<_> = tables
             .iter()
             .filter(|table| name.is_empty() || table.0.to_lowercase() == name.to_lowercase())

@@ -9,15 +9,15 @@ use rustyline::hint::Hinter;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 
+use super::catalog::Catalog;
 use super::commands::is_command;
-use super::completion::{self, Tables};
+use super::completion;
 use super::tokens::{self, Kind};
 use crate::console::Paint;
 use crate::script::Script;
 
-#[derive(Default)]
 pub struct SqlHelper {
-    pub tables: Tables,
+    pub catalog: Catalog,
 }
 
 impl Helper for SqlHelper {}
@@ -60,7 +60,7 @@ impl Completer for SqlHelper {
     type Candidate = Pair;
 
     fn complete(&self, entry: &str, cursor: usize, _: &Context) -> rustyline::Result<(usize, Vec<Pair>)> {
-        Ok(completion::complete(entry, cursor, &self.tables))
+        Ok(completion::complete(entry, cursor, &self.catalog))
     }
 }
 

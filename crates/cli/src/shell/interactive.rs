@@ -8,14 +8,13 @@ use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
 use rustyline::{CompletionType, Config, Editor};
 
+use super::catalog::Catalog;
 use super::editor::SqlHelper;
 use super::{Shell, interrupt};
 use crate::console::{note, note_error, state_file};
 use crate::error::{Result, Stop};
 use crate::script::Script;
 
-const PROMPT: &str = "basalt> ";
-const TRANSACTION_PROMPT: &str = "basalt*> ";
 const HISTORY_ENTRIES: usize = 10_000;
 
 pub(super) fn run(shell: &mut Shell) -> Result<()> {
@@ -35,8 +34,12 @@ pub(super) fn run(shell: &mut Shell) -> Result<()> {
     interrupt::install(shell.session.canceller())?;
 
     loop {
-        editor.set_helper(Some(SqlHelper { tables: shell.database.tables().unwrap_or_default() }));
-        let prompt = if shell.session.in_transaction() { TRANSACTION_PROMPT } else { PROMPT };
+        editor.set_helper(Some(SqlHelper { catalog: Catalog::of(&shell.database, &shell.session) }));
+        let prompt = match shell.session.in_transaction() {
+            true if shell.session.is_aborted() => "basalt!> ",
+            true => "basalt*> ",
+            false => "basalt> ",
+        };
         let entry = match editor.readline(prompt) {
             Ok(entry) => entry,
             Err(ReadlineError::Interrupted) => continue,

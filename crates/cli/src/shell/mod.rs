@@ -1,5 +1,6 @@
 //! Runs SQL from arguments, files, piped input or a terminal.
 
+mod catalog;
 mod commands;
 mod completion;
 mod editor;

@@ -180,7 +180,10 @@ impl VisitorMut for Places {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        if let TableFactor::Table { args: Some(args), .. } = factor {
+        // No stand-in would do for a file's name, on which the columns depend.
+        if let TableFactor::Table { name, args: Some(args), .. } = factor
+            && ["generate_series", "range"].iter().any(|series| name.to_string().eq_ignore_ascii_case(series))
+        {
             self.need_values(&args.args, &COUNT);
         }
         ControlFlow::Continue(())

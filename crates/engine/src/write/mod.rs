@@ -54,8 +54,9 @@ impl Session {
     /// Does `work` in the open transaction, or else in one of its own, which waits for other writers and so
     /// meets no conflict.
     pub(crate) fn writing<T>(&mut self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
-        let run = |write: &mut Write, snapshot| {
-            let result = work(&mut Writer { session: self, write, snapshot, with: None })?;
+        let run = |write: &mut Write, snapshot: Arc<Snapshot>| {
+            let result = work(&mut Writer { session: self, write, snapshot: snapshot.clone(), with: None })?;
+            self.database.registered().check_unhidden(&snapshot, write)?;
             self.canceller.check().map(|()| result)
         };
         if let Some(transaction) = &self.transaction {

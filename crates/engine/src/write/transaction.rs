@@ -1,7 +1,11 @@
 //! BEGIN, COMMIT, ROLLBACK and savepoints. A transaction holds no lock: its conflicts show when it commits.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
+use arrow::datatypes::SchemaRef;
 use basalt_store::{Draft, Snapshot, Write};
 use datafusion::sql::sqlparser::ast::{
     Ident, Set, Statement, TransactionAccessMode, TransactionIsolationLevel, TransactionMode,
@@ -16,8 +20,8 @@ pub(crate) struct Transaction {
     snapshot: Mutex<Arc<Snapshot>>,
     modes: Modes,
     savepoints: Vec<(String, Draft)>,
-    /// A statement has failed, and may have left a part of its work.
-    pub has_failed: bool,
+    /// A statement has failed, and may have left a part of its work. Its stream may be the one to find out.
+    pub has_failed: Arc<AtomicBool>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,7 +48,7 @@ impl Modes {
 
 impl Transaction {
     pub fn check_usable(&self) -> Result<()> {
-        if self.has_failed {
+        if self.has_failed.load(Relaxed) {
             return Err(Error::new(
                 "the transaction is aborted, as a statement in it failed: end it with ROLLBACK",
             ));
@@ -63,7 +67,7 @@ impl Transaction {
     }
 
     fn commit(self) -> Result<()> {
-        if self.has_failed {
+        if self.has_failed.load(Relaxed) {
             return Err(Error::new("the transaction was rolled back, as a statement in it failed"));
         }
         // These would keep the files that the commit replaces.
@@ -83,7 +87,7 @@ impl Transaction {
         self.savepoints.truncate(position + 1);
         let write = self.write.get_mut();
         write.restore(self.savepoints[position].1.clone());
-        (*self.snapshot.get_mut(), self.has_failed) = (write.snapshot(), false);
+        (*self.snapshot.get_mut(), self.has_failed) = (write.snapshot(), Arc::default());
         Ok(())
     }
 }
@@ -94,10 +98,27 @@ impl Session {
         self.transaction.is_some()
     }
 
+    /// Whether a statement of the open transaction has failed, so that it can only be rolled back.
+    pub fn is_aborted(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|transaction| transaction.has_failed.load(Relaxed))
+    }
+
+    /// As [`Database::tables`](crate::Database::tables), but as the open transaction sees them.
+    pub fn tables(&self) -> Result<Vec<(String, SchemaRef)>> {
+        Ok(self.database.tables_in(&*self.latest_snapshot()?))
+    }
+
     /// What the session's next statement would read.
     pub(crate) fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        self.transaction.iter().try_for_each(Transaction::check_usable)?;
+        self.latest_snapshot()
+    }
+
+    /// For Basalt's own command line; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn latest_snapshot(&self) -> Result<Arc<Snapshot>> {
         match &self.transaction {
-            Some(transaction) => transaction.check_usable().map(|()| transaction.snapshot.lock().clone()),
+            Some(transaction) => Ok(transaction.snapshot.lock().clone()),
             None => Ok(self.database.store().try_snapshot()?),
         }
     }
@@ -116,7 +137,7 @@ impl Session {
             }
             // Settings are no part of a transaction.
             (Statement::Set(Set::SingleAssignment { .. }), _) => return Ok(None),
-            (_, Some(open)) if open.has_failed => open.check_usable()?,
+            (_, Some(open)) if open.has_failed.load(Relaxed) => open.check_usable()?,
             (Statement::StartTransaction { .. }, Some(_)) => {
                 outcome.notices.push("a transaction is open already".into())
             }
@@ -154,7 +175,7 @@ impl Session {
         let write = self.database.store().begin()?;
         let (snapshot, write) = (write.snapshot().into(), write.into());
         self.transaction =
-            Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: false });
+            Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: Arc::default() });
         Ok(())
     }
 }
