@@ -44,7 +44,7 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<()> {
     match &args.command {
         None => shell::run(&args.shell, &args.inputs, &args.devices),
-        Some(Command::Load(load)) => load::run(load),
+        Some(Command::Load(load)) => load::run(load, args.devices.memory),
         Some(Command::Check(check)) => check::run(check),
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),

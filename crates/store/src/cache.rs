@@ -52,6 +52,10 @@ impl Cache {
         self.evict();
     }
 
+    pub(crate) fn budget(&self) -> usize {
+        self.budget.load(Relaxed)
+    }
+
     pub(crate) fn set_budget(&self, bytes: usize) {
         self.budget.store(bytes, Relaxed);
         self.evict();
