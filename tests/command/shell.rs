@@ -104,7 +104,7 @@ fn a_column_called_plan_is_like_any_other() {
 fn every_format_streams_an_endless_result_until_its_reader_leaves() {
     let sandbox = Sandbox::new();
     for format in ["table", "csv", "json", "markdown", "line"] {
-        let sql = "SELECT value FROM generate_series(1, 1000000000000)";
+        let sql = "SELECT value FROM generate_series(1, 1000000000000) AS s(value)";
         let mut child = sandbox.command(&["--format", format, "-c", sql]).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let number = |line: String| line.replace(|one: char| !one.is_ascii_digit(), "").parse::<u32>().ok();

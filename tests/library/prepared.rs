@@ -52,7 +52,7 @@ const QUERIES: &[(&str, &str, &[&str], &str)] = &[
     ("SELECT substr(name, $1, $2), upper($3) FROM t WHERE id = 1", "BIGINT BIGINT VARCHAR", &["2", "1", "x"], "e X"),
     ("SELECT replace(name, $1, $2), length($1) FROM t WHERE id = 1", "VARCHAR VARCHAR", &["t", "s"], "sea 1"),
     ("SELECT sqrt($1), power(weight, $2) FROM t WHERE id = 1", "DOUBLE DOUBLE", &["9", "2"], "3 0.25"),
-    ("SELECT round(weight / 7, $1) FROM t WHERE id = 2", "BIGINT", &["2"], "0.21"),
+    ("SELECT round(weight / 7, $1) FROM t WHERE id = 2", "INTEGER", &["2"], "0.21"),
     ("SELECT day + $1::INTERVAL FROM t WHERE id = 1", "INTERVAL", &["1 month"], "2024-02-29 00:00:00"),
     ("SELECT id FROM t WHERE day > DATE '2024-03-02' - $1::INTEGER", "INTEGER", &["2"], "3"),
     ("SELECT date_part($1, day) FROM t WHERE id = 2", "VARCHAR", &["month"], "2"),

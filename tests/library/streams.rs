@@ -6,8 +6,8 @@ use basalt_engine::{Database, RowStream, Session};
 
 use super::{assert_fails, database, options, run_all, text};
 
-const ENDLESS: &str = "SELECT value FROM generate_series(1, 1000000000000)";
-const CREATE: &str = "CREATE TABLE t AS SELECT value AS v FROM generate_series(1, 300000) ORDER BY v";
+const ENDLESS: &str = "SELECT value FROM generate_series(1, 1000000000000) AS s(value)";
+const CREATE: &str = "CREATE TABLE t AS SELECT value AS v FROM generate_series(1, 300000) AS s(value) ORDER BY v";
 
 fn stream(session: &mut Session, sql: &str) -> RowStream {
     session.stream(sql).unwrap().rows.unwrap()
@@ -51,7 +51,7 @@ fn a_table_streams_in_its_own_order() {
 #[test]
 fn a_sort_beyond_the_memory_limit_streams_whole() {
     let mut session = Database::in_memory(options().memory(32 << 20)).unwrap().session();
-    let sql = "SELECT value FROM generate_series(1, 3000000) ORDER BY value DESC";
+    let sql = "SELECT value FROM generate_series(1, 3000000) AS s(value) ORDER BY value DESC";
     assert!(numbers(stream(&mut session, sql)).eq((1..=3_000_000).rev()));
 }
 
@@ -59,7 +59,7 @@ fn a_sort_beyond_the_memory_limit_streams_whole() {
 fn a_late_error_is_the_last_item_and_aborts_the_transaction() {
     let mut session = database().session();
     run_all(&mut session, &["BEGIN"]);
-    let mut rows = stream(&mut session, &ENDLESS.replace("value", "1 / (value - 5000000)"));
+    let mut rows = stream(&mut session, &ENDLESS.replacen("value", "1 / (value - 5000000)", 1));
     assert!(rows.next().unwrap().is_ok());
     assert_fails(rows.find(Result::is_err).unwrap(), "zero");
     assert!(rows.next().is_none() && session.is_aborted());

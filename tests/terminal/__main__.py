@@ -14,7 +14,7 @@ from terminal import PROMPT, Terminal
 
 BASALT = str(Path(sys.argv.pop(1)).resolve())
 SALES = 'CREATE TABLE sales (item VARCHAR, units INTEGER, "Unit price" DECIMAL(7, 2));'
-ENDLESS = "generate_series(1, 1000000000000)"
+ENDLESS = "generate_series(1, 1000000000000) AS s(value)"
 CTRL_C, CTRL_D, UP, HOME = "\x03", "\x04", "\x1b[A", "\x01"
 
 
@@ -67,13 +67,13 @@ class Tables(Case):
     def test_a_long_result_shows_its_ends_and_says_so(self):
         shell = self.shell()
         shell.enter(".maxrows 4")
-        lines = shell.enter("SELECT value FROM generate_series(1, 100000) ORDER BY 1;")
+        lines = shell.enter("SELECT value FROM generate_series(1, 100000) AS s(value) ORDER BY 1;")
         self.assertEqual([line.strip("│ ") for line in lines[4:9]], ["1", "2", "⋮", "99999", "100000"])
         self.assertEqual(lines[10], "4 of 100,000 rows shown; .maxrows shows more")
 
     def test_a_file_gets_every_row_and_no_colour(self):
         shell = self.shell()
-        for entry in (".mode csv", ".output all.csv", "SELECT * FROM generate_series(1, 100);"):
+        for entry in (".mode csv", ".output all.csv", "SELECT * FROM generate_series(1, 100) AS s(value);"):
             shell.enter(entry)
         self.assertEqual((self.folder / "all.csv").read_text().split(), ["value", *map(str, range(1, 101))])
 
