@@ -71,6 +71,8 @@ fn sql_or_a_script_in_place_of_a_database_makes_no_folder() {
     sandbox.run(&["report.sql"]).fails().says("put -f before it");
     assert_eq!(sandbox.path(".").read_dir().unwrap().count(), 0);
     sandbox.run(&["selected sales"]).succeeds();
+    sandbox.write("sales.csv", "a\n1\n");
+    sandbox.run(&["sales.csv"]).fails().says("SELECT * FROM 'sales.csv'");
 }
 
 #[test]

@@ -52,6 +52,9 @@ fn describe_and_summarize_take_a_table_or_a_query() {
         ("item,VARCHAR,3,1,2,rye,tea,,,,,\n", "units,INTEGER,3,1,3,1,5,3.0,2.0,2.0,3.0,4.0\n");
     assert_eq!(sandbox.query("SUMMARIZE sales"), [header, item, units].concat());
     assert_eq!(sandbox.query("summarize SELECT item, item FROM sales"), [header, item, item].concat());
+    assert_eq!(sandbox.query("SUMMARIZE TABLE sales"), [header, item, units].concat());
+    let wide = sandbox.query(&format!("SUMMARIZE SELECT {}item FROM sales", "units, ".repeat(210)));
+    assert_eq!(wide, [header, &units.repeat(210), item].concat());
     let none = "units,INTEGER,0,0,0,,,,,,,\n";
     assert_eq!(sandbox.query("SUMMARIZE (SELECT units FROM sales WHERE FALSE)"), [header, none].concat());
     let on_gpu = sandbox.run_with_gpu(&["db", "--device", "gpu", "--format", "csv", "-c", "SUMMARIZE sales"]);

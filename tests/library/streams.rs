@@ -7,7 +7,8 @@ use basalt_engine::{Database, RowStream, Session};
 use super::{assert_fails, database, options, run_all, text};
 
 const ENDLESS: &str = "SELECT value FROM generate_series(1, 1000000000000) AS s(value)";
-const CREATE: &str = "CREATE TABLE t AS SELECT value AS v FROM generate_series(1, 300000) AS s(value) ORDER BY v";
+const CREATE: &str =
+    "CREATE TABLE t AS SELECT value AS v FROM generate_series(1, 300000) AS s(value) ORDER BY v";
 
 fn stream(session: &mut Session, sql: &str) -> RowStream {
     session.stream(sql).unwrap().rows.unwrap()

@@ -67,17 +67,18 @@ impl Session {
     }
 
     pub(crate) fn list_columns(&self, kind: Listing, query: &Query) -> Result<Outcome> {
-        let schema = result_schema(&self.binder()?.lowered(query.clone(), &[])?);
+        let binder = self.binder()?;
+        let schema = result_schema(&binder.lowered(query.clone(), &[])?);
         match kind {
             Listing::Describe => columns(&schema),
-            Listing::Summarize => self.summarize(query, &schema),
+            Listing::Summarize => self.summarize(&binder, query, &schema),
         }
     }
 
     /// The columns that a statement gives, if it is one of these.
     pub(crate) fn listing_schema(&self, statement: &Statement) -> Result<Option<SchemaRef>> {
         let outcome = match (statement, Listing::of_query(statement)) {
-            (_, Some((Listing::Summarize, _))) => summarize::table(&Schema::empty(), None)?,
+            (_, Some((Listing::Summarize, _))) => summarize::table(&Schema::empty(), &[])?,
             (_, Some((Listing::Describe, _))) => columns(&Schema::empty())?,
             (Statement::ExplainTable { table_name, .. }, _) => self.describe(table_name)?,
             (Statement::Explain { .. }, _) => plan(Vec::new())?,

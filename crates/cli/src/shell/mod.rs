@@ -75,9 +75,17 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
 
     let is_new = args.database.as_ref().is_some_and(|path| !path.exists());
     let database = match &args.database {
-        Some(path) if is_new && let Some(option) = option_meant(path) => {
+        Some(path)
+            if !path.is_dir()
+                && let Some(option) = option_meant(path) =>
+        {
             let problem = "is taken for a database folder, and there is none of that name";
             return Err(format!("'{}' {problem}; to run it, put {option} before it", path.display()).into());
+        }
+        Some(path) if path.is_file() => {
+            let (path, quoted) = (path.display(), path.to_string_lossy().replace('\'', "''"));
+            let advice = format!("to query it, run `basalt` alone and type SELECT * FROM '{quoted}';");
+            return Err(format!("{path} is not a Basalt database, which is a folder: {advice}").into());
         }
         Some(path) => Database::open(path, devices.options())?,
         None => Database::in_memory(devices.options())?,

@@ -9,8 +9,21 @@ use datafusion::{
 use super::{Bound, Lowering};
 use crate::{
     Error, Result,
-    plan::{Id, JoinKind, Node, Operator, unify},
+    plan::{Id, JoinKind, Node, Op, Operator, unify},
 };
+
+/// A parameter that is a whole column of a branch takes its type from the other branches, as a literal does.
+fn type_parameters(input: &mut Bound, types: &[DataType]) {
+    let Operator::Map(exprs) = &mut input.node.operator else { return };
+    for (id, expr) in exprs {
+        if matches!(expr.op, Op::Parameter(_))
+            && expr.ty.is_null()
+            && let Some(index) = input.ids.iter().position(|own| own == id)
+        {
+            expr.ty = types[index].clone();
+        }
+    }
+}
 
 impl Lowering {
     /// Casts the inputs' columns to the same types.
@@ -28,6 +41,7 @@ impl Lowering {
         let common =
             |index| Ok(unify(inputs.iter().map(|input| value(input, index)).collect())?.remove(0).ty);
         let types = (0..inputs[0].ids.len()).map(common).collect::<Result<Vec<_>>>()?;
+        inputs.iter_mut().for_each(|input| type_parameters(input, &types));
         inputs.iter_mut().try_for_each(|input| self.cast_columns(input, &types))
     }
 

@@ -71,6 +71,15 @@ fn has_parameter(tree: &impl Visit) -> bool {
     visit_expressions(tree, stop).is_break()
 }
 
+fn keep_name(item: &mut SelectItem) {
+    if let SelectItem::UnnamedExpr(expr) = item
+        && has_parameter(expr)
+    {
+        *item =
+            SelectItem::ExprWithAlias { alias: Ident::with_quote('"', expr.to_string()), expr: expr.clone() };
+    }
+}
+
 pub(super) fn refuse_any(statement: &mut Statement) -> Result<()> {
     Places::find(statement)?.replace(statement, |place| {
         Err(Error::new(format!("there is no value for the parameter ${}", place.index + 1)))
@@ -143,8 +152,14 @@ impl VisitorMut for Places {
     /// A view or a default is stored as text, and would outlive the value.
     fn post_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
         use Statement::*;
-        let takes_values = match &*statement {
-            Query(_) | Insert(_) | Update(_) | Delete(_) | Explain { .. } | Copy { .. } => true,
+        let takes_values = match statement {
+            Insert(ast::Insert { returning, .. })
+            | Update(ast::Update { returning, .. })
+            | Delete(ast::Delete { returning, .. }) => {
+                returning.iter_mut().flatten().for_each(keep_name);
+                true
+            }
+            Query(_) | Explain { .. } | Copy { .. } => true,
             CreateTable(create) => !has_parameter(&create.columns) && !has_parameter(&create.constraints),
             _ => false,
         };
@@ -163,14 +178,7 @@ impl VisitorMut for Places {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) = item
-                && has_parameter(expr)
-            {
-                let alias = Ident::with_quote('"', expr.to_string());
-                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
-            }
-        }
+        select.projection.iter_mut().for_each(keep_name);
         for named in &select.named_window {
             if let NamedWindowExpr::WindowSpec(window) = &named.1 {
                 self.window(window);
