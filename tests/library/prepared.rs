@@ -222,16 +222,24 @@ fn every_write_takes_parameters_in_a_transaction() {
         assert_eq!(answer(&mut session, sql, values), Ok((types.into(), rows.into())), "{sql}");
     }
     assert_eq!(session.tables().unwrap().len(), 3);
-    run_all(&mut session, &["ROLLBACK"]);
+    assert_fails(session.prepare("SELECT nonesuch"), "nonesuch");
+    assert_fails(session.prepare("SELECT 1"), "aborted");
+    answer(&mut session, "ROLLBACK", &[]).unwrap();
     assert!(session.tables().unwrap().is_empty());
 }
 
 #[test]
 fn every_statement_with_rows_knows_its_columns() {
     let mut session = shop();
-    for sql in
-        ["DESCRIBE t", "DESCRIBE SELECT 1", "SUMMARIZE t", "SHOW TABLES", "EXPLAIN SELECT 1", "VALUES (1)"]
-    {
+    for sql in [
+        "DESCRIBE t",
+        "DESCRIBE SELECT 1",
+        "SUMMARIZE t",
+        "SHOW TABLES",
+        "SHOW ALL",
+        "EXPLAIN SELECT 1",
+        "VALUES (1)",
+    ] {
         let prepared = session.prepare(sql).unwrap();
         assert_eq!(prepared.schema(), Some(session.stream(sql).unwrap().rows.unwrap().schema()), "{sql}");
     }

@@ -56,7 +56,12 @@ impl Session {
         mut statement: Statement,
         declared: &[Option<DataType>],
     ) -> Result<(Vec<DataType>, Option<SchemaRef>)> {
-        let (binder, places) = (self.binder()?, Places::find(&mut statement)?);
+        // These have to work in a transaction that has failed.
+        let binder = match statement {
+            Statement::Commit { .. } | Statement::Rollback { .. } => self.binder_of(Default::default()),
+            _ => self.binder()?,
+        };
+        let places = Places::find(&mut statement)?;
         let mut types: Vec<_> =
             declared.iter().map(|ty| ty.as_ref().filter(|ty| !ty.is_null()).map(named_type)).collect();
         types.resize(places.iter().map(|place| place.index + 1).fold(types.len(), usize::max), None);
