@@ -38,6 +38,7 @@ mod view;
 mod write;
 
 pub use basalt_column::{Progress, Source};
+pub use cache::host_memory;
 pub use conform::Rules;
 pub use definition::{Check, Definition, Key, Name};
 pub use draft::Draft;

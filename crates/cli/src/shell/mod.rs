@@ -57,6 +57,9 @@ impl Input {
             Input::Sql(sql) => (None, Box::new(sql.as_bytes())),
             Input::File(path) => {
                 let file = File::open(path).map_err(cannot("read", path))?;
+                if path == "/dev/stdin" {
+                    basalt_import::take_standard_input();
+                }
                 (Some(path.display().to_string()), Box::new(BufReader::new(file)))
             }
         })
@@ -70,6 +73,7 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
     if is_interactive {
         doctor::offer_nvrtc(devices.device);
     } else if inputs.is_empty() {
+        basalt_import::take_standard_input();
         readers.push((Some("stdin".to_owned()), Box::new(io::stdin().lock())));
     }
 

@@ -136,7 +136,7 @@ pub(crate) fn target_columns(table: &str, schema: &Schema, listed: &[ObjectName]
 }
 
 /// As [`target_columns`], for names that cannot be qualified.
-fn named_columns(table: &str, schema: &Schema, names: &[ast::Ident]) -> Result<Vec<usize>> {
+pub(crate) fn named_columns(table: &str, schema: &Schema, names: &[ast::Ident]) -> Result<Vec<usize>> {
     target_columns(table, schema, &Vec::from_iter(names.iter().cloned().map(ObjectName::from)))
 }
 

@@ -43,6 +43,7 @@ pub(crate) struct Reading {
     pub(crate) notes: Vec<String>,
     /// For each part, the index of the file that it starts in: its only one, with `keep_files_apart`.
     pub(crate) part_files: Vec<usize>,
+    pub(crate) is_sampled: bool,
 }
 
 /// `files` is not empty, and all have `format`, which is not Parquet or Arrow. They must outlive the source.
@@ -134,5 +135,5 @@ fn read(
             rejects.path.display()
         ));
     }
-    Ok(Reading { part_files: source.part_files(), source: Box::new(source), notes })
+    Ok(Reading { part_files: source.part_files(), source: Box::new(source), notes, is_sampled: samples })
 }
