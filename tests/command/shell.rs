@@ -55,6 +55,9 @@ fn describe_and_summarize_take_a_table_or_a_query() {
     assert_eq!(sandbox.query("SUMMARIZE TABLE sales"), [header, item, units].concat());
     let wide = sandbox.query(&format!("SUMMARIZE SELECT {}item FROM sales", "units, ".repeat(210)));
     assert_eq!(wide, [header, &units.repeat(210), item].concat());
+    sandbox.query("COPY sales TO 'sales.parquet'");
+    assert_eq!(sandbox.query("SUMMARIZE 'sales.parquet'"), [header, item, units].concat());
+    assert_eq!(sandbox.query("DESCRIBE 'sales.parquet'"), sandbox.query("DESCRIBE sales"));
     let none = "units,INTEGER,0,0,0,,,,,,,\n";
     assert_eq!(sandbox.query("SUMMARIZE (SELECT units FROM sales WHERE FALSE)"), [header, none].concat());
     let on_gpu = sandbox.run_with_gpu(&["db", "--device", "gpu", "--format", "csv", "-c", "SUMMARIZE sales"]);

@@ -229,6 +229,20 @@ fn every_write_takes_parameters_in_a_transaction() {
 }
 
 #[test]
+fn files_are_read_and_written_with_parameters() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = shop();
+    for name in ["out.csv", "out.parquet"] {
+        let file = folder.path().join(name).display().to_string();
+        let copy = format!("COPY (SELECT id, day FROM t WHERE id > $1) TO '{file}'");
+        assert_eq!(answer(&mut session, &copy, &["1"]), Ok(("INTEGER".into(), String::new())));
+        let query = format!("SELECT sum(id) FROM '{file}' WHERE day < $1");
+        assert_eq!(answer(&mut session, &query, &["2024-03-01"]), Ok(("DATE".into(), "2".into())));
+    }
+    assert_fails(session.prepare("SELECT * FROM read_csv($1)"), "must be a literal");
+}
+
+#[test]
 fn every_statement_with_rows_knows_its_columns() {
     let mut session = shop();
     for sql in [

@@ -47,6 +47,10 @@ fn a_table_streams_in_its_own_order() {
     session.progress();
     run_all(&mut session, &[CREATE]);
     assert!(numbers(stream(&mut session, "SELECT v + 1 FROM t")).eq(2..=300_001));
+    for (skip, fetch) in [(0, 3), (10_000, 50_000), (299_998, 5)].repeat(5) {
+        let rows = stream(&mut session, &format!("SELECT v + 1 FROM t LIMIT {fetch} OFFSET {skip}"));
+        assert!(numbers(rows).eq((2..=300_001).skip(skip).take(fetch)), "{fetch} after {skip}");
+    }
 }
 
 #[test]

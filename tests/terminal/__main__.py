@@ -103,6 +103,7 @@ class Editing(Case):
         shell = self.shell()
         shell.enter(SALES)
         (self.folder / "report.sql").touch()
+        (self.folder / "visits.csv").write_text("visitor,pages\nAda,3\n")
         for keys, expected in [
             ("sel\t", "select"),
             ("SELECT * FROM sa\t", "SELECT * FROM sales"),
@@ -112,6 +113,7 @@ class Editing(Case):
             (f" FROM sales{HOME}SELECT ite\t", "SELECT item FROM sales"),
             ("SELECT split_p\t", "SELECT split_part("),
             ("SELECT * FROM 'rep\t", "SELECT * FROM 'report.sql"),
+            ("FROM 'visits.csv' v WHERE v.pa\t", "FROM 'visits.csv' v WHERE v.pages"),
             (".rea\t rep\t", ".read report.sql"),
             (".mode ma\t", ".mode markdown"),
         ]:

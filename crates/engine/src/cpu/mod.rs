@@ -7,6 +7,7 @@ mod expr;
 mod kernels;
 mod memory;
 mod numerals;
+mod order;
 mod ordinals;
 mod patterns;
 mod plan;

@@ -3,7 +3,6 @@
 //! One task makes each chunk, so a small result costs one task whichever way it is read.
 
 use std::{
-    collections::VecDeque,
     iter,
     sync::{
         Arc, LazyLock,
@@ -19,11 +18,8 @@ use datafusion::{
     execution::{SendableRecordBatchStream as Stream, SessionState, TaskContext},
     logical_expr::LogicalPlan,
     physical_plan::{
-        ExecutionPlan, SpillManager,
-        common::spawn_buffered,
-        execute_stream, execute_stream_partitioned,
+        SpillManager, execute_stream,
         metrics::{ExecutionPlanMetricsSet, SpillMetrics},
-        stream::RecordBatchStreamAdapter,
     },
     physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner},
 };
@@ -33,7 +29,7 @@ use tokio::{
     task::JoinHandle,
 };
 
-use super::{FRUGAL_STATE, Memory, ORDERLY_STATE, PARTITIONING_STATE, STATE, probe};
+use super::{FRUGAL_STATE, Memory, ORDERLY_STATE, PARTITIONING_STATE, STATE, order, probe};
 use crate::{Canceller, Error, Result, stream::Batches};
 
 const CHUNK_BYTES: usize = 4 << 20;
@@ -71,7 +67,7 @@ pub(crate) fn collect(
 pub(crate) fn stream(plan: LogicalPlan, large_joins: bool, memory: Memory, canceller: Canceller) -> Batches {
     let state = match large_joins {
         true => &PARTITIONING_STATE,
-        false if is_row_for_row(&plan) => &ORDERLY_STATE,
+        false if order::is_row_for_row(&plan) => &ORDERLY_STATE,
         false => &STATE,
     };
     // A plan that outgrows the limit starts again, so none of its rows may have left by then.
@@ -81,14 +77,6 @@ pub(crate) fn stream(plan: LogicalPlan, large_joins: bool, memory: Memory, cance
         Err(error) => Box::new(iter::once(Err(error))),
     };
     Box::new(iter::once_with(start).flatten())
-}
-
-/// Whether each batch of one table gives one batch of the result.
-fn is_row_for_row(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Projection(projection) => is_row_for_row(&projection.input),
-        other => matches!(other, LogicalPlan::TableScan(_)),
-    }
 }
 
 fn holds_rows(plan: &LogicalPlan) -> bool {
@@ -139,7 +127,7 @@ impl Run {
         let task = runtime()?.spawn(async move {
             let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await?;
             let stream = match state.config().target_partitions() {
-                1 => in_turn(plan, context.clone())?,
+                1 => order::execute(plan, context.clone())?,
                 _ => execute_stream(plan, context.clone())?,
             };
             match pull(stream, pace).await? {
@@ -214,26 +202,6 @@ async fn pull(mut stream: Stream, pace: Pace) -> Chunk {
         }
     }
     Ok((batches, None))
-}
-
-/// A batch from each partition in turn. A scan deals them out that way, so this is the table's own order.
-fn in_turn(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Stream, DataFusionError> {
-    let schema = plan.schema();
-    let mut partitions = execute_stream_partitioned(plan, context)?;
-    if partitions.len() == 1 {
-        return Ok(partitions.remove(0));
-    }
-    let queue: VecDeque<Stream> = partitions.into_iter().map(|stream| spawn_buffered(stream, 2)).collect();
-    let batches = futures::stream::try_unfold(queue, async |mut queue| {
-        while let Some(mut partition) = queue.pop_front() {
-            if let Some(batch) = partition.try_next().await? {
-                queue.push_back(partition);
-                return Ok(Some((batch, queue)));
-            }
-        }
-        Ok(None)
-    });
-    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
 }
 
 /// The same batches, from a file that they have all been written to.
