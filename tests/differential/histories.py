@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engines import Basalt, DuckDb, Error, Outcome, Rows
+from results import same
 from shrink import edits
-from verdict import Fault, Verdict, generalized, is_data_error, judged
-from writes import CONSTRAINT_ERROR, Action, History, Step
+from verdict import WRONG_ANSWER, Fault, Verdict, generalized, is_data_error, judged
+from writes import CONSTRAINT_ERROR, RETURNING, Action, History, Step
 
 DEVICES = ("cpu", "both")
 
@@ -19,6 +20,16 @@ class Ending:
     history: History
     """Up to the step that the verdict is on."""
     verdict: Verdict
+
+
+def write(step: Step, basalt: Basalt, device: str) -> Outcome:
+    text = str(step.statement)
+    if step.action == Action.WRITE:
+        return basalt.write(text, device)
+    outcome = basalt.run(text, device)
+    if isinstance(outcome, Rows) and not basalt.on_disk:
+        basalt.replay.append(text.replace(RETURNING, ""))
+    return outcome
 
 
 def judge_write(step: Step, expected: Outcome, ours: dict[str, Outcome]) -> Verdict:
@@ -31,6 +42,8 @@ def judge_write(step: Step, expected: Outcome, ours: dict[str, Outcome]) -> Verd
         if isinstance(outcome, Rows):
             if isinstance(expected, Error):
                 return Verdict(outcomes, Fault(device, "an answer in place of a broken constraint"))
+            if step.action == Action.RETURNING and not same(expected, outcome, is_ordered=False):
+                return Verdict(outcomes, Fault(device, WRONG_ANSWER))
         elif isinstance(expected, Rows) or "violates" not in outcome.message:
             return Verdict(outcomes, Fault(device, generalized(outcome.message)))
     return Verdict(outcomes)
@@ -54,7 +67,7 @@ class Player:
             ours = {device: basalt.run(text, device) for device, basalt in self.basalts.items()}
             verdict = judged(step.statement, expected, ours, self.duckdb)
         else:
-            ours = {device: basalt.write(text, device) for device, basalt in self.basalts.items()}
+            ours = {device: write(step, basalt, device) for device, basalt in self.basalts.items()}
             verdict = judge_write(step, expected, ours)
             self.in_transaction = text == "BEGIN;" or (
                 self.in_transaction and text not in ("COMMIT;", "ROLLBACK;")

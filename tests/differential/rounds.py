@@ -91,7 +91,9 @@ def run_query(
 def run_history(settings: Settings, random: Random, tally: Tally) -> tuple[Verdict, Iterator[str]]:
     ending = histories.play(settings.binary, HistoryMaker(random).history())
     tally.counts["histories"] += 1
-    tally.counts["writes"] += sum(step.action == Action.WRITE for step in ending.history.steps)
+    tally.counts["writes"] += sum(
+        step.action in (Action.WRITE, Action.RETURNING) for step in ending.history.steps
+    )
 
     def report() -> Iterator[str]:
         small = histories.shrink(settings.binary, ending, settings.shrink_seconds)

@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -18,12 +19,17 @@ from typed import Expr, Scope, cast, reference
 
 WRITES_PER_HISTORY = 10
 MOST_ROWS = 3000
+RETURNING = " RETURNING *"
+# With a second table, `*` has other columns in DuckDB.
+CANNOT_RETURN = re.compile(r"TRUNCATE|UPDATE .* FROM |DELETE .* USING ")
 CONSTRAINT_ERROR = "Constraint Error"
 COLUMN_TYPES = [ty for ty in TYPES * 2 + RARE_TYPES if ty.kind not in (Kind.STRUCT, Kind.LIST)]
 
 
 class Action(Enum):
     WRITE = auto()
+    RETURNING = auto()
+    """A write that also gives the rows that it changes."""
     QUERY = auto()
     REOPEN = auto()
     """The process is killed, and another opens the database."""
@@ -129,7 +135,10 @@ class HistoryMaker:
         if target.rows > MOST_ROWS:
             changes = [self.delete]
         if self.chance(0.75):
-            return self.run(self.random.choice(changes)(target), self.catalog)
+            change = self.random.choice(changes)(target)
+            if self.chance(0.2) and not CANNOT_RETURN.match(str(change)):
+                return self.run(sql(f"{{0}}{RETURNING}", change), self.catalog, Action.RETURNING)
+            return self.run(change, self.catalog)
         if self.chance(0.3):
             return self.run(*self.view())
         # PostgreSQL would refuse to change what a view needs, and DuckDB would break the view.
@@ -138,11 +147,11 @@ class HistoryMaker:
                 return False
         return self.run(*self.alter(target))
 
-    def run(self, statement: Node, after: Catalog) -> bool:
+    def run(self, statement: Node, after: Catalog, action: Action = Action.WRITE) -> bool:
         outcome = self.duckdb.run(f"{statement};")
         if isinstance(outcome, Error) and not outcome.message.startswith(CONSTRAINT_ERROR):
             return self.committed is None and "INTERNAL" not in outcome.message
-        self.steps.append(Step(Action.WRITE, Query(statement)))
+        self.steps.append(Step(action, Query(statement)))
         if isinstance(outcome, Error):
             self.roll_back()
         else:

@@ -25,15 +25,14 @@ const RESERVED: [Keyword; 5] =
 #[derive(Debug)]
 pub(super) struct Bounded {
     steps_left: Cell<usize>,
-    /// Where a query starts that the parser would take for a value.
-    queries: Vec<Location>,
+    misread: Misread,
 }
 
 impl Bounded {
     pub fn for_tokens(tokens: &[TokenWithSpan]) -> Self {
         Self {
             steps_left: Cell::new(SPARE_STEPS + STEPS_PER_TOKEN * tokens.len()),
-            queries: hidden_queries(tokens),
+            misread: Misread::in_tokens(tokens),
         }
     }
 
@@ -42,26 +41,40 @@ impl Bounded {
     }
 }
 
-/// The starts of `VALUES (..)` and of `(..) UNION ..` directly within parentheses, in order.
-fn hidden_queries(tokens: &[TokenWithSpan]) -> Vec<Location> {
-    use Keyword::{EXCEPT, INTERSECT, UNION, VALUES};
-    let mut tokens = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).peekable();
-    let (mut starts, mut open, mut is_first) = (Vec::new(), Vec::new(), false);
-    while let Some(token) = tokens.next() {
-        let (start, next) = (is_first.then_some(token.span.start), tokens.peek().map(|next| &next.token));
-        match &token.token {
-            Token::LParen => open.push(start),
-            Token::RParen => {
-                let is_set = next.is_some_and(|next| [UNION, INTERSECT, EXCEPT].contains(&keyword(next)));
-                starts.extend(open.pop().flatten().filter(|_| is_set));
+/// The starts of what comes first within parentheses and would be misread, in order.
+#[derive(Debug, Default)]
+struct Misread {
+    /// `VALUES (..)` and `(..) UNION ..`, which the parser takes for values.
+    queries: Vec<Location>,
+    /// `(SELECT ..), ..`, which after IN it takes for a query.
+    lists: Vec<Location>,
+}
+
+impl Misread {
+    fn in_tokens(tokens: &[TokenWithSpan]) -> Self {
+        use Keyword::{EXCEPT, INTERSECT, SELECT, UNION, VALUES, WITH};
+        let mut tokens =
+            tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).peekable();
+        let (mut found, mut open, mut is_first) = (Self::default(), Vec::new(), false);
+        while let Some(token) = tokens.next() {
+            let start = is_first.then_some(token.span.start);
+            let next = tokens.peek().map_or(&Token::EOF, |next| &next.token);
+            match &token.token {
+                Token::LParen => open.push(start.map(|start| (start, keyword(next)))),
+                Token::RParen => match (open.pop().flatten(), keyword(next)) {
+                    (Some((start, _)), UNION | INTERSECT | EXCEPT) => found.queries.push(start),
+                    (Some((start, SELECT | WITH)), _) if *next == Token::Comma => found.lists.push(start),
+                    _ => {}
+                },
+                word if keyword(word) == VALUES && *next == Token::LParen => found.queries.extend(start),
+                _ => {}
             }
-            word if keyword(word) == VALUES && next == Some(&Token::LParen) => starts.extend(start),
-            _ => {}
+            is_first = token.token == Token::LParen;
         }
-        is_first = token.token == Token::LParen;
+        found.queries.sort_unstable();
+        found.lists.sort_unstable();
+        found
     }
-    starts.sort_unstable();
-    starts
 }
 
 /// The methods that `PostgreSqlDialect` defines, but for the one that lets an expression name an argument: with
@@ -84,11 +97,32 @@ impl Dialect for Bounded {
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.steps_left.set(self.steps_left.get().saturating_sub(1));
-        if !self.is_spent() && self.queries.binary_search(&parser.peek_token_ref().span.start).is_ok() {
+        if !self.is_spent() && self.misread.queries.binary_search(&parser.peek_token_ref().span.start).is_ok()
+        {
             return Some(parser.parse_query().map(Expr::Subquery));
         }
         // After any other error the parser would try another reading.
         self.is_spent().then_some(Err(ParserError::RecursionLimitExceeded))
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Result<Expr, ParserError>> {
+        if self.misread.lists.is_empty() {
+            return None;
+        }
+        let negated = keyword(&parser.peek_token_ref().token) == Keyword::NOT;
+        let [word, parenthesis, first] =
+            [0, 1, 2].map(|ahead| parser.peek_nth_token_ref(usize::from(negated) + ahead));
+        if keyword(&word.token) != Keyword::IN
+            || parenthesis.token != Token::LParen
+            || self.misread.lists.binary_search(&first.span.start).is_err()
+        {
+            return None;
+        }
+        (0..2 + usize::from(negated)).for_each(|_| parser.advance_token());
+        Some(parser.parse_comma_separated(Parser::parse_expr).and_then(|list| {
+            parser.expect_token(&Token::RParen)?;
+            Ok(Expr::InList { expr: Box::new(left.clone()), list, negated })
+        }))
     }
 
     fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {

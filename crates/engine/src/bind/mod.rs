@@ -1,5 +1,6 @@
 //! From text to a plan: parsing, and having DataFusion bind the names to a snapshot's tables.
 
+mod bare_names;
 pub(crate) mod build;
 mod catalog;
 mod chains;
@@ -40,6 +41,7 @@ use datafusion::{
 
 use self::catalog::Catalog;
 pub(crate) use self::{
+    bare_names::BareNames,
     catalog::{SCHEMA, StoredTable, WorkTable},
     chains::CHAIN,
     functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
@@ -169,7 +171,7 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
-        let names = self.catalog.prepare(&mut query)?;
+        let mut names = self.catalog.prepare(&mut query)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),
@@ -195,7 +197,7 @@ impl Binder {
                 let plan = binder.sql_statement_to_plan(Statement::Query(Box::new(query)))?;
                 check_width(plan.schema().fields().len())?;
                 self.end_phase("bind");
-                Lowering::new().query(&plan, types)?
+                Lowering::new().query(&plan, types, std::mem::take(&mut names.bare))?
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));

@@ -32,7 +32,7 @@ fn add_names(from: &TableWithJoins, names: &mut Vec<String>) {
     }
 }
 
-fn table_names(select: &Select) -> Vec<String> {
+pub(super) fn table_names(select: &Select) -> Vec<String> {
     let mut names = Vec::new();
     select.from.iter().for_each(|from| add_names(from, &mut names));
     names

@@ -31,6 +31,7 @@ pub(super) struct Names {
     subqueries_before: Vec<usize>,
     /// The aggregates that have been moved out of subqueries.
     moved_calls: u64,
+    pub bare: super::BareNames,
 }
 
 pub(super) fn refuse(what: &str, place: &impl ast::Spanned) -> ControlFlow<Error> {
@@ -194,6 +195,9 @@ impl VisitorMut for Names {
             {
                 return refuse(&format!("{alias}, rather than IS NULL or IS NOT NULL,"), item);
             }
+        }
+        if self.subqueries_before.len() > 1 {
+            self.bare.add(select);
         }
         plain_groups(select);
         self.name_columns(select);

@@ -119,7 +119,10 @@ impl Lowering {
             E::IsNotUnknown(arg) => truth_test(arg, None, true)?,
             E::Alias(alias) => self.expr(&alias.expr, input)?,
             E::Column(column) => self.columns.expr(input.ids[input.schema.index_of_column(column)?]),
-            E::OuterReferenceColumn(_, column) => self.outer_column(column)?,
+            E::OuterReferenceColumn(_, column) => {
+                self.bare_names.check(&column.name, &input.schema)?;
+                self.outer_column(column)?
+            }
             E::Literal(value, _) => literal(value),
             E::BinaryExpr(df::BinaryExpr { left, op, right }) => {
                 operators::binary(self.expr(left, input)?, *op, self.expr(right, input)?)?
@@ -209,6 +212,12 @@ impl Lowering {
         // The binder does not mark a LATERAL whose references are all in subqueries.
         let id =
             scopes().filter(|outer| outer.is_in_sight).find_map(find).or_else(|| scopes().find_map(find));
-        Ok(self.columns.expr(id.ok_or_else(|| Error::new(format!("there is no column {column} here")))?))
+        // The binder shows a subquery the columns that there were before grouping.
+        let missing = || {
+            Error::new(format!(
+                "a subquery reads {column}, which is not in the GROUP BY of its query, or is in none of its tables"
+            ))
+        };
+        Ok(self.columns.expr(id.ok_or_else(missing)?))
     }
 }

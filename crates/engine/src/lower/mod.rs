@@ -39,7 +39,7 @@ use hashbrown::HashMap;
 
 use crate::{
     Error, Result,
-    bind::{CORRELATED_CTE, Sealed},
+    bind::{BareNames, CORRELATED_CTE, Sealed},
     limits,
     plan::{Columns, Expr, Id, Node, Operator, Query, SortKey},
 };
@@ -66,6 +66,7 @@ pub(crate) struct Lowering {
     outer: Vec<Outer>,
     /// How many of those are around the use of the CTE being lowered, which may be more than it can see.
     outside_cte: usize,
+    bare_names: BareNames,
     /// What holds for the rows that come to need the expression being lowered.
     premises: Vec<branches::Premise>,
     /// The enclosing queries' aggregates that subqueries refer to, by the references' numbers.
@@ -88,6 +89,7 @@ impl Lowering {
             subplans: Vec::new(),
             outer: Vec::new(),
             outside_cte: 0,
+            bare_names: BareNames::default(),
             premises: Vec::new(),
             outer_calls: HashMap::new(),
             steps: 0,
@@ -99,7 +101,8 @@ impl Lowering {
     }
 
     /// A query whose columns are cast to `types`, if there are any.
-    pub fn query(mut self, plan: &LogicalPlan, types: &[DataType]) -> Result<Query> {
+    pub fn query(mut self, plan: &LogicalPlan, types: &[DataType], bare_names: BareNames) -> Result<Query> {
+        self.bare_names = bare_names;
         let mut bound = self.ordered_plan(plan)?;
         if !types.is_empty() {
             self.cast_columns(&mut bound, types)?;
