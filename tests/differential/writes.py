@@ -215,7 +215,11 @@ class HistoryMaker:
             rule = self.random.choice(rules) if self.chance(0.15) else ""
             constrained |= {column.name} if rule else set()
             parts.append(f"{column.name} {column.type.name}{self.default(column)}{rule}")
-        parts += [self.random.choice(["UNIQUE (id, k)", "CHECK (id <> k + 7)"])] * self.chance(0.15)
+        if self.chance(0.15):
+            parts.append(
+                self.random.choice(["UNIQUE (id, k)", "CHECK (id <> CAST(k % 1000 AS INTEGER) + 7)"])
+            )
+            constrained.add("k")
         target = Target(name, tuple(columns), has_key, frozenset(constrained))
         return sql(f"{create} ({', '.join(parts)})"), self.catalog.having(None, target)
 
@@ -264,7 +268,8 @@ class HistoryMaker:
         return sql(f"INSERT INTO {target.name}{names} {{0}}{{1}}", source, self.on_conflict(target))
 
     def on_conflict(self, target: Target) -> Node:
-        if not target.has_key or self.chance(0.3):
+        # DuckDB looks for the conflict before it checks the other constraints, and PostgreSQL after.
+        if not target.has_key or target.constrained or self.chance(0.3):
             return NOTHING
         if self.chance(0.35):
             return optional(" ON CONFLICT (id) DO NOTHING")

@@ -35,6 +35,12 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
                 .map_err(|_| Error::new(format!("0x{digits} is too large")))?;
             *expr = build::number(number);
         }
+        // The binder would negate only the first field.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
+            if matches!(**operand, Expr::Interval(_)) =>
+        {
+            **operand = Expr::Nested(Box::new(take(operand)));
+        }
         // A sign binds more tightly than a power.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } => {
             if let Expr::BinaryOp { left, op: BinaryOperator::PGExp, .. } = &mut **operand {

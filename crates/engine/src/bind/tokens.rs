@@ -15,6 +15,7 @@ use crate::{Result, limits, split::token_length};
 /// An operator takes the signs that follow it only if it has one of these, so `a>-1` is `a > -1`.
 const UNUSUAL: [char; 10] = ['~', '!', '@', '#', '%', '^', '&', '|', '`', '?'];
 const USUAL: [char; 7] = ['+', '-', '*', '/', '<', '>', '='];
+const GROUPING_LISTS: [Keyword; 3] = [Keyword::CUBE, Keyword::ROLLUP, Keyword::SETS];
 
 pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     limits::LENGTH.check(sql.len())?;
@@ -22,9 +23,10 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().map_err(ParserError::from)
     };
     let mut tokens = Vec::new();
-    let mut has_exclude = false;
+    let (mut has_exclude, mut has_sets) = (false, false);
     for token in cut(&scanned(sql)?)? {
         has_exclude |= keyword(&token.token) == Keyword::EXCLUDE;
+        has_sets |= GROUPING_LISTS.contains(&keyword(&token.token));
         match &token.token {
             Token::CustomBinaryOperator(text) if text.ends_with(['+', '-']) && !text.contains(UNUSUAL) => {
                 let (operator, signs) = text.split_at(text.trim_end_matches(['+', '-']).len());
@@ -36,6 +38,7 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         }
     }
     crate::summarize::respell(&mut tokens);
+    let tokens = if has_sets { with_keys_enclosed(tokens) } else { tokens };
     Ok(if has_exclude { with_exclusions_as_names(tokens) } else { tokens })
 }
 
@@ -99,6 +102,39 @@ fn scanned(sql: &str) -> Result<Cow<'_, str>> {
 
 pub(super) fn keyword(token: &Token) -> Keyword {
     if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+}
+
+/// In `CUBE (..)` and the like, the parser takes a parenthesis for the start of a list of keys. So a key such as
+/// `(a + b) / 2` or a subquery becomes a list of one.
+fn with_keys_enclosed(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    // For each open parenthesis of such a list: where its last key starts, and where that one's first parentheses end.
+    let (mut kept, mut open) = (Vec::<TokenWithSpan>::new(), Vec::<Option<(usize, Option<usize>)>>::new());
+    for token in tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
+        if matches!(token.token, Token::Comma | Token::RParen)
+            && let Some(Some((start, end))) = open.last_mut()
+        {
+            if let Some(end) = end.take()
+                && kept[*start].token == Token::LParen
+                && (end + 1 < kept.len()
+                    || [Keyword::SELECT, Keyword::WITH].contains(&keyword(&kept[*start + 1].token)))
+            {
+                kept.insert(*start, TokenWithSpan::wrap(Token::LParen));
+                kept.push(TokenWithSpan::wrap(Token::RParen));
+            }
+            *start = kept.len() + 1;
+        }
+        if token.token == Token::LParen {
+            let is_list = kept.last().is_some_and(|word| GROUPING_LISTS.contains(&keyword(&word.token)));
+            open.push(is_list.then_some((kept.len() + 1, None)));
+        } else if token.token == Token::RParen {
+            open.pop();
+            if let Some(Some((_, end))) = open.last_mut() {
+                end.get_or_insert(kept.len());
+            }
+        }
+        kept.push(token);
+    }
+    kept
 }
 
 /// The parser lacks a frame's EXCLUDE, so that becomes the name of a window that this one is based on.

@@ -55,7 +55,18 @@ fn list_kernel(call: &Call, slides: bool) -> Option<Kernel> {
     }
 }
 
-fn aggregate_function(call: &Call, slides: bool) -> Result<AggregateFunction> {
+/// What the call takes its rows in the order of.
+fn order_keys(call: &Call) -> &[Expr] {
+    let Function::Aggregate { order, .. } = &call.function else { return &[] };
+    &call.args[call.args.len() - order.len() - 1..][..order.len()]
+}
+
+/// `computed` has columns for some of the keys of its order.
+fn aggregate_function(
+    call: &Call,
+    slides: bool,
+    computed: &[(&Expr, df::Expr)],
+) -> Result<AggregateFunction> {
     let simple = |udf: Arc<AggregateUDF>, arg| {
         Ok(AggregateFunction::new_udf(udf, vec![arg], call.distinct, None, Vec::new(), None))
     };
@@ -80,10 +91,13 @@ fn aggregate_function(call: &Call, slides: bool) -> Result<AggregateFunction> {
         ),
         Function::Aggregate { udf, order, nulls } => {
             let (args, rest) = call.args.split_at(call.args.len() - order.len() - 1);
+            let column = |expr| {
+                computed.iter().find(|key| key.0 == expr).map_or_else(|| sort_key(expr), |key| key.1.clone())
+            };
             let order_by = rest
                 .iter()
                 .zip(order)
-                .map(|(expr, &(descending, nulls_first))| sort_key(expr).sort(!descending, nulls_first))
+                .map(|(expr, &(descending, nulls_first))| column(expr).sort(!descending, nulls_first))
                 .collect();
             let filter =
                 rest.last().filter(|filter| !filter.is(true)).map(|filter| Box::new(translate(filter)));
@@ -124,8 +138,16 @@ pub(super) fn aggregate(
     keys: &[(Id, Expr)],
     calls: &[(Id, Call)],
 ) -> Result<LogicalPlan> {
+    // DataFusion does not always recognise an expression that it has sorted by.
+    let mut orders: Vec<&Expr> = Vec::new();
+    for key in calls.iter().filter(|call| !call.1.distinct).flat_map(|call| order_keys(&call.1)) {
+        orders.extend((!key.args.is_empty() && !orders.contains(&key)).then_some(key));
+    }
+    let (input, columns) =
+        if orders.is_empty() { (input, Vec::new()) } else { with_keys(input, orders.iter().copied())? };
+    let computed: Vec<_> = orders.into_iter().zip(columns).collect();
     let aggregate = |(id, call): &(Id, Call)| {
-        Ok(df::Expr::AggregateFunction(aggregate_function(call, false)?).alias(name(*id)))
+        Ok(df::Expr::AggregateFunction(aggregate_function(call, false, &computed)?).alias(name(*id)))
     };
     let mut aggregates = calls.iter().map(aggregate).collect::<Result<Vec<_>>>()?;
     let group_key = |(id, expr): &(Id, Expr)| {
@@ -134,7 +156,7 @@ pub(super) fn aggregate(
         }
         // '30 days' is grouped as '1 mon', but has to come out as itself.
         aggregates.push(min_max::min(translate(expr)).alias(name(*id)));
-        key(expr).alias(format!("key{}", id.0))
+        key(expr).alias(format!("group{}", id.0))
     };
     let keys: Vec<df::Expr> = keys.iter().map(group_key).collect();
     if keys.is_empty() && aggregates.is_empty() {
@@ -172,7 +194,7 @@ pub(super) fn window(
             let AggregateFunction {
                 func,
                 params: AggregateFunctionParams { args, distinct, filter, null_treatment, .. },
-            } = aggregate_function(call, slides(frame))?;
+            } = aggregate_function(call, slides(frame), &[])?;
             let mut function = WindowFunction::new(WindowFunctionDefinition::AggregateUDF(func), args);
             (function.params.distinct, function.params.filter, function.params.null_treatment) =
                 (distinct, filter, null_treatment);
