@@ -142,6 +142,7 @@ impl Lowering {
             subplans: self.subplans,
             columns: self.columns,
             result: names.zip(bound.ids).collect(),
+            files: Vec::new(),
         }
     }
 
