@@ -52,6 +52,12 @@ fn describe_and_summarize_take_a_table_or_a_query() {
         ("item,VARCHAR,3,1,2,rye,tea,,,,,\n", "units,INTEGER,3,1,3,1,5,3.0,2.0,2.0,3.0,4.0\n");
     assert_eq!(sandbox.query("SUMMARIZE sales"), [header, item, units].concat());
     assert_eq!(sandbox.query("summarize SELECT item, item FROM sales"), [header, item, item].concat());
+    assert_eq!(sandbox.query("SUMMARIZE TABLE sales"), [header, item, units].concat());
+    let wide = sandbox.query(&format!("SUMMARIZE SELECT {}item FROM sales", "units, ".repeat(210)));
+    assert_eq!(wide, [header, &units.repeat(210), item].concat());
+    sandbox.query("COPY sales TO 'sales.parquet'");
+    assert_eq!(sandbox.query("SUMMARIZE 'sales.parquet'"), [header, item, units].concat());
+    assert_eq!(sandbox.query("DESCRIBE 'sales.parquet'"), sandbox.query("DESCRIBE sales"));
     let none = "units,INTEGER,0,0,0,,,,,,,\n";
     assert_eq!(sandbox.query("SUMMARIZE (SELECT units FROM sales WHERE FALSE)"), [header, none].concat());
     let on_gpu = sandbox.run_with_gpu(&["db", "--device", "gpu", "--format", "csv", "-c", "SUMMARIZE sales"]);
@@ -87,6 +93,15 @@ fn a_command_that_cannot_work_says_why() {
 }
 
 #[test]
+fn commands_see_the_open_transaction_and_quote_what_needs_it() {
+    let table = "CREATE TABLE \"order\" (\n    \"check\" INTEGER,\n    day DATE\n);\n";
+    Sandbox::new()
+        .pipe(&[], &format!("BEGIN;\n{table}.tables\n.schema\nROLLBACK;\n.tables"))
+        .succeeds()
+        .prints(&format!("order\n{table}"));
+}
+
+#[test]
 fn a_column_called_plan_is_like_any_other() {
     Sandbox::new().run(&["-c", "SELECT 'a' AS plan"]).succeeds().prints(" plan\n------\n a\n");
 }
@@ -95,7 +110,7 @@ fn a_column_called_plan_is_like_any_other() {
 fn every_format_streams_an_endless_result_until_its_reader_leaves() {
     let sandbox = Sandbox::new();
     for format in ["table", "csv", "json", "markdown", "line"] {
-        let sql = "SELECT value FROM generate_series(1, 1000000000000)";
+        let sql = "SELECT value FROM generate_series(1, 1000000000000) AS s(value)";
         let mut child = sandbox.command(&["--format", format, "-c", sql]).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         let number = |line: String| line.replace(|one: char| !one.is_ascii_digit(), "").parse::<u32>().ok();
