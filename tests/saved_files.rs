@@ -37,14 +37,17 @@ fn csv_spectrum_reads_right() {
         }
         let expected = fs::read(sandbox.path(&format!("csv-spectrum/json/{name}.json"))).unwrap();
         let expected: Value = serde_json::from_slice(&expected).unwrap();
-        let texts = expected[0]
-            .as_object()
-            .unwrap()
-            .keys()
-            .map(|key| format!("CAST(\"{key}\" AS VARCHAR) AS \"{key}\""));
-        let sql = format!("SELECT {} FROM t", texts.collect::<Vec<_>>().join(", "));
-        sandbox.run(&["load", "db", file.to_str().unwrap(), "--table", "t", "--replace"]).succeeds();
-        let found = sandbox.run(&["db", "--format", "json", "-c", &sql]).succeeds().stdout;
-        assert_eq!(serde_json::from_str::<Value>(&found).unwrap(), expected, "{name}");
+        let keys = expected[0].as_object().unwrap().keys();
+        // Among numbers, `""` is NULL.
+        let typed: Vec<_> =
+            keys.map(|key| format!("coalesce(CAST({key:?} AS VARCHAR), '') AS {key:?}")).collect();
+        for (flag, columns) in [("--all-varchar", "*".to_owned()), ("--all-varchar=false", typed.join(", "))]
+        {
+            sandbox
+                .run(&["load", "db", file.to_str().unwrap(), "--table", "t", "--replace", flag])
+                .succeeds();
+            let found = sandbox.run(&["db", "--format", "json", "-c", &format!("SELECT {columns} FROM t")]);
+            assert_eq!(serde_json::from_str::<Value>(&found.succeeds().stdout).unwrap(), expected, "{name}");
+        }
     }
 }
