@@ -105,9 +105,45 @@ pub(super) fn call(name: &str, args: Vec<Expr>) -> Expr {
     })
 }
 
+/// Moves the first argument out of `expr`, if that is a call of `name`.
+pub(super) fn first_argument(expr: &mut Expr, name: &str) -> Option<Expr> {
+    let Expr::Function(ast::Function { name: own, args: FunctionArguments::List(list), .. }) = expr else {
+        return None;
+    };
+    match list.args.first_mut()? {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) if *own == quoted(name).into() => Some(take(arg)),
+        _ => None,
+    }
+}
+
 pub(super) fn alias(name: Ident, columns: impl IntoIterator<Item = Ident>) -> TableAlias {
     let columns = columns.into_iter().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
     TableAlias { explicit: true, name, columns, at: None }
+}
+
+pub(crate) fn select(
+    items: Vec<SelectItem>,
+    from: Vec<TableWithJoins>,
+    filter: Option<Expr>,
+) -> Result<Query> {
+    let mut query = super::parse_query("SELECT 1")?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        (select.projection, select.from, select.selection) = (items, from, filter);
+    }
+    Ok(query)
+}
+
+/// `query` within reach of the CTEs of `with`.
+pub(crate) fn under(query: Query, with: &Option<ast::With>) -> Result<Query> {
+    Ok(match (with, &query.with) {
+        (None, _) => query,
+        (_, None) => Query { with: with.clone(), ..query },
+        _ => Query {
+            with: with.clone(),
+            body: Box::new(SetExpr::Query(Box::new(query))),
+            ..super::parse_query("SELECT 1")?
+        },
+    })
 }
 
 /// The table with exactly this name, for a FROM.

@@ -28,8 +28,13 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its arguments'.
-const SCALARS: [(&str, Option<DataType>); 14] = [
+const SCALARS: [(&str, Option<DataType>); 19] = [
     (super::CHAIN, None),
+    (super::EXCLUDE, None),
+    (super::LABELLED, None),
+    (super::OUTER_CALL, Some(DataType::Null)),
+    (super::WITH_CALLS, None),
+    (super::WITH_TIES, None),
     ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
@@ -145,10 +150,18 @@ pub(super) fn aggregate(name: &str) -> Option<Arc<AggregateUDF>> {
     STATE.aggregate_functions().get(usual_name(name)).cloned()
 }
 
+pub(super) fn is_aggregate(call: &ast::Function) -> bool {
+    let name = call.name.0.last().and_then(|part| part.as_ident()).map(normalised).unwrap_or_default();
+    AGGREGATES.contains(&name.as_str()) || STATE.aggregate_functions().contains_key(usual_name(&name))
+}
+
 /// Refuses a call of an unknown function, or with clauses that the binder would pass over.
 pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
     let (FunctionArguments::List(list), [part]) = (&call.args, &call.name.0[..]) else {
         return match call.args {
+            FunctionArguments::Subquery(_) if call.name.to_string().eq_ignore_ascii_case("array") => {
+                ControlFlow::Continue(())
+            }
             FunctionArguments::None => ControlFlow::Continue(()),
             _ => super::syntax::refuse(&format!("this form of {}", call.name), &call.name),
         };

@@ -6,6 +6,8 @@ mod cast;
 mod expr;
 mod kernels;
 mod memory;
+mod numerals;
+mod ordinals;
 mod patterns;
 mod plan;
 mod probe;

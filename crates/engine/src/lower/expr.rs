@@ -6,17 +6,18 @@ use datafusion::{
     common::{Column, ScalarValue},
     logical_expr::{
         self as df, Operator,
-        expr::{Case, InList, ScalarFunction},
+        expr::{InList, ScalarFunction},
         simplify::{ExprSimplifyResult, SimplifyContext},
     },
 };
 
 use super::{
-    Bound, Lowering,
+    Bound, Lowering, Outer,
     operators::{self, compare},
 };
 use crate::{
     Error, Result,
+    bind::{OUTER_CALL, WITH_CALLS},
     plan::{Comparison, Expr, Op, check_cast, unify},
 };
 
@@ -96,9 +97,10 @@ impl Lowering {
 
     /// Subqueries are joined to `input`.
     pub(super) fn expr(&mut self, expr: &df::Expr, input: &mut Bound) -> Result<Expr> {
-        self.unplaced(expr, input).map_err(|error| {
+        let lowered = self.unplaced(expr, input).map_err(|error| {
             error.or_at(|| expr.column_refs().iter().filter_map(|column| column.spans().first()).min())
-        })
+        })?;
+        Ok(self.kept_small(lowered, input))
     }
 
     fn unplaced(&mut self, expr: &df::Expr, input: &mut Bound) -> Result<Expr> {
@@ -154,8 +156,18 @@ impl Lowering {
                     ExprSimplifyResult::Original(_) => return Err(Error::unsupported(expr)),
                 }
             }
+            E::ScalarFunction(ScalarFunction { func, args })
+                if func.name() == WITH_CALLS && args.len() > 1 =>
+            {
+                self.exprs(&args[1..], input)?;
+                self.expr(&args[0], input)?
+            }
+            E::ScalarFunction(ScalarFunction { func, args }) if func.name() == OUTER_CALL => {
+                self.outer_call(args, input)?
+            }
             E::ScalarFunction(ScalarFunction { func, args }) => {
-                let args = self.exprs(args, input)?;
+                let is_lazy = matches!(func.name(), "coalesce" | "nvl");
+                let args = if is_lazy { self.alternatives(args, input)? } else { self.exprs(args, input)? };
                 self.function(func, args)?
             }
             E::Exists(exists) => negated_if(exists.negated, self.any_row(&exists.subquery, None, input)?),
@@ -172,30 +184,31 @@ impl Lowering {
         })
     }
 
-    fn outer_column(&self, column: &Column) -> Result<Expr> {
-        let id = self
-            .outer
-            .iter()
-            .rev()
-            .find_map(|(schema, ids)| Some(ids[schema.maybe_index_of_column(column)?]));
-        Ok(self.columns.expr(id.ok_or_else(|| Error::new(format!("there is no column {column} here")))?))
+    /// A reference to an enclosing query's aggregate, or its definition, which comes first.
+    fn outer_call(&mut self, args: &[df::Expr], input: &mut Bound) -> Result<Expr> {
+        if let [number, call] = args {
+            let value = self.expr(call, input)?;
+            self.outer_calls.insert(number.clone(), value);
+        }
+        let known = args.first().and_then(|number| self.outer_calls.get(number)).cloned();
+        known.ok_or_else(|| Error::unsupported("an enclosing query's aggregate in this place"))
     }
 
-    fn case(&mut self, arms: &Case, input: &mut Bound) -> Result<Expr> {
-        let subject = arms.expr.as_ref().map(|subject| self.expr(subject, input)).transpose()?;
-        let (mut conditions, mut results) = (Vec::new(), Vec::new());
-        for (when, then) in &arms.when_then_expr {
-            conditions.push(match &subject {
-                Some(subject) => compare(subject.clone(), Comparison::Equal, self.expr(when, input)?)?,
-                None => self.condition(when, input)?.boolean("WHEN")?,
-            });
-            results.push(self.expr(then, input)?);
+    fn outer_column(&self, column: &Column) -> Result<Expr> {
+        let find = |outer: &Outer| Some(outer.ids[outer.schema.maybe_index_of_column(column)?]);
+        let scopes = || self.outer.iter().rev();
+        let (around_cte, within) = self.outer.split_at(self.outside_cte);
+        let mut candidates = around_cte.iter().filter(|outer| outer.is_in_sight).filter_map(find);
+        if !within.iter().any(|outer| find(outer).is_some())
+            && candidates.next().is_some_and(|first| candidates.any(|id| id != first))
+        {
+            return Err(Error::new(format!(
+                "a query in WITH reads {column}, but is used within two tables of that name; give one an alias"
+            )));
         }
-        results.push(
-            arms.else_expr
-                .as_ref()
-                .map_or(Ok(Expr::null(&DataType::Null)), |otherwise| self.expr(otherwise, input))?,
-        );
-        case(conditions, results)
+        // The binder does not mark a LATERAL whose references are all in subqueries.
+        let id =
+            scopes().filter(|outer| outer.is_in_sight).find_map(find).or_else(|| scopes().find_map(find));
+        Ok(self.columns.expr(id.ok_or_else(|| Error::new(format!("there is no column {column} here")))?))
     }
 }
