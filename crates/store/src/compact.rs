@@ -18,7 +18,7 @@ use crate::{Error, Result};
 /// Rewriting so few rows costs less than another file does.
 const TINY_ROWS: usize = 256;
 /// A piece of this many rows is not merged by the append that wrote it, which would double a load's cost.
-const BULK_ROWS: usize = 1 << 14;
+pub(crate) const BULK_ROWS: usize = 1 << 14;
 const MERGED_BYTES: usize = 128 << 20;
 
 /// Neighbouring pieces that could be one.

@@ -10,6 +10,7 @@ use arrow::array::RecordBatch;
 use basalt_column::{BATCH_ROWS, Progress, SEGMENT_ROWS, SegmentBuilder, Source};
 use rayon::prelude::*;
 
+use crate::compact::BULK_ROWS;
 use crate::conform::Conformer;
 use crate::data_file::DataFileWriter;
 use crate::definition::ColumnEntry;
@@ -17,6 +18,12 @@ use crate::piece::{Piece, SMALL_BYTES, SMALL_ROWS};
 use crate::stage::Stage;
 use crate::{Error, Result};
 
+/// What the unfinished files of all threads may hold together, however much memory there is.
+const FILE_BUFFER_BYTES: usize = 5 << 29;
+/// What a thread was measured to need beside its file: batches, and the allocator's slack.
+const THREAD_BYTES: usize = 60 << 20;
+/// With less than this for each, fewer threads work.
+const LEAST_THREAD_BYTES: usize = 100 << 20;
 /// A segment keeps a nested column as one Arrow array, whose offsets have 31 bits.
 const NESTED_BYTES: usize = 1 << 30;
 
@@ -84,9 +91,20 @@ impl Destination<'_> {
     }
 
     /// Whether the piece should end early to save memory. One in memory is going to stay there anyway.
-    fn is_full(&self, sink: &Sink) -> bool {
-        let share = self.stage.map_or(0, |stage| stage.buffer_bytes) / rayon::current_num_threads().max(8);
-        matches!(sink, Sink::File(writer) if writer.buffered_bytes() > share)
+    fn is_full(&self, sink: &Sink, rows: usize) -> bool {
+        let Sink::File(writer) = sink else { return false };
+        let share = (self.memory_budget() / self.threads()).max(LEAST_THREAD_BYTES) - THREAD_BYTES;
+        // Smaller pieces would be merged again, which takes more memory than it saves.
+        rows >= BULK_ROWS && writer.buffered_bytes() > share / 2
+            || writer.buffered_bytes() > FILE_BUFFER_BYTES / rayon::current_num_threads().max(8)
+    }
+
+    fn memory_budget(&self) -> usize {
+        self.stage.map_or(usize::MAX, |stage| stage.memory_budget)
+    }
+
+    fn threads(&self) -> usize {
+        (self.memory_budget() / LEAST_THREAD_BYTES).clamp(1, rayon::current_num_threads())
     }
 }
 
@@ -119,8 +137,17 @@ pub(crate) fn load(
         cutter.cut()?;
         Ok(cutter.finished)
     };
-    let parts = (0..source.parts()).into_par_iter().with_max_len(1);
-    let parts = parts.map(|part| load_part(part).inspect_err(|_| failed.store(true, Relaxed)));
+    let next = AtomicUsize::new(0);
+    let take =
+        || Some(next.fetch_add(1, Relaxed)).filter(|&part| part < source.parts() && !failed.load(Relaxed));
+    let work = |_| {
+        std::iter::from_fn(take)
+            .map(|part| (part, load_part(part).inspect_err(|_| failed.store(true, Relaxed))))
+    };
+    let threads = (0..destination.threads().min(source.parts())).into_par_iter().with_max_len(1);
+    let mut parts: Vec<_> = threads.flat_map_iter(work).collect();
+    parts.sort_by_key(|(part, _)| *part);
+    let parts = parts.into_iter().map(|(_, pieces)| pieces);
     let blamed = |error| match error {
         Error::At { .. } => conformer.first_invalid(source).unwrap_or(error),
         error => error,
@@ -155,7 +182,7 @@ impl Cutter<'_> {
             open.nested_bytes += nested.map(|column| column.get_buffer_memory_size()).max().unwrap_or(0);
             if open.rows == SEGMENT_ROWS
                 || open.nested_bytes > NESTED_BYTES
-                || self.destination.is_full(&open.sink)
+                || self.destination.is_full(&open.sink, open.rows)
             {
                 self.cut()?;
             }

@@ -14,8 +14,6 @@ use crate::error::IoContext;
 use crate::{Result, disk};
 
 const STAGED: &str = "staged";
-const LEAST_BUFFER_BYTES: usize = 64 << 20;
-const MOST_BUFFER_BYTES: usize = 5 << 29;
 
 #[derive(Debug)]
 pub(crate) struct Stage {
@@ -23,8 +21,8 @@ pub(crate) struct Stage {
     /// The id and its lock, from the first file on.
     claim: Mutex<Option<(String, File)>>,
     files: AtomicU64,
-    /// What the unfinished files of all threads may hold together.
-    pub(crate) buffer_bytes: usize,
+    /// The memory that writing the files may take.
+    pub(crate) memory_budget: usize,
 }
 
 /// The place of a staged file, which is removed with it unless a commit has moved it away.
@@ -36,13 +34,11 @@ pub(crate) struct StagedPath {
 
 impl Stage {
     pub(crate) fn new(database: &Path, memory_budget: usize) -> Arc<Stage> {
-        // The rest is for what is being read, and for the allocator's slack.
-        let buffer_bytes = (memory_budget / 3).clamp(LEAST_BUFFER_BYTES, MOST_BUFFER_BYTES);
         Arc::new(Stage {
             folder: database.join(STAGED),
             claim: Mutex::new(None),
             files: AtomicU64::new(0),
-            buffer_bytes,
+            memory_budget,
         })
     }
 

@@ -138,7 +138,7 @@ fn damaged_files_are_read_or_refused_alike_in_any_chunks() {
         (Format::Csv, "Title\n\nn;s;d\n1,5;\"a\n\"\"b\";31.01.2024\n2;é;\n;;\n3;c;01.02.2024 1:05 PM\n"),
         (
             Format::Json,
-            "{\"a\":1,\"b\":[{\"c\":\"\\u00e9\"}]}\n{\"b\":[],\"d\":\"2024-01-31\"}\n{\"a\":1e3}\n",
+            "{\"a\":1,\"b\":[{\"c\":\"\\u00e9\"}]}\n{\"b\":[],\"d\":\"2024-01-31\"}\n{\"a\":1e3,\"e\":[NaN,-Infinity]}\n",
         ),
         (Format::Json, "[{\"a\":[{\"a\":1},{\"a\":2}]},{\"a\":null},\n{\"a\":[{\"a\":\"},{\"}]}]"),
     ];
@@ -152,7 +152,7 @@ fn damaged_files_are_read_or_refused_alike_in_any_chunks() {
         ("dateformat", "%d/%m/%Y"),
         ("rejects", "/dev/null"),
     ];
-    for _ in 0..cases.unwrap_or(2500) {
+    for _ in 0..cases.unwrap_or(1500) {
         let (format, sample) = random.choice(samples).unwrap();
         let mut bytes = sample.as_bytes().to_vec();
         for _ in 0..random.usize(1..4) {

@@ -33,6 +33,12 @@ fn no_value_is_changed() {
 }
 
 #[test]
+fn special_doubles_are_read_as_python_writes_them() {
+    let text = r#"[{"x": NaN, "s": "\"NaN", "l": [1.5, -Infinity]}, {"x": 2, "l": [NaN]}, {"x":Infinity}]"#;
+    assert_eq!(shown("t.json", text, &[]), "x|s|l / NaN|\"NaN|[1.5, -inf] / 2.0|NULL|[NaN] / inf|NULL|NULL");
+}
+
+#[test]
 fn a_key_or_a_wider_value_may_come_late() {
     let text =
         "{\"n\": 1, \"o\": {\"a\": 1}}\n".repeat(60_000) + r#"{"late": true, "n": 0.5, "o": {"b": [2]}}"#;
@@ -79,6 +85,8 @@ fn broken_json_names_its_line() {
         ("[\n{\"a\": 1},\n{\"a\": 2}\n", "line 3: the array is never closed"),
         ("[{\"a\": 1}\n{\"a\": 2}]", "line 2: a comma is missing"),
         ("[{\"a\": 1}]\n[{\"a\": 2}]", "line 2: there is more after"),
+        ("[{\"a\": 1},\n]", "line 1: a comma follows the last row"),
+        ("{\"a\": NaN, \"b\": NaN5}", "the JSON is not valid"),
         ("[1, 2]", "a row must be an object"),
         ("{\"a\": 1, \"a\": 2}", "the key \"a\" occurs twice"),
         ("{\"a\": \"\\ud800\"}", "half of a surrogate pair"),
