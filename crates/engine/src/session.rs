@@ -144,6 +144,7 @@ impl Session {
             Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
                 self.set(&variable.to_string(), &values)
             }
+            Statement::Copy { source, to, target, values, .. } => self.copy(source, to, target, values),
             Statement::Reset(reset) => self.reset(&reset.reset),
             Statement::ShowVariable { variable } => self.show(&variable),
             other => Err(Error::unsupported(bind::keywords(&other))),
@@ -155,7 +156,7 @@ impl Session {
     }
 
     pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
-        Binder::new(snapshot, self.boundary, self.database.clone())
+        Binder::new(snapshot, self.boundary, self.database.clone()).cancelled_by(&self.canceller)
     }
 
     fn context(&self) -> Context<'_> {

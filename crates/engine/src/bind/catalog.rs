@@ -1,6 +1,9 @@
 //! What DataFusion's binder is told about tables, functions and types.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    rc::Rc,
+    sync::{Arc, LazyLock},
+};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use basalt_store::{Snapshot, Table, View};
@@ -27,6 +30,7 @@ use super::{
 use crate::{
     Boundary, Database, Error,
     cpu::{STATE, evaluate_constant},
+    files::Files,
     lower::Lowering,
     text::Matches,
 };
@@ -72,23 +76,26 @@ pub(super) struct Catalog {
     pub snapshot: Arc<Snapshot>,
     boundary: Boundary,
     database: Database,
+    pub files: Rc<Files>,
     pub scope: Option<Scope>,
     pub view_plans: Arc<Mutex<HashMap<String, Arc<LogicalPlan>>>>,
 }
 
 impl Catalog {
     pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, database: Database) -> Self {
-        Self { snapshot, boundary, database, scope: None, view_plans: Arc::default() }
+        let files = Rc::new(Files::new(database.clone()));
+        Self { snapshot, boundary, database, files, scope: None, view_plans: Arc::default() }
     }
 
     /// The catalog for a view's query.
     pub fn within(&self, scope: Scope) -> Self {
         let own = Self::new(self.snapshot.clone(), self.boundary, self.database.clone());
-        Self { scope: Some(scope), view_plans: self.view_plans.clone(), ..own }
+        Self { scope: Some(scope), view_plans: self.view_plans.clone(), files: self.files.clone(), ..own }
     }
 
     /// Makes the changes that a query needs before it is bound.
     pub fn prepare(&self, query: &mut Query) -> crate::Result<Names> {
+        super::files::open_files(query, self)?;
         if self.snapshot.schemas().next().is_some() {
             schemas::alias_tables(query);
         }
@@ -107,6 +114,7 @@ impl Catalog {
         self.table(name)
             .or_else(|error| self.view(name).map(|view| views::outline(view)).ok_or(error))
             .and_then(|table| self.scope.iter().try_fold(table, |table, scope| scope.narrowed(table)))
+            .or_else(|error| self.files.table(name).ok_or(error))
             .or_else(|error| self.database.registered().get(name).ok_or(error))
             .or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
     }

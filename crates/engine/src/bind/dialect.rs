@@ -95,6 +95,11 @@ impl Dialect for Bounded {
         RESERVED.contains(&keyword) || PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
     }
 
+    /// As in DuckDB: `{'zip': 'VARCHAR'}`.
+    fn supports_dictionary_syntax(&self) -> bool {
+        true
+    }
+
     as_postgres! {
         allow_extract_custom allow_extract_single_quotes supports_alter_column_type_using
         supports_array_typedef_with_brackets supports_bitwise_shift_operators supports_comma_separated_trim

@@ -141,6 +141,8 @@ pub(crate) struct ViewPlan {
     pub plan: Arc<LogicalPlan>,
     pub width: usize,
     pub columns: Vec<usize>,
+    /// The types in files may have changed since the view was made.
+    pub may_read_files: bool,
 }
 
 impl Catalog {
@@ -158,7 +160,13 @@ impl Catalog {
         self.view_plans.lock().insert(name.clone(), plan.clone());
         let (width, columns) =
             (schema.fields().len(), self.scope.as_ref().and_then(|scope| scope.narrowing(&name, &schema)));
-        Ok(Some(ViewPlan { plan, width, columns: columns.unwrap_or_else(|| (0..width).collect()) }))
+        let may_read_files = !self.files.tables().is_empty();
+        Ok(Some(ViewPlan {
+            plan,
+            width,
+            may_read_files,
+            columns: columns.unwrap_or_else(|| (0..width).collect()),
+        }))
     }
 
     fn bind_view(&self, view: &Arc<View>) -> Result<LogicalPlan> {
@@ -169,7 +177,12 @@ impl Catalog {
         let mut query = super::parse_query(view.sql())?;
         let today = dependencies(&query, view.sql(), &self.snapshot);
         let catalog = self.within(Scope { view: view.clone(), today, depth });
+        let reads_files = super::files::may_name_files(&query);
         catalog.prepare(&mut query)?;
-        Ok(SqlToRel::new(&catalog).sql_statement_to_plan(Statement::Query(Box::new(query)))?)
+        let plan = SqlToRel::new(&catalog).sql_statement_to_plan(Statement::Query(Box::new(query)))?;
+        if reads_files {
+            super::files::check_view(&view.schema(), plan.schema().as_arrow())?;
+        }
+        Ok(plan)
     }
 }

@@ -66,6 +66,16 @@ impl Lowering {
         let ids = view.columns.iter().map(|&column| ids[column]).collect();
         let mut bound = Bound { node, schema: view.plan.schema().clone(), ids };
         let types = Vec::from_iter(outline.schema().fields().iter().map(|field| field.data_type().clone()));
+        let is_lossy = |(id, ty): &(&Id, &DataType)| self.columns.expr(**id).cast(ty).may_fail();
+        if let Some((id, ty)) = bound.ids.iter().zip(&types).find(is_lossy).filter(|_| view.may_read_files) {
+            let (column, [now, then]) =
+                (&self.columns[*id], [&self.columns[*id].ty, ty].map(crate::sql_type_name));
+            return Err(Error::new(format!(
+                "column \"{}\" of view \"{}\" was {then}, but its files now make it {now}: create the view again",
+                column.name,
+                outline.name()
+            )));
+        }
         self.cast_columns(&mut bound, &types)?;
         Ok((bound.node, bound.ids))
     }

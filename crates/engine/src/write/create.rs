@@ -6,7 +6,7 @@ use arrow::{
     array::{RecordBatch, new_null_array},
     datatypes::{DataType, Field, FieldRef, Schema},
 };
-use basalt_column::MemorySource;
+use basalt_column::{MemorySource, Source};
 use basalt_store::{Definition, Name};
 use datafusion::sql::sqlparser::ast::{
     ColumnDef, CreateTable, Query, helpers::stmt_create_table::CreateTableBuilder,
@@ -58,6 +58,16 @@ impl Writer<'_> {
     }
 
     fn create_from(&mut self, name: Name, query: Query, replace: bool) -> Result<Outcome> {
+        let (binder, before) = (self.binder(), self.write.draft());
+        let loaded = binder.load_files(&query, |rows| {
+            self.write.restore(before.clone());
+            self.write.create_table(Definition::new(name.clone(), &storable(&rows.schema()))?, replace)?;
+            let write = &mut *self.write;
+            rows.appended(|| write.append(&name.full, rows, None, &|_| {}))
+        })?;
+        if loaded.is_some() {
+            return Ok(Outcome { changed: loaded, ..Outcome::default() });
+        }
         let (rows, placement) = self.query(query, None, &[])?;
         let schema = Arc::new(storable(&rows.schema));
         let typed = |batch: &RecordBatch| {
@@ -80,7 +90,7 @@ impl Writer<'_> {
 pub(super) fn storable(result: &Schema) -> Schema {
     let typed = |field: &FieldRef| match field.data_type() {
         DataType::Null => Field::new(field.name(), DataType::Utf8View, true),
-        ty => Field::new(field.name(), ty.clone(), true),
+        _ => Field::clone(field).with_nullable(true),
     };
     Schema::new(result.fields().iter().map(typed).collect::<Vec<_>>())
 }
