@@ -17,8 +17,10 @@ fn every_saved_form_reads_like_the_plain_one() {
     for file in files.iter().map(|file| file.to_str().unwrap()) {
         sandbox.run(&["load", "db", file, "--table", "t", "--replace"]).succeeds();
         let columns = "id + 0, name, CAST(amount * 100 AS INTEGER), extract(month FROM day)";
-        let found = sandbox.query(&format!("SELECT {columns} FROM t ORDER BY 1"));
-        assert_eq!(Vec::from_iter(found.lines().skip(1)), ["1,José,1050,1", "2,Zoë,2025,2"], "{file}");
+        for table in ["t".to_owned(), format!("'{file}'")] {
+            let found = sandbox.query(&format!("SELECT {columns} FROM {table} ORDER BY 1"));
+            assert_eq!(Vec::from_iter(found.lines().skip(1)), ["1,José,1050,1", "2,Zoë,2025,2"], "{file}");
+        }
     }
 }
 
