@@ -3,6 +3,7 @@
 import datetime
 import itertools
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -18,12 +19,17 @@ from typed import Expr, Scope, cast, reference
 
 WRITES_PER_HISTORY = 10
 MOST_ROWS = 3000
+RETURNING = " RETURNING *"
+# With a second table, `*` has other columns in DuckDB.
+CANNOT_RETURN = re.compile(r"TRUNCATE|UPDATE .* FROM |DELETE .* USING ")
 CONSTRAINT_ERROR = "Constraint Error"
 COLUMN_TYPES = [ty for ty in TYPES * 2 + RARE_TYPES if ty.kind not in (Kind.STRUCT, Kind.LIST)]
 
 
 class Action(Enum):
     WRITE = auto()
+    RETURNING = auto()
+    """A write that also gives the rows that it changes."""
     QUERY = auto()
     REOPEN = auto()
     """The process is killed, and another opens the database."""
@@ -129,7 +135,10 @@ class HistoryMaker:
         if target.rows > MOST_ROWS:
             changes = [self.delete]
         if self.chance(0.75):
-            return self.run(self.random.choice(changes)(target), self.catalog)
+            change = self.random.choice(changes)(target)
+            if self.chance(0.2) and not CANNOT_RETURN.match(str(change)):
+                return self.run(sql(f"{{0}}{RETURNING}", change), self.catalog, Action.RETURNING)
+            return self.run(change, self.catalog)
         if self.chance(0.3):
             return self.run(*self.view())
         # PostgreSQL would refuse to change what a view needs, and DuckDB would break the view.
@@ -138,11 +147,11 @@ class HistoryMaker:
                 return False
         return self.run(*self.alter(target))
 
-    def run(self, statement: Node, after: Catalog) -> bool:
+    def run(self, statement: Node, after: Catalog, action: Action = Action.WRITE) -> bool:
         outcome = self.duckdb.run(f"{statement};")
         if isinstance(outcome, Error) and not outcome.message.startswith(CONSTRAINT_ERROR):
             return self.committed is None and "INTERNAL" not in outcome.message
-        self.steps.append(Step(Action.WRITE, Query(statement)))
+        self.steps.append(Step(action, Query(statement)))
         if isinstance(outcome, Error):
             self.roll_back()
         else:
@@ -206,7 +215,11 @@ class HistoryMaker:
             rule = self.random.choice(rules) if self.chance(0.15) else ""
             constrained |= {column.name} if rule else set()
             parts.append(f"{column.name} {column.type.name}{self.default(column)}{rule}")
-        parts += [self.random.choice(["UNIQUE (id, k)", "CHECK (id <> k + 7)"])] * self.chance(0.15)
+        if self.chance(0.15):
+            parts.append(
+                self.random.choice(["UNIQUE (id, k)", "CHECK (id <> CAST(k % 1000 AS INTEGER) + 7)"])
+            )
+            constrained.add("k")
         target = Target(name, tuple(columns), has_key, frozenset(constrained))
         return sql(f"{create} ({', '.join(parts)})"), self.catalog.having(None, target)
 
@@ -255,7 +268,8 @@ class HistoryMaker:
         return sql(f"INSERT INTO {target.name}{names} {{0}}{{1}}", source, self.on_conflict(target))
 
     def on_conflict(self, target: Target) -> Node:
-        if not target.has_key or self.chance(0.3):
+        # DuckDB looks for the conflict before it checks the other constraints, and PostgreSQL after.
+        if not target.has_key or target.constrained or self.chance(0.3):
             return NOTHING
         if self.chance(0.35):
             return optional(" ON CONFLICT (id) DO NOTHING")
