@@ -20,7 +20,7 @@ fn a_load_meets_the_same_defaults_and_constraints() {
         ("id,price\n2,1\n3,-1\n", "sales.csv, line 3: the row (price = -1.00) violates the check constraint"),
         ("id,price\n2,1\n1,1\n", "duplicate key (id) = (1)"),
         ("id,price\n2,1\n2,1\n", "duplicate key (id) = (2)"),
-        ("id,price\n2,1\n,1\n", "sales.csv, line 3: column \"id\" of table \"sales\" is NOT NULL"),
+        ("id,price\n2,1\n,1\n", "sales.csv, line 3: column \"id\" is NOT NULL"),
         ("id\n2\n", "\"price\" of table \"sales\" is missing"),
     ] {
         sandbox.write("sales.csv", rows);
