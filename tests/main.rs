@@ -3,6 +3,7 @@
 //! The GPU is an emulated one, which needs `--features emulator`, or a real one if `BASALT_TEST_GPU=real`.
 
 mod command;
+mod files;
 mod library;
 mod reference;
 mod saved_files;
@@ -12,3 +13,4 @@ mod sql_logic;
 mod support;
 mod text;
 mod tpcds;
+mod writes;

@@ -17,8 +17,10 @@ fn every_saved_form_reads_like_the_plain_one() {
     for file in files.iter().map(|file| file.to_str().unwrap()) {
         sandbox.run(&["load", "db", file, "--table", "t", "--replace"]).succeeds();
         let columns = "id + 0, name, CAST(amount * 100 AS INTEGER), extract(month FROM day)";
-        let found = sandbox.query(&format!("SELECT {columns} FROM t ORDER BY 1"));
-        assert_eq!(Vec::from_iter(found.lines().skip(1)), ["1,José,1050,1", "2,Zoë,2025,2"], "{file}");
+        for table in ["t".to_owned(), format!("'{file}'")] {
+            let found = sandbox.query(&format!("SELECT {columns} FROM {table} ORDER BY 1"));
+            assert_eq!(Vec::from_iter(found.lines().skip(1)), ["1,José,1050,1", "2,Zoë,2025,2"], "{file}");
+        }
     }
 }
 
@@ -37,14 +39,17 @@ fn csv_spectrum_reads_right() {
         }
         let expected = fs::read(sandbox.path(&format!("csv-spectrum/json/{name}.json"))).unwrap();
         let expected: Value = serde_json::from_slice(&expected).unwrap();
-        let texts = expected[0]
-            .as_object()
-            .unwrap()
-            .keys()
-            .map(|key| format!("CAST(\"{key}\" AS VARCHAR) AS \"{key}\""));
-        let sql = format!("SELECT {} FROM t", texts.collect::<Vec<_>>().join(", "));
-        sandbox.run(&["load", "db", file.to_str().unwrap(), "--table", "t", "--replace"]).succeeds();
-        let found = sandbox.run(&["db", "--format", "json", "-c", &sql]).succeeds().stdout;
-        assert_eq!(serde_json::from_str::<Value>(&found).unwrap(), expected, "{name}");
+        let keys = expected[0].as_object().unwrap().keys();
+        // Among numbers, `""` is NULL.
+        let typed: Vec<_> =
+            keys.map(|key| format!("coalesce(CAST({key:?} AS VARCHAR), '') AS {key:?}")).collect();
+        for (flag, columns) in [("--all-varchar", "*".to_owned()), ("--all-varchar=false", typed.join(", "))]
+        {
+            sandbox
+                .run(&["load", "db", file.to_str().unwrap(), "--table", "t", "--replace", flag])
+                .succeeds();
+            let found = sandbox.run(&["db", "--format", "json", "-c", &format!("SELECT {columns} FROM t")]);
+            assert_eq!(serde_json::from_str::<Value>(&found.succeeds().stdout).unwrap(), expected, "{name}");
+        }
     }
 }

@@ -19,6 +19,17 @@ fn shop() -> Session {
     session
 }
 
+/// The types of a statement's parameters, and its rows for these values.
+fn answer(session: &mut Session, sql: &str, values: &[&str]) -> Result<(String, String), String> {
+    let prepared = session.prepare(sql).map_err(|error| error.to_string())?;
+    let outcome = session.run(&prepared, &Vec::from_iter(values.iter().map(|&value| value.into())));
+    if let Ok(outcome) = &outcome {
+        assert_eq!(outcome.rows.as_ref().map(|rows| rows.schema()), prepared.schema(), "{sql}");
+    }
+    let types: Vec<String> = prepared.parameters().iter().map(sql_type_name).collect();
+    Ok((types.join(" "), text(outcome)?))
+}
+
 /// A query, its parameters' types, their values as text, and DuckDB's rows with those values written out.
 #[rustfmt::skip]
 const QUERIES: &[(&str, &str, &[&str], &str)] = &[
@@ -41,7 +52,7 @@ const QUERIES: &[(&str, &str, &[&str], &str)] = &[
     ("SELECT substr(name, $1, $2), upper($3) FROM t WHERE id = 1", "BIGINT BIGINT VARCHAR", &["2", "1", "x"], "e X"),
     ("SELECT replace(name, $1, $2), length($1) FROM t WHERE id = 1", "VARCHAR VARCHAR", &["t", "s"], "sea 1"),
     ("SELECT sqrt($1), power(weight, $2) FROM t WHERE id = 1", "DOUBLE DOUBLE", &["9", "2"], "3 0.25"),
-    ("SELECT round(weight / 7, $1) FROM t WHERE id = 2", "BIGINT", &["2"], "0.21"),
+    ("SELECT round(weight / 7, $1) FROM t WHERE id = 2", "INTEGER", &["2"], "0.21"),
     ("SELECT day + $1::INTERVAL FROM t WHERE id = 1", "INTERVAL", &["1 month"], "2024-02-29 00:00:00"),
     ("SELECT id FROM t WHERE day > DATE '2024-03-02' - $1::INTEGER", "INTEGER", &["2"], "3"),
     ("SELECT date_part($1, day) FROM t WHERE id = 2", "VARCHAR", &["month"], "2"),
@@ -70,15 +81,7 @@ fn a_parameter_takes_the_type_of_its_place() {
     let mut session = shop();
     let mut faults = Vec::new();
     for &(sql, types, values, rows) in QUERIES {
-        let answer = session.prepare(sql).map_err(|error| error.to_string()).and_then(|prepared| {
-            let values: Vec<Value> = values.iter().map(|&value| value.into()).collect();
-            let outcome = session.run(&prepared, &values);
-            if let Ok(outcome) = &outcome {
-                assert_eq!(outcome.rows.as_ref().map(|rows| rows.schema()), prepared.schema(), "{sql}");
-            }
-            let types: Vec<String> = prepared.parameters().iter().map(sql_type_name).collect();
-            Ok((types.join(" "), text(outcome)?))
-        });
+        let answer = answer(&mut session, sql, values);
         if answer != Ok((types.into(), rows.into())) {
             faults.push(format!("{sql}: {answer:?}"));
         }
@@ -185,11 +188,72 @@ fn preparing_a_write_changes_nothing_and_each_run_does() {
 }
 
 #[test]
+fn every_write_takes_parameters_in_a_transaction() {
+    let mut session = database().session();
+    let statements = [
+        "BEGIN",
+        "CREATE SCHEMA s",
+        "CREATE TABLE s.t (id INTEGER PRIMARY KEY, note VARCHAR, day DATE DEFAULT '2024-01-01')",
+        "CREATE VIEW v AS SELECT id, note FROM s.t",
+    ];
+    run_all(&mut session, &statements);
+    let upsert = "INSERT INTO s.t VALUES ($1, $2, DEFAULT) ON CONFLICT (id) DO UPDATE SET note = excluded.note || $3 RETURNING note";
+    let odd = r"''\'; --";
+    let cases: [(&str, &str, &[&str], &str); 7] = [
+        (upsert, "INTEGER VARCHAR VARCHAR", &["1", "a", "b"], "a"),
+        (upsert, "INTEGER VARCHAR VARCHAR", &["1", "c", odd], &format!("c{odd}")),
+        (
+            "INSERT INTO s.t (id) SELECT id + $1 FROM v RETURNING id * $2",
+            "INTEGER INTEGER",
+            &["1", "5"],
+            "10",
+        ),
+        (
+            "UPDATE s.t SET day = $1, note = $2 WHERE id = $3 RETURNING *",
+            "DATE VARCHAR INTEGER",
+            &["2025-02-03", odd, "2"],
+            &format!("2 {odd} 2025-02-03"),
+        ),
+        ("DELETE FROM s.t WHERE day < $1 RETURNING id", "DATE", &["2025-01-01"], "1"),
+        ("CREATE TABLE copied AS SELECT * FROM v WHERE note = $1", "VARCHAR", &[odd], ""),
+        ("SELECT id FROM copied JOIN v USING (id) WHERE id > $1", "INTEGER", &["0"], "2"),
+    ];
+    for (sql, types, values, rows) in cases {
+        assert_eq!(answer(&mut session, sql, values), Ok((types.into(), rows.into())), "{sql}");
+    }
+    assert_eq!(session.tables().unwrap().len(), 3);
+    assert_fails(session.prepare("SELECT nonesuch"), "nonesuch");
+    assert_fails(session.prepare("SELECT 1"), "aborted");
+    answer(&mut session, "ROLLBACK", &[]).unwrap();
+    assert!(session.tables().unwrap().is_empty());
+}
+
+#[test]
+fn files_are_read_and_written_with_parameters() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut session = shop();
+    for name in ["out.csv", "out.parquet"] {
+        let file = folder.path().join(name).display().to_string();
+        let copy = format!("COPY (SELECT id, day FROM t WHERE id > $1) TO '{file}'");
+        assert_eq!(answer(&mut session, &copy, &["1"]), Ok(("INTEGER".into(), String::new())));
+        let query = format!("SELECT sum(id) FROM '{file}' WHERE day < $1");
+        assert_eq!(answer(&mut session, &query, &["2024-03-01"]), Ok(("DATE".into(), "2".into())));
+    }
+    assert_fails(session.prepare("SELECT * FROM read_csv($1)"), "must be a literal");
+}
+
+#[test]
 fn every_statement_with_rows_knows_its_columns() {
     let mut session = shop();
-    for sql in
-        ["DESCRIBE t", "DESCRIBE SELECT 1", "SUMMARIZE t", "SHOW TABLES", "EXPLAIN SELECT 1", "VALUES (1)"]
-    {
+    for sql in [
+        "DESCRIBE t",
+        "DESCRIBE SELECT 1",
+        "SUMMARIZE t",
+        "SHOW TABLES",
+        "SHOW ALL",
+        "EXPLAIN SELECT 1",
+        "VALUES (1)",
+    ] {
         let prepared = session.prepare(sql).unwrap();
         assert_eq!(prepared.schema(), Some(session.stream(sql).unwrap().rows.unwrap().schema()), "{sql}");
     }

@@ -55,10 +55,7 @@ fn columns(schema: &Schema) -> Result<Outcome> {
 
 impl Session {
     pub(crate) fn show_tables(&self) -> Result<Outcome> {
-        listing([(
-            "name",
-            texts(self.database.tables_in(&*self.snapshot()?).into_iter().map(|table| table.0)),
-        )])
+        listing([("name", texts(self.tables()?.into_iter().map(|table| table.0)))])
     }
 
     pub(crate) fn describe(&self, name: &ObjectName) -> Result<Outcome> {
@@ -70,21 +67,23 @@ impl Session {
     }
 
     pub(crate) fn list_columns(&self, kind: Listing, query: &Query) -> Result<Outcome> {
-        let schema = result_schema(&self.binder()?.lowered(query.clone(), &[])?);
+        let binder = self.binder()?;
+        let schema = result_schema(&binder.lowered(query.clone(), &[])?);
         match kind {
             Listing::Describe => columns(&schema),
-            Listing::Summarize => self.summarize(query, &schema),
+            Listing::Summarize => self.summarize(&binder, query, &schema),
         }
     }
 
     /// The columns that a statement gives, if it is one of these.
     pub(crate) fn listing_schema(&self, statement: &Statement) -> Result<Option<SchemaRef>> {
         let outcome = match (statement, Listing::of_query(statement)) {
-            (_, Some((Listing::Summarize, _))) => summarize::table(&Schema::empty(), None)?,
+            (_, Some((Listing::Summarize, _))) => summarize::table(&Schema::empty(), &[])?,
             (_, Some((Listing::Describe, _))) => columns(&Schema::empty())?,
             (Statement::ExplainTable { table_name, .. }, _) => self.describe(table_name)?,
             (Statement::Explain { .. }, _) => plan(Vec::new())?,
             (Statement::ShowTables { .. }, _) => self.show_tables()?,
+            (Statement::ShowVariable { variable }, _) => self.show(variable)?,
             _ => return Ok(None),
         };
         Ok(outcome.rows.map(|rows| rows.schema))

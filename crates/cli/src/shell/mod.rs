@@ -1,11 +1,13 @@
 //! Runs SQL from arguments, files, piped input or a terminal.
 
+mod catalog;
 mod commands;
 mod completion;
 mod editor;
 mod interactive;
 pub mod interrupt;
 mod progress;
+mod schema;
 mod statement;
 mod tokens;
 
@@ -55,6 +57,9 @@ impl Input {
             Input::Sql(sql) => (None, Box::new(sql.as_bytes())),
             Input::File(path) => {
                 let file = File::open(path).map_err(cannot("read", path))?;
+                if path == "/dev/stdin" {
+                    basalt_import::take_standard_input();
+                }
                 (Some(path.display().to_string()), Box::new(BufReader::new(file)))
             }
         })
@@ -68,14 +73,23 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
     if is_interactive {
         doctor::offer_nvrtc(devices.device);
     } else if inputs.is_empty() {
+        basalt_import::take_standard_input();
         readers.push((Some("stdin".to_owned()), Box::new(io::stdin().lock())));
     }
 
     let is_new = args.database.as_ref().is_some_and(|path| !path.exists());
     let database = match &args.database {
-        Some(path) if is_new && let Some(option) = option_meant(path) => {
+        Some(path)
+            if !path.is_dir()
+                && let Some(option) = option_meant(path) =>
+        {
             let problem = "is taken for a database folder, and there is none of that name";
             return Err(format!("'{}' {problem}; to run it, put {option} before it", path.display()).into());
+        }
+        Some(path) if path.is_file() => {
+            let (path, quoted) = (path.display(), path.to_string_lossy().replace('\'', "''"));
+            let advice = format!("to query it, run `basalt` alone and type SELECT * FROM '{quoted}';");
+            return Err(format!("{path} is not a Basalt database, which is a folder: {advice}").into());
         }
         Some(path) => Database::open(path, devices.options())?,
         None => Database::in_memory(devices.options())?,
@@ -135,6 +149,14 @@ struct Shell {
     is_interactive: bool,
     /// How deeply `.read` is nested.
     open_scripts: usize,
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        if self.session.in_transaction() {
+            note!("note: the open transaction was rolled back, as no COMMIT ended it");
+        }
+    }
 }
 
 impl Shell {

@@ -1,15 +1,23 @@
 //! From text to a plan: parsing, and having DataFusion bind the names to a snapshot's tables.
 
+mod bare_names;
 pub(crate) mod build;
 mod catalog;
 mod chains;
+mod dialect;
+mod files;
+mod from_first;
 mod functions;
+mod labels;
 mod matches;
 mod order_by;
+mod outer_calls;
 mod respell;
 mod rows;
 mod schemas;
 mod scopes;
+mod sealed;
+mod series;
 mod syntax;
 mod tokens;
 mod types;
@@ -28,7 +36,6 @@ use datafusion::{
         planner::{PlannerContext, SqlToRel},
         sqlparser::{
             ast::{self, ColumnDef, Ident, ObjectName, SetExpr, Spanned, Statement},
-            dialect::PostgreSqlDialect,
             parser::{Parser, ParserError},
         },
     },
@@ -36,24 +43,28 @@ use datafusion::{
 
 use self::catalog::Catalog;
 pub(crate) use self::{
+    bare_names::BareNames,
     catalog::{SCHEMA, StoredTable, WorkTable},
     chains::CHAIN,
     functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
+    labels::LABELLED,
+    outer_calls::{OUTER_CALL, WITH_CALLS},
+    sealed::{CORRELATED_CTE, Sealed},
+    syntax::WITH_TIES,
     views::{ViewPlan, dependencies},
+    windows::EXCLUDE,
 };
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
 
-pub(crate) const MAX_NESTING: usize = 1000;
-
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
-    let parse = || {
-        let tokens = tokens::tokenize(sql)?;
-        Parser::new(&PostgreSqlDialect {})
-            .with_recursion_limit(MAX_NESTING)
-            .with_tokens_with_locations(tokens)
-            .parse_statements()
-    };
-    let mut statements = parse().map_err(|error: ParserError| match Error::from(error) {
+    let tokens = from_first::with_selects(tokens::tokenize(sql)?);
+    let dialect = dialect::Bounded::for_tokens(&tokens);
+    let parser = Parser::new(&dialect).with_recursion_limit(crate::limits::NESTING.most);
+    let parsed = files::parse_statements(parser.with_tokens_with_locations(tokens));
+    let mut statements = parsed.map_err(|error: ParserError| match Error::from(error) {
+        _ if dialect.is_spent() => Error::new(
+            "the statement has a syntax error deep in nested parentheses, or too many ways to be read",
+        ),
         // The parser names no place when the text ends too soon.
         error if error.position().is_none() && error.to_string().ends_with("EOF") => {
             let text = sql.trim_end();
@@ -131,6 +142,12 @@ impl Binder {
         }
     }
 
+    /// Files are read while a query is planned, which `canceller` can stop.
+    pub fn cancelled_by(self, canceller: &crate::Canceller) -> Self {
+        self.catalog.files.canceller.replace(canceller.clone());
+        self
+    }
+
     fn end_phase(&self, name: &'static str) {
         self.phases.borrow_mut().push((name, Instant::now()));
     }
@@ -153,6 +170,13 @@ impl Binder {
 
     /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.
     pub fn query(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
+        if files::may_name_files(&query) {
+            return self.hopefully(|| self.planned(query.clone(), types));
+        }
+        self.planned(query, types)
+    }
+
+    fn planned(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
         let mut query = self.lowered(query, types)?;
         self.end_phase("lower");
         rewrite::optimise(&mut query)?;
@@ -162,7 +186,7 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
-        let names = self.catalog.prepare(&mut query)?;
+        let mut names = self.catalog.prepare(&mut query)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),
@@ -188,10 +212,11 @@ impl Binder {
                 let plan = binder.sql_statement_to_plan(Statement::Query(Box::new(query)))?;
                 check_width(plan.schema().fields().len())?;
                 self.end_phase("bind");
-                Lowering::new().query(&plan, types)?
+                Lowering::new().query(&plan, types, std::mem::take(&mut names.bare))?
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));
+        query.files = self.catalog.files.tables();
         Ok(query)
     }
 }

@@ -16,7 +16,7 @@ const RANKS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
 /// Changes an expression before its operands are visited.
 pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
     reassociate(expr);
-    chains::flatten(expr);
+    chains::flatten(expr)?;
     if let Some(test) = rows::by_fields(expr)? {
         // In parentheses, it is visited again: a field may be a row too.
         *expr = Expr::Nested(Box::new(test));
@@ -34,6 +34,12 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
             let number = u64::from_str_radix(digits, 16)
                 .map_err(|_| Error::new(format!("0x{digits} is too large")))?;
             *expr = build::number(number);
+        }
+        // The binder would negate only the first field.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
+            if matches!(**operand, Expr::Interval(_)) =>
+        {
+            **operand = Expr::Nested(Box::new(take(operand)));
         }
         // A sign binds more tightly than a power.
         Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand } => {
@@ -55,6 +61,13 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
             {
                 select.projection.push(ast::SelectItem::UnnamedExpr(build::number(1)));
             }
+        }
+        Expr::Function(ast::Function { name, args: ast::FunctionArguments::Subquery(subquery), .. })
+            if name.to_string().eq_ignore_ascii_case("array") =>
+        {
+            let gathered = |columns| vec![ast::SelectItem::UnnamedExpr(build::call("array_agg", columns))];
+            let list = Expr::Subquery(Box::new(build::around(subquery, 1, gathered)?));
+            *expr = build::call("coalesce", vec![list, build::call("make_array", Vec::new())]);
         }
         Expr::Interval(interval) => *interval = plain_interval(interval)?,
         Expr::AtTimeZone { timestamp, time_zone } => {
@@ -101,8 +114,14 @@ pub(super) fn after_operands(expr: &mut Expr) {
         {
             *expr = build::cast(take(expr), ast::DataType::BigInt(None));
         }
+        // The binder hides enclosing queries and CTEs from the elements.
+        Expr::Array(list) if !list.elem.iter().all(|element| matches!(element, Expr::Value(_))) => {
+            *expr = build::call("make_array", std::mem::take(&mut list.elem));
+        }
         // Outside FROM, the binder's is a list.
-        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("generate_series") => {
+        Expr::Function(call)
+            if call.name.to_string().trim_matches('"').eq_ignore_ascii_case("generate_series") =>
+        {
             *expr = build::call("unnest", vec![take(expr)]);
         }
         _ => {}

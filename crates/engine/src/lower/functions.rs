@@ -56,11 +56,6 @@ fn call(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
     Ok(Expr::new(Op::Function(udf.clone()), args, result.data_type().clone()).canonical())
 }
 
-fn fail_if(value: Expr, condition: Expr, message: &'static str) -> Expr {
-    let ty = value.ty.clone();
-    Expr::new(Op::FailIf(message), vec![value, condition], ty)
-}
-
 /// An exact number's floor or ceiling: the nearest whole number, less or plus one if that went the wrong way.
 fn whole_number(number: Expr, up: bool) -> Result<Expr> {
     let DataType::Decimal128(precision, scale @ 1..) = number.ty else { return Ok(number) };
@@ -92,22 +87,22 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
         ("ln" | "log" | "log2" | "log10", [.., _]) => {
             let message = "cannot take the logarithm of zero or of a negative number";
             let mut args: Vec<Expr> =
-                args.iter().map(|x| fail_if(double(x), is(x, LessOrEqual, 0.0), message)).collect();
+                args.iter().map(|x| double(x).fail_if(is(x, LessOrEqual, 0.0), message)).collect();
             if let [base, _] = &mut args[..] {
-                *base = fail_if(base.clone(), is(base, Equal, 1.0), "division by zero");
+                *base = base.clone().fail_if(is(base, Equal, 1.0), "division by zero");
             }
             call(udf, args)?
         }
         ("asin" | "acos", [x]) => {
             let is_outside = Expr::predicate(Op::Or, vec![is(x, Less, -1.0), is(x, Greater, 1.0)]);
-            call(udf, vec![fail_if(double(x), is_outside, "the argument of asin or acos is out of range")])?
+            call(udf, vec![double(x).fail_if(is_outside, "the argument of asin or acos is out of range")])?
         }
         ("power", [base, exponent]) => {
             let floor = call(&datafusion::functions::math::floor(), vec![double(exponent)])?;
             let is_complex = Expr::all(vec![is(base, Less, 0.0), floor.compare(NotEqual, double(exponent))]);
-            let base = fail_if(double(base), is_complex, "a negative number has no fractional power");
+            let base = double(base).fail_if(is_complex, "a negative number has no fractional power");
             let is_undefined = Expr::all(vec![is(&args[0], Equal, 0.0), is(exponent, Less, 0.0)]);
-            call(udf, vec![fail_if(base, is_undefined, "zero has no negative power"), double(exponent)])?
+            call(udf, vec![base.fail_if(is_undefined, "zero has no negative power"), double(exponent)])?
         }
         _ => return Ok(None),
     }))
@@ -172,6 +167,7 @@ impl Lowering {
             return Ok(text);
         }
         match (udf.name(), &args[..]) {
+            (crate::bind::LABELLED, [subquery, _]) => Ok(subquery.clone()),
             (crate::bind::CHAIN, [first, steps @ ..]) => {
                 steps.chunks_exact(2).try_fold(first.clone(), |result, step| {
                     let op = step[0]
@@ -188,6 +184,14 @@ impl Lowering {
                 let ty = args[0].ty.clone();
                 Ok(Expr::new(Op::Coalesce, args, ty))
             }
+            // A map from a file has its text in another form than a literal's.
+            ("get_field", [map, key])
+                if let DataType::Map(entries, _) = &map.ty
+                    && let DataType::Struct(pair) = entries.data_type()
+                    && pair[0].data_type().is_string() =>
+            {
+                call(udf, vec![map.clone(), key.clone().converted(pair[0].data_type())?])
+            }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
             ("nullif", [a, b]) => case(
                 vec![compare(a.clone(), Comparison::Equal, b.clone())?],
@@ -195,7 +199,10 @@ impl Lowering {
             ),
             ("greatest" | "least", [_, ..]) => match unify(args)? {
                 args if args[0].ty == INTERVAL => interval::extreme(args, |codes| call(udf, codes)),
-                args => call(udf, args),
+                args => {
+                    let ty = args[0].ty.clone();
+                    Ok(call(udf, args.into_iter().map(Expr::ordinal).collect())?.of_ordinal(&ty))
+                }
             },
             (name, _) if crate::bind::is_stand_in(udf) => Err(no_function(name, &args)),
             _ => call(udf, args),
@@ -238,6 +245,11 @@ impl Lowering {
             }
             ("to_char", [time, template]) if is_instant(&time.ty) && is_text(template) => Builtin::ToChar
                 .call(vec![time.clone().cast(&TIMESTAMP), as_text(template)], DataType::Utf8View),
+            ("to_char", [number, template]) if number.ty.is_numeric() && is_text(template) => {
+                let number =
+                    if number.ty.is_floating() { number.clone().cast(&DOUBLE) } else { as_text(number) };
+                Builtin::NumberToChar.call(vec![number, as_text(template)], DataType::Utf8View)
+            }
             ("to_date", [_, _]) if args.iter().all(is_text) => parsed().cast(&DataType::Date32),
             ("to_timestamp", [_, _]) if args.iter().all(is_text) => parsed(),
             ("to_timestamp", [seconds]) if seconds.ty.is_numeric() => {

@@ -48,6 +48,11 @@ impl Lowering {
                 is_volatile |= node.operator.expressions().into_iter().any(Expr::is_volatile);
             });
             if (is_volatile || operators > MAX_COPIED_OPERATORS) && self.run_once(&mut node) {
+                // With all the columns of its tables, each level of a chain of self-joins would be twice as wide.
+                if let Operator::Shared { columns, .. } = &mut node.operator {
+                    columns.retain(|column| ids.contains(&column.0));
+                    node.output.retain(|id| ids.contains(id));
+                }
                 self.shared_ctes.insert(Arc::as_ptr(plan).addr(), (node.clone(), ids.clone()));
             }
         }
@@ -66,6 +71,16 @@ impl Lowering {
         let ids = view.columns.iter().map(|&column| ids[column]).collect();
         let mut bound = Bound { node, schema: view.plan.schema().clone(), ids };
         let types = Vec::from_iter(outline.schema().fields().iter().map(|field| field.data_type().clone()));
+        let is_lossy = |(id, ty): &(&Id, &DataType)| self.columns.expr(**id).cast(ty).may_fail();
+        if let Some((id, ty)) = bound.ids.iter().zip(&types).find(is_lossy).filter(|_| view.may_read_files) {
+            let (column, [now, then]) =
+                (&self.columns[*id], [&self.columns[*id].ty, ty].map(crate::sql_type_name));
+            return Err(Error::new(format!(
+                "column \"{}\" of view \"{}\" was {then}, but its files now make it {now}: create the view again",
+                column.name,
+                outline.name()
+            )));
+        }
         self.cast_columns(&mut bound, &types)?;
         Ok((bound.node, bound.ids))
     }

@@ -3,6 +3,7 @@
 mod bad_rows;
 mod csv;
 mod dialects;
+mod ipc;
 mod json;
 mod parquet;
 mod sheets;
