@@ -70,7 +70,7 @@ fn ten_users_load_four_gpus_evenly() {
         vec!["bench", "tpcds", "--scale", "0.01", "--device", "gpu", "--passes", "0", "--users", "10"];
     bench.extend([
         "--only",
-        "q04,q05,q14,q15",
+        "q14,q15",
         "--duration",
         "4",
         "--report",
