@@ -34,10 +34,11 @@ pub(crate) struct Sealed(pub Arc<LogicalPlan>);
 impl Sealed {
     /// The same for every use of one CTE.
     fn address(&self) -> usize {
-        match &*self.0 {
-            LogicalPlan::SubqueryAlias(alias) => Arc::as_ptr(&alias.input).addr(),
-            _ => Arc::as_ptr(&self.0).addr(),
+        let mut plan = &self.0;
+        while let LogicalPlan::SubqueryAlias(alias) = &**plan {
+            plan = &alias.input;
         }
+        Arc::as_ptr(plan).addr()
     }
 }
 
