@@ -46,6 +46,7 @@ mod temporal;
 mod text;
 #[doc(hidden)]
 pub mod vocabulary;
+mod walk;
 mod wording;
 mod write;
 

@@ -8,7 +8,10 @@ use datafusion::sql::sqlparser::ast::{
     VisitorMut, helpers::attached_token::AttachedToken,
 };
 
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    walk::{visit_relations_mut, walk_mut},
+};
 
 /// Moves an expression out, for it to be wrapped and put back.
 pub(crate) fn take(expr: &mut Expr) -> Expr {
@@ -41,7 +44,7 @@ pub(super) fn own_expressions(node: &mut impl VisitMut, change: impl FnMut(&mut 
             ControlFlow::Continue(())
         }
     }
-    let _ = node.visit(&mut Visitor { change, depth: 0 });
+    let _ = walk_mut(node, &mut Visitor { change, depth: 0 });
 }
 
 pub(crate) fn text(text: impl ToString) -> Expr {
@@ -184,7 +187,7 @@ pub(crate) fn around(
 /// `SELECT * FROM table`.
 pub(crate) fn all_of(table: &ast::ObjectName) -> Result<Query> {
     let mut query = super::parse_query("SELECT * FROM t")?;
-    let _ = ast::visit_relations_mut(&mut query, |name| {
+    let _ = visit_relations_mut(&mut query, |name| {
         name.clone_from(table);
         ControlFlow::<()>::Continue(())
     });

@@ -7,7 +7,7 @@ use basalt_import::Location;
 use datafusion::sql::sqlparser::{
     ast::{
         self, BinaryOperator, CopySource, CopyTarget, Expr, FunctionArg, FunctionArgExpr, ObjectName, Query,
-        SetExpr, Statement, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+        SetExpr, Statement, TableFactor, TableWithJoins, VisitorMut,
     },
     keywords::Keyword,
     parser::{IsOptional, Parser, ParserError},
@@ -18,6 +18,7 @@ use super::{Binder, build, catalog::Catalog, located, normalised, table_name};
 use crate::{
     Error, Result,
     files::{Loading, Request},
+    walk::{visit_relations, walk_mut},
 };
 
 /// Each function, and the format that it reads.
@@ -63,7 +64,7 @@ pub(super) fn may_name_files(query: &Query) -> bool {
         true => ControlFlow::Break(()),
         false => ControlFlow::Continue(()),
     };
-    ast::visit_relations(query, find).is_break()
+    visit_relations(query, find).is_break()
 }
 
 /// A constant, as the text that an option takes.
@@ -199,7 +200,7 @@ impl VisitorMut for Opener<'_> {
 
 /// Opens the files that a query names, and puts their tables' names in their place.
 pub(super) fn open_files(query: &mut Query, catalog: &Catalog) -> Result<()> {
-    query.visit(&mut Opener::new(catalog)).break_value().map_or(Ok(()), Err)
+    walk_mut(query, &mut Opener::new(catalog)).break_value().map_or(Ok(()), Err)
 }
 
 /// A view's columns go by position, and those of its files may have changed since it was made.

@@ -7,12 +7,12 @@ use datafusion::{
     logical_expr::planner::ContextProvider,
     sql::sqlparser::ast::{
         Expr, FunctionArg, FunctionArguments, Ident, ObjectName, Query, Select, SetExpr, TableAlias,
-        TableFactor, TableWithJoins, VisitMut, VisitorMut,
+        TableFactor, TableWithJoins, VisitorMut,
     },
 };
 
 use super::{catalog::Catalog, located, normalised, table_name};
-use crate::{Error, Result, text};
+use crate::{Error, Result, text, walk::walk_mut};
 
 /// The one table of a FROM clause.
 type Source = Option<(ObjectName, Option<TableAlias>)>;
@@ -27,7 +27,7 @@ struct Expansion<'a> {
 
 pub(super) fn name_text_columns(query: &mut Query, catalog: &Catalog) -> Result<()> {
     let mut expansion = Expansion { catalog, sources: Vec::new(), hidden: Vec::new() };
-    query.visit(&mut expansion).break_value().map_or(Ok(()), Err)
+    walk_mut(query, &mut expansion).break_value().map_or(Ok(()), Err)
 }
 
 fn source(select: &Select) -> Source {

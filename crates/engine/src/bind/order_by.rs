@@ -6,7 +6,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, visit_expressions,
+    Expr, Ident, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr,
 };
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
     normalised,
 };
 use crate::Result;
+use crate::walk::visit_expressions;
 
 /// The aliases whose names occur in an expression of the query's ORDER BY, and its keys.
 pub(super) fn suspects(query: &mut Query) -> (Vec<&mut Ident>, &mut [OrderByExpr]) {

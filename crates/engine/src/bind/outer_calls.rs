@@ -5,10 +5,11 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, OrderBy, Query, Select, TableFactor, TableWithJoins, VisitMut, VisitorMut, visit_expressions,
+    Expr, OrderBy, Query, Select, TableFactor, TableWithJoins, VisitorMut,
 };
 
 use super::{build, functions, labels::is_subquery, normalised};
+use crate::walk::{visit_expressions, walk_mut};
 
 /// The function of a subquery, and then of the aggregates that it refers to.
 pub(crate) const WITH_CALLS: &str = "with aggregates";
@@ -119,7 +120,7 @@ impl VisitorMut for Mover<'_> {
 pub(super) fn move_out(select: &mut Select, order_by: &mut Option<OrderBy>, count: &mut u64) {
     let own = table_names(select);
     let mut mover = Mover { own: &own, inner: Vec::new(), open: 0, moved: Vec::new(), count };
-    let _ = select.projection.visit(&mut mover);
-    let _ = select.having.visit(&mut mover);
-    let _ = order_by.visit(&mut mover);
+    let _ = walk_mut(&mut select.projection, &mut mover);
+    let _ = walk_mut(&mut select.having, &mut mover);
+    let _ = walk_mut(order_by, &mut mover);
 }

@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, ObjectName, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    TableFactor, TableWithJoins, VisitorMut,
 };
 
 use super::{build, normalised, object_name};
+use crate::walk::walk_mut;
 
 /// A table of a FROM: the name that it goes by, and its alias if it was given one here.
 type Exposed = (String, Option<String>);
@@ -17,7 +18,7 @@ type Exposed = (String, Option<String>);
 struct Aliases(Vec<Vec<Exposed>>);
 
 pub(super) fn alias_tables(query: &mut Query) {
-    let _ = query.visit(&mut Aliases(Vec::new()));
+    let _ = walk_mut(query, &mut Aliases(Vec::new()));
 }
 
 fn expose(from: &mut TableWithJoins, tables: &mut Vec<Exposed>) {

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, JoinConstraint, OrderBy, OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut, VisitorMut,
+    SetExpr, TableAlias, TableFactor, TableWithJoins, VisitorMut,
 };
 
 use super::{
@@ -16,7 +16,7 @@ use super::{
     syntax::{column_name, name_table_function},
     using::{Column, constraint, kept, merge, spell_out},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, walk::walk_mut};
 
 /// A table's column names, if they are known.
 type Names = Option<Vec<String>>;
@@ -291,10 +291,10 @@ impl VisitorMut for Search {
 }
 
 pub(super) fn resolve(query: &mut Query, catalog: &Catalog) -> Result<()> {
-    if query.visit(&mut Search).is_continue() {
+    if walk_mut(query, &mut Search).is_continue() {
         return Ok(());
     }
     let mut resolver =
         Resolver { catalog, ctes: Vec::new(), outside: Vec::new(), tables: Vec::new(), unnamed: 0 };
-    query.visit(&mut resolver).break_value().map_or(Ok(()), Err)
+    walk_mut(query, &mut resolver).break_value().map_or(Ok(()), Err)
 }

@@ -4,12 +4,14 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, TableAliasColumnDef, TableFactor, visit_expressions,
-    visit_expressions_mut,
+    Expr, FunctionArg, FunctionArgExpr, Ident, TableAliasColumnDef, TableFactor,
 };
 
 use super::build;
-use crate::{Error, Result};
+use crate::{
+    Error, Result,
+    walk::{visit_expressions, visit_expressions_mut},
+};
 
 const SERIES: &str = "SELECT generate_series() AS v";
 /// A series that falls has only its first value in the first key.

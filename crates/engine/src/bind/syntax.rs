@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, Expr, Ident, LimitClause, Query, Select, SelectItem, SetExpr, TableFactor, VisitMut, VisitorMut,
+    self, Expr, Ident, LimitClause, Query, Select, SelectItem, SetExpr, TableFactor, VisitorMut,
 };
 
 use super::{
@@ -12,7 +12,10 @@ use super::{
     catalog::{Catalog, folded_columns},
     chains, functions, labels, located, normalised, outer_calls, respell, series, windows,
 };
-use crate::{Error, Result, limits};
+use crate::{
+    Error, Result, limits,
+    walk::{visit_relations, walk_mut},
+};
 
 /// The function of the count of `FETCH FIRST ... WITH TIES`.
 pub(crate) const WITH_TIES: &str = "with ties";
@@ -46,13 +49,13 @@ impl Names {
     pub fn prepare(query: &mut Query, catalog: &Catalog) -> Result<Self> {
         super::scopes::resolve(query, catalog)?;
         let mut folded = Vec::new();
-        let _ = ast::visit_relations(query, |name| {
+        let _ = visit_relations(query, |name| {
             let table = super::table_name(name).ok().and_then(|name| catalog.readable_table(&name).ok());
             folded.extend(table.iter().flat_map(|table| folded_columns(table.schema())).cloned());
             ControlFlow::<()>::Continue(())
         });
         let mut names = Self { folded, ..Self::default() };
-        query.visit(&mut names).break_value().map_or(Ok(names), Err)
+        walk_mut(query, &mut names).break_value().map_or(Ok(names), Err)
     }
 
     /// Turns a result column's bound name back into the one to show.

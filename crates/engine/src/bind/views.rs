@@ -9,13 +9,13 @@ use datafusion::{
     logical_expr::LogicalPlan,
     sql::{
         planner::SqlToRel,
-        sqlparser::ast::{Query, Select, SelectItem, Statement, TableFactor, Visit, Visitor},
+        sqlparser::ast::{Query, Select, SelectItem, Statement, TableFactor, Visitor},
     },
 };
 use hashbrown::HashSet;
 
 use super::{catalog::Catalog, normalised, table_name};
-use crate::{Error, Result, split::significant_tokens};
+use crate::{Error, Result, split::significant_tokens, walk::walk};
 
 /// How deep views may be built on views.
 const MAX_DEPTH: usize = 200;
@@ -78,7 +78,7 @@ fn columns_of(snapshot: &Snapshot, name: &str) -> Option<SchemaRef> {
 /// words of its `sql`, whichever table's they are there.
 pub(crate) fn dependencies(query: &Query, sql: &str, snapshot: &Snapshot) -> Vec<(String, Schema)> {
     let mut relations = Relations::default();
-    let _ = query.visit(&mut relations);
+    let _ = walk(query, &mut relations);
     let words: HashSet<String> =
         significant_tokens(sql).map(|token| sql[token].trim_matches('"').to_lowercase()).collect();
     let takes_all = relations.takes_all || words.contains("natural") || words.contains(crate::text::NAME);

@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{
     self, AssignmentTarget, ColumnDef, Expr, FromTable, Ident, ObjectName, OnConflict, OnConflictAction,
     OnInsert, Query, SelectItem, SetExpr, Statement, TableFactor, TableObject, TableWithJoins,
-    UpdateTableFromKind, Visit, Visitor, visit_expressions_mut,
+    UpdateTableFromKind, Visitor,
 };
 
 use super::{
@@ -23,6 +23,7 @@ use crate::{
     plan::Op,
     session::result_schema,
     temporal::is_interval,
+    walk::{visit_expressions_mut, walk},
 };
 
 /// Some of a statement's expressions.
@@ -229,7 +230,7 @@ fn probes(statement: &Statement, binder: &Binder) -> Result<Vec<Probe>> {
         }
         other => {
             let mut outermost = Outermost::default();
-            let _ = other.visit(&mut outermost);
+            let _ = walk(other, &mut outermost);
             probes.extend(outermost.queries.into_iter().map(|query| Probe::new(query, Vec::new())));
         }
     }

@@ -7,7 +7,6 @@ use datafusion::sql::sqlparser::{
     ast::{
         self, Expr, FunctionArguments, Ident, LimitClause, NamedWindowExpr, Query, Select, SelectItem,
         Statement, TableFactor, Visit, VisitMut, VisitorMut, WindowFrameBound, WindowSpec, WindowType,
-        visit_expressions, visit_expressions_mut,
     },
     tokenizer::Span,
 };
@@ -17,6 +16,7 @@ use crate::{
     Error, Result,
     bind::{self, located},
     temporal::INTERVAL,
+    walk::{visit_expressions, visit_expressions_mut, walk_mut},
 };
 
 /// As many as PostgreSQL's protocol can number.
@@ -90,7 +90,7 @@ impl Places {
     /// Also gives the columns that have parameters in them the names that they are to keep.
     pub fn find(statement: &mut Statement) -> Result<Self> {
         let mut places = Self::default();
-        VisitMut::visit(statement, &mut places).break_value().map_or(Ok(places), Err)
+        walk_mut(statement, &mut places).break_value().map_or(Ok(places), Err)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Place> {

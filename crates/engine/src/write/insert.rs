@@ -11,7 +11,7 @@ use basalt_column::MemorySource;
 use basalt_store::{Key, KeyMatch, Table};
 use datafusion::sql::sqlparser::ast::{
     ConflictTarget, DoUpdate, Expr, Insert, OnConflict, OnConflictAction, OnInsert, Query, SetExpr,
-    TableObject, VisitMut, visit_expressions_mut,
+    TableObject, VisitMut,
 };
 
 use super::{
@@ -25,6 +25,7 @@ use super::{
 use crate::{
     Error, Outcome, Placement, Result, Rows,
     bind::{self, build},
+    walk::visit_expressions_mut,
 };
 
 /// What DO UPDATE calls the row that was to be added.

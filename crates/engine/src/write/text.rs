@@ -4,11 +4,11 @@
 use std::ops::{ControlFlow, Range};
 
 use datafusion::sql::sqlparser::{
-    ast::{Expr, Ident, SelectItem, SetExpr, visit_expressions},
+    ast::{Expr, Ident, SelectItem, SetExpr},
     tokenizer::{Location, Span},
 };
 
-use crate::{Error, Result, bind, split::significant_tokens};
+use crate::{Error, Result, bind, split::significant_tokens, walk::visit_expressions};
 
 /// The expressions that follow DEFAULT or CHECK in a statement, each with its text.
 pub(super) struct Clauses(Vec<(Expr, String)>);
