@@ -195,3 +195,30 @@ fn prepared_statements_read_and_write_files() {
         assert_eq!(read(&sandbox, "out.csv"), expected);
     }
 }
+
+#[test]
+fn a_query_tells_what_it_left_out_or_may_have_misread() {
+    let sandbox = Sandbox::new();
+    sandbox.write("t.csv", "Report\n\nname,n\na,1\n,\nb,2\nTotal,3\n");
+    for statement in
+        ["SELECT sum(n) FROM 't.csv'", "CREATE TABLE t AS FROM 't.csv'", "COPY (FROM 't.csv') TO 'u.csv'"]
+    {
+        let run = sql(&sandbox, &format!("{statement}; SELECT 1")).succeeds();
+        for caution in
+            ["t.csv: skip 2", "t.csv: the last row looks like a total", "1 row with only separators"]
+        {
+            assert_eq!(run.stderr.matches(caution).count(), 1, "{statement}: {}", run.stderr);
+        }
+    }
+    sandbox.write("bad.csv", "a,b\n1,2\n3\n4,5\n");
+    sql(&sandbox, "FROM read_csv('bad.csv', rejects = 'r.csv', sample_size = -1)")
+        .succeeds()
+        .says("1 row rejected");
+    sql(&sandbox, "FROM read_csv('bad.csv', ignore_errors = true)").fails().says("set the option rejects");
+    sandbox.write("dump.tsv", "1\ta\\tb\n2\t\\N\n");
+    sql(&sandbox, "FROM 'dump.tsv'").succeeds().says("backslashes are kept");
+    let script = "COPY (SELECT 1 AS a) TO 'p.parquet'; FROM read_parquet('p.parquet', skip = 1)";
+    sql(&sandbox, script).succeeds().says("the option skip has no effect");
+    sandbox.write("plain.csv", "a,b\n1,2\n");
+    assert!(!sql(&sandbox, "FROM 'plain.csv'").succeeds().stderr.contains("plain.csv"));
+}

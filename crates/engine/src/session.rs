@@ -30,6 +30,7 @@ pub struct Session {
     pub(crate) aggregate_locks: bool,
     pub(crate) boundary: Boundary,
     pub(crate) canceller: Canceller,
+    cautions: crate::files::Cautions,
     started: Instant,
     pub(crate) timeout: Option<Duration>,
     /// Lists the running statement among the database's.
@@ -49,6 +50,7 @@ impl Session {
             aggregate_locks: false,
             boundary: Boundary::default(),
             canceller: Canceller::new(),
+            cautions: Default::default(),
             started: Instant::now(),
             timeout: None,
             entry: None,
@@ -71,7 +73,7 @@ impl Session {
     /// Runs one statement to its end.
     pub fn execute(&mut self, sql: &str) -> Result<Outcome> {
         let (mut outcome, _) = self.guarded(sql, |session| session.statement(parse_plain(sql)?))?;
-        outcome.notices.extend(self.database.notice());
+        outcome.notices.extend(self.cautions.take().into_iter().chain(self.database.notice()));
         Ok(outcome)
     }
 
@@ -89,7 +91,7 @@ impl Session {
         if let Some(rows) = &mut outcome.rows {
             rows.keep(running);
         }
-        outcome.notices.extend(self.database.notice());
+        outcome.notices.extend(self.cautions.take().into_iter().chain(self.database.notice()));
         Ok(outcome)
     }
 
@@ -101,6 +103,7 @@ impl Session {
     ) -> Result<(T, Running)> {
         self.started = Instant::now();
         self.canceller.reset();
+        self.cautions.take();
         self.progress.iter().for_each(|progress| progress.reset(None));
         let entry = Arc::new(self.database.activity().begin(sql));
         let aborts = self.transaction.as_ref().map(|transaction| transaction.has_failed.clone());
@@ -156,7 +159,8 @@ impl Session {
     }
 
     pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
-        Binder::new(snapshot, self.boundary, self.database.clone()).cancelled_by(&self.canceller)
+        Binder::new(snapshot, self.boundary, self.database.clone())
+            .watched_by(&self.canceller, &self.cautions)
     }
 
     fn context(&self) -> Context<'_> {

@@ -21,6 +21,8 @@ pub struct Dataset {
     partitions: Vec<Partition>,
     /// Holding them keeps their temporary copies.
     files: Vec<Input>,
+    /// A line for each option that was given in vain.
+    unused_options: Vec<String>,
 }
 
 enum Body {
@@ -85,14 +87,24 @@ impl Dataset {
             fields.iter().all(|field| !field.name().eq_ignore_ascii_case(&partition.name))
         });
         fields.extend(partitions.iter().map(|it| Field::new(&it.name, it.values.data_type().clone(), true)));
-        Ok(Dataset { schema: Arc::new(Schema::new(fields)), body, partitions, files })
+        let unused = |name| format!("the option {name} has no effect on this format");
+        let unused_options = options.unused_by(format).map(unused).collect();
+        Ok(Dataset { schema: Arc::new(Schema::new(fields)), body, partitions, files, unused_options })
     }
 
     /// What was detected, as lines for the user.
-    pub fn notes(&self) -> &[String] {
+    pub fn notes(&self) -> Vec<String> {
         match &self.body {
-            Body::Columnar(..) => &[],
-            Body::Text(reading) => &reading.notes,
+            Body::Columnar(..) => self.unused_options.clone(),
+            Body::Text(reading) => [&reading.notes[..], &self.unused_options].concat(),
+        }
+    }
+
+    /// Those of the notes that tell of something left out, or perhaps misread.
+    pub fn cautions(&self) -> Vec<String> {
+        match &self.body {
+            Body::Columnar(..) => self.unused_options.clone(),
+            Body::Text(reading) => [&reading.cautions[..], &self.unused_options].concat(),
         }
     }
 

@@ -47,7 +47,7 @@ struct TableFiles {
 impl TableFiles {
     fn open(&self, options: &Options) -> Result<Opened> {
         let dataset = Dataset::of(self.files.clone(), self.format, options)?;
-        Ok(Opened { name: self.name.clone(), notes: dataset.notes().to_vec(), source: Box::new(dataset) })
+        Ok(Opened { name: self.name.clone(), notes: dataset.notes(), source: Box::new(dataset) })
     }
 }
 

@@ -82,6 +82,23 @@ impl Options {
         })
     }
 
+    /// The options that are set to change the rows or columns, which they cannot in `format`.
+    pub(crate) fn unused_by(&self, format: Format) -> impl Iterator<Item = &'static str> {
+        let is_typed = matches!(format, Format::Parquet | Format::Arrow);
+        let has_keys = is_typed || format == Format::Json;
+        let unused = [
+            ("names", has_keys && self.names.is_some()),
+            ("skip", has_keys && self.skip.is_some()),
+            ("skip_footer", has_keys && self.skip_footer > 0),
+            ("types", is_typed && !self.types.is_empty()),
+            ("all_varchar", is_typed && self.all_text),
+            ("null", is_typed && self.nulls.is_some()),
+            ("rejects", is_typed && self.rejects.is_some()),
+            ("sheet", format != Format::Spreadsheet && self.sheet.is_some()),
+        ];
+        unused.into_iter().filter_map(|(name, is_unused)| is_unused.then_some(name))
+    }
+
     fn set_key(&mut self, key: &str, value: &str) -> std::result::Result<(), String> {
         match key {
             "format" => {
@@ -138,6 +155,13 @@ impl Options {
             "filename" => self.filename = switch(value)?,
             "binary_as_string" => self.binary_as_string = switch(value)?,
             "auto_detect" if switch(value)? => {}
+            // DuckDB's way to have the whole file decide, as it always does here.
+            "sample_size" => {}
+            "ignore_errors" | "store_rejects" => {
+                return Err(
+                    "no row is dropped unseen: set the option rejects to a file for the bad ones".to_owned()
+                );
+            }
             _ => return Err(format!("there is no such option; the options are {NAMES}")),
         }
         Ok(())

@@ -6,7 +6,8 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array};
 use arrow::compute::{CastOptions, can_cast_types, cast, cast_with_options};
 use arrow::datatypes::{
-    DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Field, Schema, SchemaRef,
+    DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Field, FieldRef, Schema,
+    SchemaRef,
 };
 use arrow::error::ArrowError;
 use arrow::util::display::{FormatOptions, array_value_to_string};
@@ -180,7 +181,35 @@ fn are_alike(from: &DataType, to: &DataType) -> bool {
         (Date32, Timestamp(_, None)) | (Timestamp(_, None), Date32) => true,
         (Time64(_), Time64(_)) | (Duration(_) | Interval(_), Duration(_) | Interval(_)) => true,
         (BinaryView | FixedSizeBinary(_), BinaryView | FixedSizeBinary(_)) => true,
-        _ => from.is_numeric() && to.is_numeric() || from.is_nested() && to.is_nested(),
+        _ => {
+            from.is_numeric() && to.is_numeric()
+                || from.is_nested() && to.is_nested() && members_agree(from, to)
+        }
+    }
+}
+
+/// Where the names of two structs differ, Arrow goes by position, and a value would land under another name.
+fn members_agree(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    let agree = |(own, other): (&FieldRef, &FieldRef)| members_agree(own.data_type(), other.data_type());
+    match (from, to) {
+        (Struct(own), Struct(other)) => {
+            let by_name =
+                |own: &FieldRef| other.find(own.name()).is_some_and(|(_, other)| agree((own, other)));
+            let in_order = |pair: (&FieldRef, &FieldRef)| {
+                pair.0.name().eq_ignore_ascii_case(pair.1.name()) && agree(pair)
+            };
+            own.iter().all(by_name) || own.iter().zip(other).all(in_order)
+        }
+        (
+            List(own) | LargeList(own) | FixedSizeList(own, _),
+            List(other) | LargeList(other) | FixedSizeList(other, _),
+        ) => agree((own, other)),
+        (Map(own, _), Map(other, _)) => match (own.data_type(), other.data_type()) {
+            (Struct(own), Struct(other)) => own.iter().zip(other).all(agree),
+            _ => false,
+        },
+        _ => true,
     }
 }
 

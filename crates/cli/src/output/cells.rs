@@ -1,23 +1,20 @@
 //! The text of a value, which is the same in every format and follows PostgreSQL's where Arrow's differs.
 
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray, make_array};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
-use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
+use arrow::util::display::{
+    ArrayFormatter, ArrayFormatterFactory, DisplayIndex, FormatOptions, FormatResult,
+};
 use basalt_column::{UUID, uuid_text};
 use basalt_engine::temporal_text;
 
-/// For the values inside lists and structs.
-const OPTIONS: FormatOptions<'static> = FormatOptions::new()
-    .with_display_error(false)
-    .with_null("NULL")
-    .with_duration_format(DurationFormat::Pretty)
-    .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"))
-    .with_timestamp_tz_format(Some("%Y-%m-%d %H:%M:%S%.f%:z"));
+const OPTIONS: FormatOptions<'static> =
+    FormatOptions::new().with_display_error(false).with_null("NULL").with_formatter_factory(Some(&Within));
 
 /// One value of a row. Its buffer is used again for the next row.
 #[derive(Clone, Default)]
@@ -33,18 +30,20 @@ impl Cell {
     }
 }
 
+/// The values as text if Arrow would spell them otherwise, or else as they are.
+fn spelt(array: &ArrayRef) -> basalt_engine::Result<ArrayRef> {
+    if *array.data_type() == UUID {
+        let texts = array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text));
+        return Ok(Arc::new(texts.collect::<StringViewArray>()));
+    }
+    Ok(temporal_text(array)?.map_or(array.clone(), |texts| Arc::new(texts)))
+}
+
 pub fn for_each_row(
     batches: &[RecordBatch],
     mut visit: impl FnMut(&[Cell]) -> io::Result<()>,
 ) -> io::Result<()> {
     for batch in batches {
-        let spelt = |array: &ArrayRef| -> basalt_engine::Result<ArrayRef> {
-            if *array.data_type() == UUID {
-                let texts = array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text));
-                return Ok(Arc::new(texts.collect::<StringViewArray>()));
-            }
-            Ok(temporal_text(array)?.map_or(array.clone(), |texts| Arc::new(texts)))
-        };
         let arrays = batch.columns().iter().map(spelt).collect::<basalt_engine::Result<Vec<_>>>();
         let arrays = arrays.map_err(io::Error::other)?;
         let columns = arrays.iter().map(|array| Column::new(array));
@@ -89,5 +88,55 @@ impl<'a> Column<'a> {
             cell.text = format!("{sign}Infinity");
         }
         Ok(())
+    }
+}
+
+/// Spells the values in lists, structs and maps as they are spelt alone.
+#[derive(Debug)]
+struct Within;
+
+struct Items {
+    texts: StringViewArray,
+    are_strings: bool,
+}
+
+impl ArrayFormatterFactory for Within {
+    fn create_array_formatter<'a>(
+        &self,
+        array: &'a dyn Array,
+        _: &FormatOptions<'a>,
+        _: Option<&'a Field>,
+    ) -> Result<Option<ArrayFormatter<'a>>, ArrowError> {
+        if array.data_type().is_nested() || array.data_type().is_integer() {
+            return Ok(None);
+        }
+        let values = basalt_column::canonicalize(&make_array(array.to_data()))?;
+        let are_strings = values.data_type().is_string();
+        let values = spelt(&values).map_err(|error| ArrowError::ExternalError(error.into()))?;
+        let texts = match values.as_string_view_opt() {
+            Some(texts) => texts.clone(),
+            None => {
+                let (column, mut cell) = (Column::new(&values)?, Cell::default());
+                let text = |row| column.read(row, &mut cell).map(|()| cell.text().map(str::to_owned));
+                (0..values.len()).map(text).collect::<Result<_, _>>()?
+            }
+        };
+        Ok(Some(ArrayFormatter::new(Box::new(Items { texts, are_strings }), false)))
+    }
+}
+
+impl DisplayIndex for Items {
+    /// As in DuckDB, a string is in quotes if it could be taken for NULL, or for more or less than it is.
+    fn write(&self, row: usize, out: &mut dyn fmt::Write) -> FormatResult {
+        let text =
+            if self.texts.is_null(row) { return Ok(out.write_str("NULL")?) } else { self.texts.value(row) };
+        let is_unclear = text.is_empty()
+            || text.trim() != text
+            || text.eq_ignore_ascii_case("null")
+            || text.contains([',', ':', '\'', '"', '[', ']', '{', '}']);
+        if self.are_strings && is_unclear {
+            return Ok(write!(out, "'{}'", text.replace('\\', r"\\").replace('\'', r"\'"))?);
+        }
+        Ok(out.write_str(text)?)
     }
 }

@@ -197,8 +197,15 @@ impl ContextProvider for Catalog {
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         static PLANNERS: LazyLock<Vec<Arc<dyn ExprPlanner>>> = LazyLock::new(|| {
-            [&[Arc::new(OuterTables) as _, Arc::new(functions::Operators) as _], STATE.expr_planners()]
-                .concat()
+            [
+                &[
+                    Arc::new(OuterTables) as _,
+                    Arc::new(super::members::Members) as _,
+                    Arc::new(functions::Operators) as _,
+                ],
+                STATE.expr_planners(),
+            ]
+            .concat()
         });
         &PLANNERS
     }

@@ -76,6 +76,7 @@ fn text_of(value: &Expr) -> Result<String> {
         Expr::Identifier(word) => word.value.clone(),
         Expr::Array(list) => Vec::from_iter(list.elem.iter().map(Expr::to_string)).join(", "),
         Expr::Dictionary(_) => value.to_string(),
+        Expr::UnaryOp { expr, .. } if matches!(**expr, Expr::Value(_)) => value.to_string(),
         _ => {
             return Err(located(
                 Error::new(format!("a file's name or option must be a literal, not {value}")),

@@ -10,6 +10,8 @@ mod from_first;
 mod functions;
 mod labels;
 mod matches;
+mod members;
+mod nested_types;
 mod order_by;
 mod outer_calls;
 mod respell;
@@ -27,8 +29,7 @@ mod windows;
 
 use std::{cell::RefCell, sync::Arc, time::Instant};
 
-use arrow::datatypes::{DataType, Field, Schema};
-use basalt_column::{canonical_type, with_max_length};
+use arrow::datatypes::{DataType, Schema};
 use basalt_store::{Name, Snapshot, Table};
 use datafusion::{
     common::{DFSchema, Span},
@@ -142,8 +143,9 @@ impl Binder {
         }
     }
 
-    /// Files are read while a query is planned, which `canceller` can stop.
-    pub fn cancelled_by(self, canceller: &crate::Canceller) -> Self {
+    /// Files are read while a query is planned, which `canceller` can stop, and `cautions` hears of.
+    pub fn watched_by(self, canceller: &crate::Canceller, cautions: &crate::files::Cautions) -> Self {
+        self.catalog.files.cautions.replace(cautions.clone());
         self.catalog.files.canceller.replace(canceller.clone());
         self
     }
@@ -156,16 +158,10 @@ impl Binder {
         self.catalog.table(&table_name(name)?).map_err(|error| located(error, name))
     }
 
-    pub fn columns(&self, columns: Vec<ColumnDef>) -> Result<Schema> {
-        let lengths: Vec<_> = columns.iter().map(|column| types::max_length(&column.data_type)).collect();
-        let schema = SqlToRel::new(&self.catalog).build_schema(columns)?;
-        let canonical = |(field, length): (&Arc<Field>, _)| {
-            with_max_length(
-                Field::new(field.name(), canonical_type(field.data_type()), field.is_nullable()),
-                length,
-            )
-        };
-        Ok(Schema::new(schema.fields().iter().zip(lengths).map(canonical).collect::<Vec<_>>()))
+    /// Their names and types, without their options.
+    pub fn columns(&self, columns: &[ColumnDef]) -> Result<Schema> {
+        let field = |column: &ColumnDef| self.field(&normalised(&column.name), &column.data_type);
+        Ok(Schema::new(columns.iter().map(field).collect::<Result<Vec<_>>>()?))
     }
 
     /// The finished plan of a query. If there are `types`, it must have as many columns, which are cast to them.

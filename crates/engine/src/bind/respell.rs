@@ -69,6 +69,9 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
             let list = Expr::Subquery(Box::new(build::around(subquery, 1, gathered)?));
             *expr = build::call("coalesce", vec![list, build::call("make_array", Vec::new())]);
         }
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            super::members::spell_as_strings(root, access_chain)
+        }
         Expr::Interval(interval) => *interval = plain_interval(interval)?,
         Expr::AtTimeZone { timestamp, time_zone } => {
             *expr = build::call("timezone", vec![take(time_zone), take(timestamp)])

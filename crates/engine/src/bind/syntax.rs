@@ -24,6 +24,8 @@ const REPEAT_MARK: char = '\u{1}';
 pub(super) struct Names {
     /// The real names of the columns that the binder sees in lower case.
     folded: Vec<String>,
+    /// The names of the members of structs, in lower case.
+    members: Vec<String>,
     /// The expressions around the one being visited.
     depth: usize,
     /// The subqueries visited so far that are within expressions, and before each enclosing query.
@@ -45,13 +47,16 @@ fn flow(outcome: Result<()>) -> ControlFlow<Error> {
 impl Names {
     pub fn prepare(query: &mut Query, catalog: &Catalog) -> Result<Self> {
         super::scopes::resolve(query, catalog)?;
-        let mut folded = Vec::new();
+        let (mut folded, mut members) = (Vec::new(), Vec::new());
         let _ = ast::visit_relations(query, |name| {
             let table = super::table_name(name).ok().and_then(|name| catalog.readable_table(&name).ok());
             folded.extend(table.iter().flat_map(|table| folded_columns(table.schema())).cloned());
+            for field in table.iter().flat_map(|table| table.schema().fields()) {
+                super::members::add_names(field.data_type(), &mut members);
+            }
             ControlFlow::<()>::Continue(())
         });
-        let mut names = Self { folded, ..Self::default() };
+        let mut names = Self { folded, members, ..Self::default() };
         query.visit(&mut names).break_value().map_or(Ok(names), Err)
     }
 
@@ -61,6 +66,12 @@ impl Names {
         if let Some(real) = self.folded.iter().find(|real| real.eq_ignore_ascii_case(name)) {
             name.clone_from(real);
         }
+    }
+
+    /// The binder would name a member after its whole path.
+    fn may_be_member(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::CompoundIdentifier(_))
+            && self.members.iter().any(|name| name.eq_ignore_ascii_case(&column_name(expr)))
     }
 
     fn fold(&self, ident: &mut Ident) {
@@ -98,6 +109,11 @@ pub(super) fn column_name(expr: &Expr) -> String {
         Expr::Identifier(ident) => normalised(ident),
         Expr::CompoundIdentifier(idents) => idents.last().map(normalised).unwrap_or_default(),
         Expr::Nested(inner) => column_name(inner),
+        Expr::CompoundFieldAccess { access_chain, .. }
+            if let Some(ast::AccessExpr::Dot(member @ Expr::Identifier(_))) = access_chain.last() =>
+        {
+            column_name(member)
+        }
         other => other.to_string(),
     }
 }
@@ -290,7 +306,7 @@ impl Names {
             self.fold(&mut name);
             if !seen.insert(name.value.clone()) || is_column && has_wildcard {
                 name.value += &format!("{REPEAT_MARK}{position}");
-            } else if is_column {
+            } else if is_column && !self.may_be_member(expr) {
                 continue;
             }
             *item = SelectItem::ExprWithAlias { expr: build::take(expr), alias: name };

@@ -38,6 +38,7 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         }
     }
     crate::summarize::respell(&mut tokens);
+    super::nested_types::respell(&mut tokens);
     let tokens = if has_sets { with_keys_enclosed(tokens) } else { tokens };
     Ok(if has_exclude { with_exclusions_as_names(tokens) } else { tokens })
 }

@@ -209,7 +209,12 @@ fn percentile(values: &Float64Array, share: f64, descending: bool) -> Option<f64
     let place = codes.len().checked_sub(1)? as f64 * share;
     let [low, high] = [place.floor(), place.ceil()]
         .map(|rank| float_of_code(*codes.select_nth_unstable(rank as usize).1 ^ flip));
-    Some(if low == high { low } else { low + (high - low) * (place - place.floor()) })
+    let fraction = place - place.floor();
+    Some(match high - low {
+        _ if low == high => low,
+        gap if gap.is_infinite() => low * (1.0 - fraction) + high * fraction,
+        gap => low + gap * fraction,
+    })
 }
 
 fn variance(values: &Float64Array, of_sample: bool) -> Option<f64> {

@@ -3,32 +3,18 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, RecordBatch},
-    datatypes::{DataType, Field, Schema, SchemaRef},
+    array::RecordBatch,
+    datatypes::{Field, Schema, SchemaRef},
 };
-use basalt_column::{Batches, Source, SourceError, UUID};
+use basalt_column::{Batches, Source, SourceError};
 use basalt_import::Dataset;
 
-use crate::{Canceller, Error, Result, cpu, temporal::is_interval};
+use crate::{Canceller, Result};
 
 pub(crate) struct Loading {
     dataset: Arc<Dataset>,
     schema: SchemaRef,
     canceller: Canceller,
-}
-
-/// The readers leave these as text.
-fn only_sql_parses(ty: &DataType) -> bool {
-    is_interval(ty) || [UUID, DataType::BinaryView].contains(ty)
-}
-
-/// The error comes with the row that has it.
-fn parsed(values: &ArrayRef, to: &DataType) -> Result<ArrayRef, (usize, Error)> {
-    cpu::cast(values, to, false).map_err(|error| {
-        let first =
-            (0..values.len()).find_map(|row| Some((row, cpu::cast(&values.slice(row, 1), to, false).err()?)));
-        first.unwrap_or((0, error))
-    })
 }
 
 impl Loading {
@@ -38,15 +24,7 @@ impl Loading {
 
     /// For the columns of `target`. The error says why they are not the file's.
     pub(super) fn matched(self, target: &Schema) -> Result<Self, String> {
-        let typed = |field: &Arc<Field>| {
-            let own = target.fields().iter().find(|own| own.name().eq_ignore_ascii_case(field.name()));
-            let parsed = own
-                .map(|own| own.data_type())
-                .filter(|ty| field.data_type().is_string() && only_sql_parses(ty));
-            field.as_ref().clone().with_data_type(parsed.unwrap_or(field.data_type()).clone())
-        };
-        let fields: Vec<_> = matched(&self.schema, target)?.fields().iter().map(typed).collect();
-        Ok(Self { schema: Arc::new(Schema::new(fields)), ..self })
+        Ok(Self { schema: matched(&self.schema, target)?, ..self })
     }
 
     /// Runs `append`, which reads these rows, on as many threads as suit the files.
@@ -55,7 +33,7 @@ impl Loading {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        self.dataset.notes().to_vec()
+        self.dataset.notes()
     }
 }
 
@@ -107,20 +85,9 @@ impl Source for Loading {
     }
 
     fn read(&self, part: usize) -> Result<Batches<'_>, SourceError> {
-        let mut done = 0;
         Ok(Box::new(self.dataset.read(part)?.map(move |batch| {
             self.canceller.check()?;
-            let batch = batch?;
-            let column = |(values, field): (&ArrayRef, &Arc<Field>)| {
-                parsed(values, field.data_type()).map_err(|(row, error)| {
-                    let place = self.place(part, (done + row) as u64).unwrap_or_default();
-                    format!("{place}: column \"{}\": {error}", field.name())
-                })
-            };
-            let columns =
-                batch.columns().iter().zip(self.schema.fields()).map(column).collect::<Result<_, _>>()?;
-            done += batch.num_rows();
-            Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+            Ok(RecordBatch::try_new(self.schema.clone(), batch?.columns().to_vec())?)
         })))
     }
 

@@ -7,6 +7,7 @@ mod copy;
 mod groups;
 mod kept;
 mod loading;
+mod parsed;
 mod scans;
 mod selection;
 mod stream;
@@ -19,11 +20,13 @@ use std::{
 use basalt_column::{Source, SourceError};
 use basalt_import::{Listing, Location};
 use basalt_store::Table;
+use parking_lot::Mutex;
 
 use self::kept::OpenFiles;
 pub(crate) use self::{
     kept::FileCache,
     loading::Loading,
+    parsed::Parsed,
     scans::read,
     stream::{Streamed, exceed_memory},
 };
@@ -55,10 +58,28 @@ pub(crate) struct FileTable {
     canceller: Canceller,
 }
 
+/// What a statement has to say about the files that it read, each line once.
+#[derive(Clone, Default)]
+pub(crate) struct Cautions(Arc<Mutex<Vec<String>>>);
+
+impl Cautions {
+    fn add(&self, line: String) {
+        let mut lines = self.0.lock();
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
 /// The files that one statement names.
 pub(crate) struct Files {
     database: Database,
     pub canceller: RefCell<Canceller>,
+    pub cautions: RefCell<Cautions>,
     /// Kept for a second attempt, as standard input cannot be listed twice.
     listed: RefCell<Vec<(Request, Listing)>>,
     tables: RefCell<Vec<FileTable>>,
@@ -67,8 +88,8 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn new(database: Database) -> Self {
-        let (listed, tables, trusts_samples) = Default::default();
-        Self { database, canceller: Canceller::new().into(), listed, tables, trusts_samples }
+        let (cautions, listed, tables, trusts_samples) = Default::default();
+        Self { database, canceller: Canceller::new().into(), cautions, listed, tables, trusts_samples }
     }
 
     /// Returns a name for the table, which is the same only for the same request.
@@ -92,6 +113,9 @@ impl Files {
         let alike = tables.iter().filter(|table| table.outline.name().starts_with(&name)).count();
         name.extend((alike > 0).then(|| format!(" #{}", tables.len() + 1)));
         let files = self.database.files().open(request, listing, self.trusts_samples.get())?;
+        for caution in files.dataset.cautions() {
+            self.cautions.borrow().add(format!("{}: {caution}", files.request.locations[0]));
+        }
         let unread = |_| Err(basalt_store::Error::Source("its files have not been read".into()));
         let outline = Arc::new(Table::supplied(&name, files.dataset.schema(), Vec::new(), unread));
         tables.push(FileTable {

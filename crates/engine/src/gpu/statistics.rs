@@ -68,11 +68,24 @@ impl Statistic {
         let (low, high) = (value_at(FloatFunction::Floor)?, value_at(FloatFunction::Ceil)?);
         let fraction =
             with(place.clone(), Arithmetic::Subtract, place.clone().float_function(FloatFunction::Floor));
-        let between = with(
-            low.clone(),
+        let fraction = Term::column(&gpu.evaluate(rows, fraction)?);
+        let gap = with(high.clone(), Arithmetic::Subtract, low.clone());
+        let overflows = gap.clone().float_function(FloatFunction::Abs).compare(
+            gpu,
+            Comparison::Equal,
+            double(f64::INFINITY),
+        )?;
+        let weighted = with(
+            with(
+                low.clone(),
+                Arithmetic::Multiply,
+                with(double(1.0), Arithmetic::Subtract, fraction.clone()),
+            ),
             Arithmetic::Add,
-            with(with(high.clone(), Arithmetic::Subtract, low.clone()), Arithmetic::Multiply, fraction),
+            with(high.clone(), Arithmetic::Multiply, fraction.clone()),
         );
+        let between = with(low.clone(), Arithmetic::Add, with(gap, Arithmetic::Multiply, fraction))
+            .unless(overflows, weighted);
         let mut percentiles =
             gpu.evaluate(rows, between.unless(low.clone().compare(gpu, Comparison::Equal, high)?, low))?;
         gpu.take([&mut percentiles], &gpu.inverse(&window.order)?)?;

@@ -98,7 +98,7 @@ impl Inference<'_> {
         for place in self.places.iter() {
             let Some(data_type) = place.cast.clone() else { continue };
             let column = ColumnDef { name: Ident::new("value"), data_type, options: Vec::new() };
-            found.push((place.index, self.binder.columns(vec![column])?.field(0).data_type().clone()));
+            found.push((place.index, self.binder.columns(&[column])?.field(0).data_type().clone()));
         }
         // Where the casts of one parameter differ, the choice is at least always the same.
         found.sort();

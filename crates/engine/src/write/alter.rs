@@ -99,7 +99,8 @@ impl Writer<'_> {
     }
 
     fn add_column(&mut self, definer: &mut Definer, added: ColumnDef) -> Result<()> {
-        let column = definer.table.add_column(self.typed_columns(std::slice::from_ref(&added))?.field(0))?;
+        let column =
+            definer.table.add_column(self.binder().columns(std::slice::from_ref(&added))?.field(0))?;
         // The rows get their values before the constraints apply.
         let (defaults, constraints): (Vec<_>, Vec<_>) =
             added.options.into_iter().partition(|option| matches!(option.option, ColumnOption::Default(_)));
@@ -124,8 +125,11 @@ impl Writer<'_> {
         using: Option<Expr>,
     ) -> Result<()> {
         let name = definer.table.column_name(column).to_owned();
-        let typed =
-            self.typed_columns(&[ColumnDef { name: build::quoted(&name), data_type, options: Vec::new() }])?;
+        let typed = self.binder().columns(&[ColumnDef {
+            name: build::quoted(&name),
+            data_type,
+            options: Vec::new(),
+        }])?;
         let table = self.write.table(&definer.table.name.full)?;
         let target = Target { alias: build::quoted(definer.table.name.bare()), table };
         let value =

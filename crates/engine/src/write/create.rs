@@ -8,9 +8,7 @@ use arrow::{
 };
 use basalt_column::{MemorySource, Source};
 use basalt_store::{Definition, Name};
-use datafusion::sql::sqlparser::ast::{
-    ColumnDef, CreateTable, Query, helpers::stmt_create_table::CreateTableBuilder,
-};
+use datafusion::sql::sqlparser::ast::{CreateTable, Query, helpers::stmt_create_table::CreateTableBuilder};
 
 use super::{Writer, refuse_if};
 use crate::{Outcome, Result, bind};
@@ -38,7 +36,7 @@ impl Writer<'_> {
         if let Some(query) = query.as_ref().filter(|_| columns.is_empty() && constraints.is_empty()) {
             return self.create_from(name, Query::clone(query), create.or_replace);
         }
-        let mut definer = self.definer(Definition::new(name.clone(), &self.typed_columns(&columns)?)?);
+        let mut definer = self.definer(Definition::new(name.clone(), &self.binder().columns(&columns)?)?);
         for (index, column) in columns.iter().enumerate() {
             definer.add_options(index, &column.options)?;
         }
@@ -49,12 +47,6 @@ impl Writer<'_> {
         let (rows, placement) = self.new_rows(&table, &Vec::from_iter(0..columns.len()), *query)?;
         let added = self.append(&table, &MemorySource::new(rows.schema, rows.batches))?;
         Ok(Outcome { changed: Some(added), placement, ..Outcome::default() })
-    }
-
-    /// Their names and types, without their options.
-    pub(super) fn typed_columns(&self, columns: &[ColumnDef]) -> Result<Schema> {
-        let bare = |column: &ColumnDef| ColumnDef { options: Vec::new(), ..column.clone() };
-        self.binder().columns(columns.iter().map(bare).collect())
     }
 
     fn create_from(&mut self, name: Name, query: Query, replace: bool) -> Result<Outcome> {

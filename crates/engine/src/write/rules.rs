@@ -15,6 +15,7 @@ use crate::{
     Boundary, Database, Error, Options, Result, STACK_BYTES,
     bind::{Binder, build},
     cpu::{self, Evaluator},
+    files::Parsed,
     plan::{Expr, Id, Operator},
     split::significant_tokens,
     sql_type_name,
@@ -203,7 +204,9 @@ impl Writer<'_> {
     /// As [`Self::append`], on as many threads as suit the files.
     pub(crate) fn append_files(&mut self, table: &Table, rows: &crate::files::Loading) -> Result<u64> {
         let (rules, write) = (Rules::new(&self.session.database, table, &rows.schema())?, &mut *self.write);
-        rows.appended(|| write.append(table.name(), rows, Some(&rules), &|_| {}))
+        rows.appended(|| {
+            write.append(table.name(), &Parsed::new(rows, table.schema()), Some(&rules), &|_| {})
+        })
     }
 }
 
@@ -223,6 +226,6 @@ pub fn load(
     stacker::grow(STACK_BYTES, || {
         let (database, table) = (Database::in_memory(Options::default())?, write.table(name)?);
         let rules = Rules { fills_with_nulls: false, ..Rules::new(&database, &table, &source.schema())? };
-        Ok(write.append(name, source, Some(&rules), progress)?)
+        Ok(write.append(name, &Parsed::new(source, table.schema()), Some(&rules), progress)?)
     })
 }

@@ -41,6 +41,8 @@ pub(crate) struct Reading {
     pub(crate) source: Box<dyn Source>,
     /// What was detected, as lines for the user.
     pub(crate) notes: Vec<String>,
+    /// Those of the notes that tell of something left out, or perhaps misread.
+    pub(crate) cautions: Vec<String>,
     /// For each part, the index of the file that it starts in: its only one, with `keep_files_apart`.
     pub(crate) part_files: Vec<usize>,
     pub(crate) is_sampled: bool,
@@ -58,6 +60,10 @@ fn open_in_chunks(
     chunk_bytes: u64,
 ) -> Result<Reading> {
     let mut options = options.clone();
+    // A sheet's numbers have no separators, so `1,234` is text that someone typed, and may mean either.
+    if format == Format::Spreadsheet && options.decimal_mark().is_none() {
+        options.thousands.get_or_insert(None);
+    }
     if format != Format::Csv {
         options.decimal_separator = options.decimal_mark().or(Some(b'.'));
     }
@@ -87,7 +93,7 @@ fn read(
     chunk_bytes: u64,
     samples: bool,
 ) -> Result<Reading> {
-    let (first, Readers { readers, names, delimiter, mut notes }) =
+    let (first, Readers { readers, names, delimiter, mut notes, mut cautions }) =
         (paths[0].label(), Readers::open(paths, format, options, !samples)?);
     // An empty field is NULL anyway, unless other spellings are given.
     let nulls = options.nulls.clone().filter(|nulls| *nulls != [""] || format == Format::Json);
@@ -121,6 +127,7 @@ fn read(
     }
 
     notes.extend(plans.notes);
+    let before_omissions = notes.len();
     if survey.empty_rows > 0 {
         notes.push(format!(
             "keep_empty_rows false: {} with only separators left out",
@@ -135,5 +142,12 @@ fn read(
             rejects.path.display()
         ));
     }
-    Ok(Reading { part_files: source.part_files(), source: Box::new(source), notes, is_sampled: samples })
+    cautions.extend_from_slice(&notes[before_omissions..]);
+    Ok(Reading {
+        part_files: source.part_files(),
+        source: Box::new(source),
+        notes,
+        cautions,
+        is_sampled: samples,
+    })
 }

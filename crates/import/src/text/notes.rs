@@ -5,13 +5,13 @@
 pub(super) struct Notes {
     pub(super) facts: Vec<String>,
     pub(super) dialect: Vec<String>,
-    /// Lines of their own.
+    /// Lines of their own, on what is left out or may be misread. Even a query passes them on.
     pub(super) remarks: Vec<String>,
 }
 
 impl Notes {
-    pub(super) fn lines(self) -> impl Iterator<Item = String> {
-        std::iter::once([self.facts, self.dialect].concat().join(", ")).chain(self.remarks)
+    pub(super) fn lines(&self) -> Vec<String> {
+        [vec![[&self.facts[..], &self.dialect].concat().join(", ")], self.remarks.clone()].concat()
     }
 }
 

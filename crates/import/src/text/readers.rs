@@ -19,6 +19,7 @@ pub(super) struct Readers {
     pub(super) names: Vec<String>,
     pub(super) delimiter: Option<u8>,
     pub(super) notes: Vec<String>,
+    pub(super) cautions: Vec<String>,
 }
 
 impl Readers {
@@ -52,7 +53,14 @@ impl Readers {
                 boxed(files.into_iter().map(Ok))?
             }
         };
-        Ok(Readers { readers, names, delimiter, notes: summary(files, notes) })
+        let cautions = summary(files, notes.iter().map(|notes| notes.remarks.clone()));
+        Ok(Readers {
+            readers,
+            names,
+            delimiter,
+            notes: summary(files, notes.iter().map(Notes::lines)),
+            cautions,
+        })
     }
 }
 
@@ -110,13 +118,13 @@ fn open_delimited(
 }
 
 /// What was found in the first file, and whatever differs in the others.
-fn summary(files: &[LocalFile], notes: Vec<Notes>) -> Vec<String> {
+fn summary(files: &[LocalFile], notes: impl Iterator<Item = Vec<String>>) -> Vec<String> {
     let mut notes = files.iter().zip(notes);
-    let mut lines: Vec<String> = notes.next().into_iter().flat_map(|(_, notes)| notes.lines()).collect();
+    let mut lines: Vec<String> = notes.next().into_iter().flat_map(|(_, notes)| notes).collect();
     let first = lines.clone();
     for (file, notes) in notes {
         lines.extend(
-            notes.lines().filter(|line| !first.contains(line)).map(|line| format!("{}: {line}", file.name)),
+            notes.iter().filter(|line| !first.contains(line)).map(|line| format!("{}: {line}", file.name)),
         );
     }
     if lines.len() > MOST_NOTES {

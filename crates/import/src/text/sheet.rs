@@ -53,6 +53,7 @@ fn choose(file: &LocalFile, options: &Options, notes: &mut Notes) -> Result<Rang
                     .remarks
                     .push(format!("only one of the sheets {all} is read: the option sheet picks another"));
             }
+            notes.remarks.extend(unsaved_formulas(&mut workbook, &sheet.name, &cells));
             return Ok(cells);
         }
     }
@@ -62,6 +63,21 @@ fn choose(file: &LocalFile, options: &Options, notes: &mut Notes) -> Result<Rang
             Some(name) => format!("it has no sheet '{name}', only {all}"),
             None => "every visible sheet is empty".to_owned(),
         },
+    ))
+}
+
+/// A library that writes a formula does not compute it, and leaves its cell empty.
+fn unsaved_formulas(workbook: &mut Workbook, sheet: &str, cells: &Range<Data>) -> Option<String> {
+    cells.cells().find(|cell| *cell.2 == Data::Empty)?;
+    let formulas = workbook.worksheet_formula(sheet).ok()?;
+    let (top, left) = formulas.start()?;
+    let places = formulas.used_cells().map(|(row, column, _)| (top + row as u32, left + column as u32));
+    let (row, column) =
+        { places }.find(|&place| cells.get_value(place).is_none_or(|cell| *cell == Data::Empty))?;
+    Some(format!(
+        "formulas without a saved value are NULL, as in row {}, column {}: a spreadsheet program saves them",
+        row + 1,
+        column + 1
     ))
 }
 

@@ -160,3 +160,10 @@ fn a_table_gives_its_types_and_names() {
         assert_fails(read(&format!("ID,zip,price,share,ok,day\n{row}\n")), problem);
     }
 }
+
+#[test]
+fn the_numbers_that_pandas_gives_columns_are_a_header() {
+    assert_eq!(shown("t.csv", ",0,1\n0,5,6\n1,7,8\n", &[]), "column1|0|1 / 0|5|6 / 1|7|8");
+    assert_eq!(shown("t.csv", ",0\n0,5\n1,7\n", &[]), "column1|0 / 0|5 / 1|7");
+    assert_eq!(shown("t.csv", ",0\n4,5\n6,7\n", &[]), "column1|column2 / NULL|0 / 4|5 / 6|7");
+}

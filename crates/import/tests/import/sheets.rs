@@ -18,7 +18,8 @@ fn zip(files: &[(String, String)]) -> Vec<u8> {
     [&archive[..], &directory, b"PK\x05\x06\0\0\0\0", end.as_flattened(), &[0; 2]].concat()
 }
 
-/// Rows are lines, from B2 on. A cell is text, or after `#` a number, after `@` a date, after `?` a boolean.
+/// Rows are lines, from B2 on. A cell is text, or after `#` a number, after `@` a date, after `?` a boolean,
+/// after `=` a formula that was never computed.
 fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
     const RELATION: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let (mut files, mut listed, mut related) = (Vec::new(), String::new(), String::new());
@@ -28,6 +29,7 @@ fn workbook(sheets: &[(&str, &str)]) -> Vec<u8> {
                 Some(("#", number)) => format!("<c r='{column}{row}'><v>{number}</v></c>"),
                 Some(("@", days)) => format!("<c r='{column}{row}' s='1'><v>{days}</v></c>"),
                 Some(("?", truth)) => format!("<c r='{column}{row}' t='b'><v>{truth}</v></c>"),
+                Some(("=", formula)) => format!("<c r='{column}{row}'><f>{formula}</f><v></v></c>"),
                 _ if text.is_empty() => String::new(),
                 _ => format!("<c r='{column}{row}' t='inlineStr'><is><t>{text}</t></is></c>"),
             };
@@ -78,4 +80,19 @@ fn other_sheets_are_mentioned_and_can_be_chosen() {
     assert_has(&shown("t.xlsx", &file, &[("sheet", "two"), ("types", "b=INT")]), "line 4: column \"b\"");
     assert_has(&shown("t.xlsx", &file, &[("sheet", "Three")]), "no sheet 'Three', only 'One', 'Two'");
     assert_has(&shown("t.xlsx", &file[..200], &[]), "not a readable workbook");
+}
+
+#[test]
+fn text_with_a_comma_is_a_number_only_on_request() {
+    let file = workbook(&[("One", "a\n1,234\n2,345")]);
+    assert_eq!(shown("t.xlsx", &file, &[]), "a / 1,234 / 2,345");
+    assert_eq!(shown("t.xlsx", &file, &[("thousands", ",")]), "a / 1234 / 2345");
+    assert_eq!(shown("t.xlsx", &file, &[("decimal_separator", ",")]), "a / 1.234 / 2.345");
+}
+
+#[test]
+fn formulas_without_a_value_are_pointed_out() {
+    let notes = |rows| read_with("t.xlsx", workbook(&[("One", rows)]), &Options::default()).unwrap().1;
+    assert_has(&notes("a|b\n#1|=B3*2"), "formulas without a saved value are NULL, as in row 3, column 3");
+    assert!(!notes("a|b\n#1|").contains("formulas"));
 }

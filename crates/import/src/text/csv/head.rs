@@ -77,6 +77,18 @@ impl Head {
     /// Whether the table's first row names its columns, if anything shows that.
     pub(super) fn has_header(&self) -> Option<bool> {
         let row = self.rows.get(self.first)?;
+        // pandas numbers the columns that have no names, beside an index that has none either.
+        let is_numbered = |(number, field): (usize, &String)| *field == number.to_string();
+        if let [index, columns @ ..] = &row.fields[..]
+            && index.is_empty()
+            && !columns.is_empty()
+            && columns.iter().enumerate().all(is_numbered)
+            && share(self.rows_from(self.first + 1), |row| !row.fields[0].is_empty()) == 1.0
+            && (columns.len() > 1
+                || self.rows_from(self.first + 1).next().is_some_and(|row| row.fields[0] == "0"))
+        {
+            return Some(true);
+        }
         let (names, values) = self.votes(self.first);
         if names + values > 0 {
             // Columns are often numbered, beside some that have names.

@@ -274,6 +274,14 @@ fn describe(csv: &Csv, window: &Window, head: &Head, notes: &mut Notes) -> Resul
         let title = excerpt(window.text[title.start..title.end].trim());
         notes.remarks.push(format!("skip {lines}: the table starts below '{title}'"));
     }
+    let fields = || head.rows.iter().flat_map(|row| &row.fields);
+    let has_escape = |field: &&String| [r"\t", r"\n", r"\r", r"\\"].iter().any(|pair| field.contains(pair));
+    if let Some(field) = fields().find(has_escape).filter(|_| fields().any(|field| field == r"\N")) {
+        notes.remarks.push(format!(
+            "backslashes are kept, as in '{}': if this is PostgreSQL's text format, export it as CSV",
+            excerpt(field)
+        ));
+    }
     let last = last_line(&csv.input, csv.extent.clone())?;
     let last = csv.input.read(last.start..last.end.min(last.start + 100))?;
     let word = last.split(|&byte| byte == delimiter).find(|field| !field.is_empty()).unwrap_or_default();

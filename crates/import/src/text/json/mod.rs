@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use self::syntax::{Broken, object, offset_in, skip_space};
 use self::table::Table;
-pub(super) use self::table::{MAX_MEMBERS, items, members};
+pub(super) use self::table::{MAX_MEMBERS, entries, items, members};
 use super::block::{Block, Failure, INVALID_TEXT, MAX_COLUMNS, Reader, Window};
 use super::input::{Input, next_line};
 use crate::{Options, Result};

@@ -1,7 +1,7 @@
 //! JSON's members and items as cells.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::syntax::{MAX_DEPTH, array, is_too_deep, object, offset_in, unquote};
 use crate::text::block::{Block, Cell, Kind, Values, too_wide};
@@ -37,6 +37,29 @@ pub(in crate::text) fn items(values: Values) -> (Block, Vec<usize>, Vec<usize>) 
         misfits.extend((cells.is_none() && !values.cell(row).is_blank()).then_some(row));
         lengths.push(cells.as_ref().map_or(0, Vec::len));
         table.columns[0].1.extend(cells.into_iter().flatten());
+    }
+    table.rows = table.columns[0].1.len();
+    (table.into_block(), lengths, misfits)
+}
+
+/// As [`items`], for objects whose keys are data: those are the first column, and their values the second.
+pub(in crate::text) fn entries(values: Values) -> (Block, Vec<usize>, Vec<usize>) {
+    let (mut table, mut members, mut lengths, mut misfits) =
+        (Table::detached(), Vec::new(), Vec::new(), Vec::new());
+    table.columns.resize(2, Default::default());
+    for (row, (text, _)) in values.iter().enumerate() {
+        let is_whole = !text.is_empty() && object(text, 0, &mut members).is_ok_and(|end| end == text.len());
+        let mut keys = HashSet::new();
+        let entry = |&(key, value)| {
+            keys.insert(unquote(key).ok()?).then_some((table.cell(key).ok()?, table.cell(value).ok()?))
+        };
+        let cells: Option<Vec<_>> = is_whole.then(|| members.iter().map(entry).collect()).flatten();
+        misfits.extend((cells.is_none() && !values.cell(row).is_blank()).then_some(row));
+        lengths.push(cells.as_ref().map_or(0, Vec::len));
+        for (key, value) in cells.into_iter().flatten() {
+            table.columns[0].1.push(key);
+            table.columns[1].1.push(value);
+        }
     }
     table.rows = table.columns[0].1.len();
     (table.into_block(), lengths, misfits)

@@ -40,6 +40,8 @@ pub(super) enum Form {
     List(Box<Plan>),
     /// The key and the plan of each member.
     Struct(Vec<String>, Vec<Plan>),
+    /// The plans of the keys and of the values.
+    Map(Box<[Plan; 2]>),
 }
 
 impl Plan {
@@ -51,6 +53,9 @@ impl Plan {
             (&Form::Number(style), _) => cells.numbers(style),
             (Form::List(items), DataType::List(field)) => cells.lists(items, field),
             (Form::Struct(keys, plans), DataType::Struct(fields)) => cells.structs(keys, plans, fields),
+            (Form::Map(plans), DataType::Map(field, _)) if let DataType::Struct(pair) = field.data_type() => {
+                cells.maps(plans, field, pair)
+            }
             (_, DataType::Boolean) => cells.booleans(),
             (_, DataType::Time64(TimeUnit::Nanosecond)) => cells.times::<Time64NanosecondType, NANOS>(),
             (_, DataType::Time64(_)) => cells.times::<Time64MicrosecondType, MICROS>(),
@@ -268,6 +273,27 @@ impl Cells<'_> {
         let row_of = |item: usize| offsets.partition_point(|&offset| offset as usize <= item) - 1;
         self.misfits.extend(inner.into_iter().map(row_of).chain(malformed));
         Arc::new(ListArray::new(field.clone(), offsets, items, self.validity()))
+    }
+
+    fn maps(self, plans: &[Plan; 2], field: &FieldRef, pair: &Fields) -> ArrayRef {
+        let ((block, lengths, malformed), mut inner) = (json::entries(self.values), Vec::new());
+        let columns = [0, 1].map(|index| plans[index].convert(block.column(index), &mut inner));
+        let (keys, offsets) = (&columns[0], OffsetBuffer::<i32>::from_lengths(lengths));
+        inner.extend((0..keys.len()).filter(|&entry| keys.is_null(entry)));
+        let row_of = |entry: usize| offsets.partition_point(|&offset| offset as usize <= entry) - 1;
+        self.misfits.extend(inner.into_iter().map(row_of).chain(malformed));
+
+        // Arrow allows no NULL key, even in a row that is about to be refused.
+        let has_key: BooleanArray = (0..keys.len()).map(|entry| Some(keys.is_valid(entry))).collect();
+        let kept = |ends: &[i32]| has_key.slice(ends[0] as usize, (ends[1] - ends[0]) as usize).true_count();
+        let offsets = OffsetBuffer::from_lengths(offsets.windows(2).map(kept));
+        let filtered = |column| arrow::compute::filter(column, &has_key).expect("the lengths are equal");
+        let entries = StructArray::new(
+            pair.clone(),
+            columns.iter().map(|column| filtered(column.as_ref())).collect(),
+            None,
+        );
+        Arc::new(MapArray::new(field.clone(), offsets, entries, self.validity(), false))
     }
 
     fn structs(self, keys: &[String], plans: &[Plan], fields: &Fields) -> ArrayRef {

@@ -160,6 +160,11 @@ impl Planner<'_> {
                 let plans = fields.iter().map(|field| inner(self, field)).collect::<Result<_, _>>()?;
                 struct_of(fields.iter().map(|field| field.name().clone()).collect(), plans)
             }
+            DataType::Map(entries, _) if let DataType::Struct(pair) = entries.data_type() => {
+                // A key is in quotes whatever it says, so no word means NULL there.
+                let keys = Plan { null_words: 0, ..inner(self, &pair[0])? };
+                map_of(keys, inner(self, &pair[1])?)
+            }
             _ => return Ok(self.text(max_length(field), false)),
         };
         Ok(self.with(data_type, form, origin))
@@ -275,6 +280,15 @@ fn number_type(guess: &Guess, index: usize) -> Option<DataType> {
 fn list_of(items: Plan) -> (DataType, Form) {
     let field = Arc::new(Field::new_list_field(items.data_type.clone(), true));
     (DataType::List(field), Form::List(Box::new(items)))
+}
+
+fn map_of(keys: Plan, values: Plan) -> (DataType, Form) {
+    let (key, value) = (
+        Field::new("key", keys.data_type.clone(), false),
+        Field::new("value", values.data_type.clone(), true),
+    );
+    let map = Field::new_map("", "entries", key, value, false, true);
+    (map.data_type().clone(), Form::Map(Box::new([keys, values])))
 }
 
 fn struct_of(keys: Vec<String>, plans: Vec<Plan>) -> (DataType, Form) {
