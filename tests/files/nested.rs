@@ -102,3 +102,21 @@ fn printed_items_can_be_told_apart() {
     let expected = r#""['a, b', c, 'NULL', NULL, '', 'it\'s']","{b: \x01, i: 1 day}""#;
     sql(&Sandbox::new(), query).succeeds().prints(&format!("l,s\n{expected}\n"));
 }
+
+#[test]
+fn a_member_may_have_the_name_of_a_column() {
+    let script = "CREATE TABLE t AS SELECT n AS id, {'id': 5 - n} AS s FROM generate_series(1, 2) AS g(n); \
+                  COPY (SELECT s.id FROM t ORDER BY t.id) TO STDOUT (HEADER false)";
+    sql(&Sandbox::new(), script).succeeds().prints("4\n3\n");
+}
+
+#[test]
+fn a_column_too_deep_to_store_leaves_the_database_whole() {
+    let sandbox = Sandbox::new();
+    let create = |levels: usize| {
+        format!("CREATE TABLE t{levels} (s {}TIMESTAMPTZ{})", "STRUCT(a ".repeat(levels), ")".repeat(levels))
+    };
+    sandbox.query(&format!("{}; INSERT INTO t32 VALUES (NULL)", create(32)));
+    sandbox.run(&["db", "-c", &create(33)]).fails().says("the limit of 32 levels");
+    assert_eq!(sandbox.query("SELECT count(*) AS n FROM t32"), "n\n1\n");
+}

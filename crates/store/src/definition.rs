@@ -257,8 +257,27 @@ impl ColumnEntry {
     }
 }
 
+/// A level takes up to three of the manifest's JSON, whose parser gives up at 128.
+const MAX_NESTING: usize = 32;
+
+fn nests_within(data_type: &DataType, levels: usize) -> bool {
+    use DataType::*;
+    let members = match data_type {
+        List(member) | LargeList(member) | FixedSizeList(member, _) | Map(member, _) => {
+            std::slice::from_ref(member)
+        }
+        Struct(members) => members,
+        _ => return true,
+    };
+    levels > 0 && members.iter().all(|member| nests_within(member.data_type(), levels - 1))
+}
+
 pub(crate) fn stored_type(table: &Name, field: &Field) -> Result<Type> {
     let data_type = canonical_type(field.data_type());
+    if !nests_within(&data_type, MAX_NESTING) {
+        let problem = format!("nests deeper than the limit of {MAX_NESTING} levels");
+        return Err(Error::column(&table.full, field.name(), problem));
+    }
     Type::of(&data_type).ok_or_else(|| {
         let problem = format!("has type {}, which cannot be stored", sql_type_name(&data_type));
         Error::column(&table.full, field.name(), problem)

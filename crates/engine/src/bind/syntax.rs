@@ -24,7 +24,7 @@ const REPEAT_MARK: char = '\u{1}';
 pub(super) struct Names {
     /// The real names of the columns that the binder sees in lower case.
     folded: Vec<String>,
-    /// The names of the members of structs, in lower case.
+    /// The names of the members of structs, in lower case, but for those that a column has too.
     members: Vec<String>,
     /// The expressions around the one being visited.
     depth: usize,
@@ -47,15 +47,18 @@ fn flow(outcome: Result<()>) -> ControlFlow<Error> {
 impl Names {
     pub fn prepare(query: &mut Query, catalog: &Catalog) -> Result<Self> {
         super::scopes::resolve(query, catalog)?;
-        let (mut folded, mut members) = (Vec::new(), Vec::new());
+        let (mut folded, mut members, mut tables) = (Vec::new(), Vec::new(), Vec::new());
         let _ = ast::visit_relations(query, |name| {
             let table = super::table_name(name).ok().and_then(|name| catalog.readable_table(&name).ok());
             folded.extend(table.iter().flat_map(|table| folded_columns(table.schema())).cloned());
             for field in table.iter().flat_map(|table| table.schema().fields()) {
                 super::members::add_names(field.data_type(), &mut members);
             }
+            tables.extend(table);
             ControlFlow::<()>::Continue(())
         });
+        let columns = || tables.iter().flat_map(|table| table.schema().fields());
+        members.retain(|member| columns().all(|column| !column.name().eq_ignore_ascii_case(member)));
         let mut names = Self { folded, members, ..Self::default() };
         query.visit(&mut names).break_value().map_or(Ok(names), Err)
     }
