@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::sql::sqlparser::ast::{
     self, AssignmentTarget, ColumnDef, Expr, FromTable, Ident, ObjectName, OnConflict, OnConflictAction,
     OnInsert, Query, SelectItem, SetExpr, Statement, TableFactor, TableObject, TableWithJoins,
-    UpdateTableFromKind, Visit, Visitor, visit_expressions_mut,
+    UpdateTableFromKind, Visitor,
 };
 
 use super::{
@@ -23,6 +23,7 @@ use crate::{
     plan::Op,
     session::result_schema,
     temporal::is_interval,
+    walk::{visit_expressions_mut, walk},
 };
 
 /// Some of a statement's expressions.
@@ -98,7 +99,7 @@ impl Inference<'_> {
         for place in self.places.iter() {
             let Some(data_type) = place.cast.clone() else { continue };
             let column = ColumnDef { name: Ident::new("value"), data_type, options: Vec::new() };
-            found.push((place.index, self.binder.columns(vec![column])?.field(0).data_type().clone()));
+            found.push((place.index, self.binder.columns(&[column])?.field(0).data_type().clone()));
         }
         // Where the casts of one parameter differ, the choice is at least always the same.
         found.sort();
@@ -229,7 +230,7 @@ fn probes(statement: &Statement, binder: &Binder) -> Result<Vec<Probe>> {
         }
         other => {
             let mut outermost = Outermost::default();
-            let _ = other.visit(&mut outermost);
+            let _ = walk(other, &mut outermost);
             probes.extend(outermost.queries.into_iter().map(|query| Probe::new(query, Vec::new())));
         }
     }
