@@ -125,7 +125,7 @@ pub fn compare(own: (&[Measurement], Option<&Load>), cpu: (&[Measurement], Optio
         "Under load: {:.1} times its throughput{}.",
         own.answers_per_hour / cpu.answers_per_hour,
         cost.map_or(String::new(), |(own, cpu)| format!(
-            ", for {:.3} of its CPU seconds per query",
+            ", for {:.3} times its CPU seconds per query",
             own / cpu
         ))
     )
