@@ -134,6 +134,20 @@ def compare(args: argparse.Namespace, file_format: str, wanted_bytes: int, scrat
     return Comparison(file_format, path.stat().st_size, rows, best(basalt_runs), best(duckdb_runs))
 
 
+def load_copies(args: argparse.Namespace, file_format: str, scratch: Path) -> Run:
+    """Loads a folder of links to the file that was compared, which is far quicker to make than a large file."""
+    folder, database = scratch / "copies", scratch / "large"
+    folder.mkdir()
+    for number in range(args.copies):
+        os.link(scratch / f"orders.{file_format}", folder / f"{number}.{file_format}")
+    limit = ["--memory", str(args.memory)] if args.memory else []
+    run = measure([args.basalt, "load", str(database), str(folder), *limit])[1]
+    count = [args.basalt, str(database), "--format", "csv", "-c", "SELECT count(*) FROM copies"]
+    rows = int(measure(count)[0][-1])
+    print(f"  {args.copies} copies: {rows:,} rows, {run.seconds:.2f} s, {run.peak_bytes / 1e9:.2f} GB")
+    return run
+
+
 def show(result: Comparison) -> None:
     ours, theirs = result.basalt, result.duckdb
     print(
@@ -153,6 +167,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--size", type=size, nargs="+", default=[10**9], help="of each file, such as 1GB 10GB (default: 1GB)")
     add("--format", nargs="+", choices=["csv", "parquet"], default=["csv", "parquet"])
     add("--memory", type=size, metavar="SIZE", help="the limit for both engines; Basalt must stay under it")
+    add("--copies", type=int, metavar="N", help="also load a folder with N of each file, in Basalt alone")
     add("--passes", type=int, default=2, metavar="N", help="loads by each engine (default: 2)")
     add("--scratch", type=Path, metavar="DIR", help="needs room for four times the size")
     add("--report", type=Path, metavar="FILE.json", help="also write the results as JSON")
@@ -165,6 +180,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     results = []
+    large: list[Run] = []
     try:
         ours, theirs = measure([args.basalt, "--version"])[0][0], in_duckdb(":memory:", "SELECT version()")[0]
         versions = f"{ours} and DuckDB {theirs}"
@@ -175,7 +191,8 @@ def main() -> None:
             for file_format in args.format:
                 with tempfile.TemporaryDirectory(prefix="basalt-compare-", dir=args.scratch) as scratch:
                     results.append(compare(args, file_format, wanted_bytes, Path(scratch)))
-                show(results[-1])
+                    show(results[-1])
+                    large += [load_copies(args, file_format, Path(scratch))] if args.copies else []
                 if args.report:
                     report = {
                         "versions": versions,
@@ -185,7 +202,7 @@ def main() -> None:
                     args.report.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     except OSError as error:
         sys.exit(f"error: {error}")
-    if args.memory and any(result.basalt.peak_bytes > args.memory for result in results):
+    if args.memory and any(run.peak_bytes > args.memory for run in large + [each.basalt for each in results]):
         sys.exit("error: Basalt went over the limit on memory")
 
 
