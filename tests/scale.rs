@@ -192,6 +192,15 @@ fn statements_as_long_as_tools_generate() {
         (format!("SELECT max({}) FROM t", nested(200, "(", "i", ")")), "3"),
         (format!("SELECT max({}) FROM t", nested(200, "(1 + ", "i", ")")), "203"),
         (format!("SELECT max({}) FROM t", nested(200, "coalesce(nullif(", "i", ", 3), 0)")), "2"),
+        (format!("SELECT max({}) FROM t", nested(40, "nullif(", "i", ", 3)")), "2"),
+        (format!("SELECT max({}) FROM t", nested(40, "CASE ", "i", " WHEN 1 THEN 2 WHEN 2 THEN 1 END")), "2"),
+        (
+            format!(
+                "SELECT max((SELECT {} FROM t u WHERE u.i = t.i)) FROM t",
+                nested(30, "nullif(", "max(u.i)", ", 3)")
+            ),
+            "2",
+        ),
         (format!("SELECT max({}) FROM t", nested(200, "CASE WHEN i = 3 THEN 0 ELSE ", "i", " END")), "2"),
         (format!("SELECT sum(i) FROM {}", nested(200, "(SELECT i + 1 AS i FROM ", "t", ") s")), "606"),
     ] {
@@ -216,6 +225,10 @@ fn statements_past_a_limit_are_refused_by_its_name() {
         (select(nested(5000, "", "i", "::INT")), "1000 levels"),
         (list(2000, " EXCEPT ", &|n| format!("SELECT {n}")), "1000 levels"),
         (select(nested(30, "abs(TRIM(", "i +", "))")), "syntax error"),
+        (
+            format!("CREATE TABLE c (i INTEGER CHECK ({} > 0))", nested(40, "nullif(", "i", ", 3)")),
+            "too complex",
+        ),
         (select(list(200_000, " + ", &|_| "i".into())), "200000 words"),
         (select(list(10_001, " + ", &|_| "i".into())), "10000 terms"),
         (list(10_001, " UNION ALL ", &|n| format!("SELECT {n}")), "10000 SELECTs"),

@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use arrow::{
@@ -31,6 +31,8 @@ pub struct Session {
     pub(crate) boundary: Boundary,
     pub(crate) canceller: Canceller,
     started: Instant,
+    /// What `now()` gives: the start of the transaction, or else of the statement, in microseconds since 1970.
+    pub(crate) now: i64,
     pub(crate) timeout: Option<Duration>,
     /// Lists the running statement among the database's.
     entry: Option<Arc<Entry>>,
@@ -50,6 +52,7 @@ impl Session {
             boundary: Boundary::default(),
             canceller: Canceller::new(),
             started: Instant::now(),
+            now: clock(),
             timeout: None,
             entry: None,
             progress: None,
@@ -100,6 +103,9 @@ impl Session {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Running)> {
         self.started = Instant::now();
+        if self.transaction.is_none() {
+            self.now = clock();
+        }
         self.canceller.reset();
         self.progress.iter().for_each(|progress| progress.reset(None));
         let entry = Arc::new(self.database.activity().begin(sql));
@@ -156,7 +162,7 @@ impl Session {
     }
 
     pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
-        Binder::new(snapshot, self.boundary, self.database.clone()).cancelled_by(&self.canceller)
+        Binder::new(snapshot, self.boundary, self).cancelled_by(&self.canceller)
     }
 
     fn context(&self) -> Context<'_> {
@@ -221,6 +227,10 @@ impl Session {
         };
         Ok(Outcome { placement: Placement { planning, ..placement }, ..describe::plan(lines)? })
     }
+}
+
+pub(crate) fn clock() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
 }
 
 pub(crate) fn result_schema(query: &Query) -> SchemaRef {

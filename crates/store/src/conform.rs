@@ -6,9 +6,9 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array};
 use arrow::compute::{CastOptions, can_cast_types, cast, cast_with_options};
 use arrow::datatypes::{
-    DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Field, Schema, SchemaRef,
+    DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType, Field, Schema,
+    SchemaRef,
 };
-use arrow::error::ArrowError;
 use arrow::util::display::{FormatOptions, array_value_to_string};
 use basalt_column::{
     Source, SourceError, canonical_type, canonicalize, column_type_name, max_length, sql_type_name,
@@ -152,7 +152,7 @@ fn fit(table: &str, field: &Field, values: &ArrayRef) -> std::result::Result<Arr
     let fitted = |values: &ArrayRef| {
         let values = canonicalize(values).ok()?;
         let values = if from == *to { values } else { convert_exactly(&values, to)? };
-        (check_precision(&values).is_ok() && is_short_enough(&values, field)).then_some(values)
+        (fits_precision(&values) && is_short_enough(&values, field)).then_some(values)
     };
     fitted(values).ok_or_else(|| {
         let row = first(&|value| fitted(value).is_none());
@@ -194,31 +194,22 @@ fn convert_exactly(values: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
 }
 
 /// Arrow lets a decimal have more digits than its type, which Parquet's narrower integers would cut off.
-fn check_precision(values: &dyn Array) -> std::result::Result<(), ArrowError> {
+fn fits_precision(values: &dyn Array) -> bool {
+    // Arrow's test of a whole array refuses any negative scale.
+    fn fit<T: DecimalType>(values: &dyn Array, digits: u8) -> bool {
+        let (decimals, fits) =
+            (values.as_primitive::<T>(), |value| T::is_valid_decimal_precision(value, digits));
+        // The quick test also sees whatever lies under the NULLs, so only its approval is final.
+        decimals.values().iter().copied().all(fits) || decimals.iter().flatten().all(fits)
+    }
     match *values.data_type() {
-        DataType::Decimal32(digits, _) => {
-            values.as_primitive::<Decimal32Type>().validate_decimal_precision(digits)
+        DataType::Decimal32(digits, _) => fit::<Decimal32Type>(values, digits),
+        DataType::Decimal64(digits, _) => fit::<Decimal64Type>(values, digits),
+        DataType::Decimal128(digits, _) => fit::<Decimal128Type>(values, digits),
+        DataType::Decimal256(digits, _) => fit::<Decimal256Type>(values, digits),
+        ref nested if nested.is_nested() => {
+            values.to_data().child_data().iter().all(|child| fits_precision(&make_array(child.clone())))
         }
-        DataType::Decimal64(digits, _) => {
-            values.as_primitive::<Decimal64Type>().validate_decimal_precision(digits)
-        }
-        DataType::Decimal256(digits, _) => {
-            values.as_primitive::<Decimal256Type>().validate_decimal_precision(digits)
-        }
-        DataType::Decimal128(digits, _) => {
-            // The quick test also sees whatever lies under the NULLs, so only its approval is final.
-            let decimals = values.as_primitive::<Decimal128Type>();
-            let limit = 10u128.saturating_pow(digits.into());
-            if decimals.values().iter().all(|value| value.unsigned_abs() < limit) {
-                return Ok(());
-            }
-            decimals.validate_decimal_precision(digits)
-        }
-        ref nested if nested.is_nested() => values
-            .to_data()
-            .child_data()
-            .iter()
-            .try_for_each(|child| check_precision(&make_array(child.clone()))),
-        _ => Ok(()),
+        _ => true,
     }
 }

@@ -76,20 +76,21 @@ pub(super) struct Catalog {
     pub snapshot: Arc<Snapshot>,
     boundary: Boundary,
     database: Database,
+    pub now: i64,
     pub files: Rc<Files>,
     pub scope: Option<Scope>,
     pub view_plans: Arc<Mutex<HashMap<String, Arc<LogicalPlan>>>>,
 }
 
 impl Catalog {
-    pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, database: Database) -> Self {
+    pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, database: Database, now: i64) -> Self {
         let files = Rc::new(Files::new(database.clone()));
-        Self { snapshot, boundary, database, files, scope: None, view_plans: Arc::default() }
+        Self { snapshot, boundary, database, now, files, scope: None, view_plans: Arc::default() }
     }
 
     /// The catalog for a view's query.
     pub fn within(&self, scope: Scope) -> Self {
-        let own = Self::new(self.snapshot.clone(), self.boundary, self.database.clone());
+        let own = Self::new(self.snapshot.clone(), self.boundary, self.database.clone(), self.now);
         Self { scope: Some(scope), view_plans: self.view_plans.clone(), files: self.files.clone(), ..own }
     }
 
@@ -129,8 +130,8 @@ impl Catalog {
 }
 
 /// An argument of a table function, as a literal of a type that DataFusion takes there.
-fn series_argument(arg: &Expr) -> crate::Result<Expr> {
-    let arg = Lowering::new().constant_expr(arg)?;
+fn series_argument(arg: &Expr, now: i64) -> crate::Result<Expr> {
+    let arg = Lowering::new(now).constant_expr(arg)?;
     let ty = match &arg.ty {
         DataType::Timestamp(_, zone) => {
             DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, zone.clone())
@@ -185,7 +186,8 @@ impl ContextProvider for Catalog {
             .table_functions()
             .get(name)
             .ok_or_else(|| plan_datafusion_err!("there is no table function {name}"))?;
-        let args = args.iter().map(series_argument).collect::<crate::Result<Vec<_>>>()?;
+        let args =
+            args.iter().map(|arg| series_argument(arg, self.now)).collect::<crate::Result<Vec<_>>>()?;
         Ok(provider_as_source(
             function.create_table_provider_with_args(TableFunctionArgs::new(&args, &*STATE))?,
         ))

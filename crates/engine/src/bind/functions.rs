@@ -155,6 +155,20 @@ pub(super) fn is_aggregate(call: &ast::Function) -> bool {
     AGGREGATES.contains(&name.as_str()) || STATE.aggregate_functions().contains_key(usual_name(&name))
 }
 
+/// Refuses aggregates and window functions, outside subqueries, in a `clause` that is about one row at a time.
+pub(crate) fn check_of_one_row(node: &mut impl ast::VisitMut, clause: &str) -> crate::Result<()> {
+    let mut outcome = Ok(());
+    super::build::own_expressions(node, |expr| {
+        if let ast::Expr::Function(call) = expr
+            && (call.over.is_some() || is_aggregate(call))
+        {
+            let problem = format!("an aggregate or a window function is not allowed in {clause}");
+            outcome = Err(located(Error::new(problem), &call.name));
+        }
+    });
+    outcome
+}
+
 /// Refuses a call of an unknown function, or with clauses that the binder would pass over.
 pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
     let (FunctionArguments::List(list), [part]) = (&call.args, &call.name.0[..]) else {

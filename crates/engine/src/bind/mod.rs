@@ -46,7 +46,7 @@ pub(crate) use self::{
     bare_names::BareNames,
     catalog::{SCHEMA, StoredTable, WorkTable},
     chains::CHAIN,
-    functions::{ROW_VALUE, function_names, is_stand_in, operator_named},
+    functions::{ROW_VALUE, check_of_one_row, function_names, is_stand_in, operator_named},
     labels::LABELLED,
     outer_calls::{OUTER_CALL, WITH_CALLS},
     sealed::{CORRELATED_CTE, Sealed},
@@ -135,9 +135,9 @@ pub(crate) struct Binder {
 }
 
 impl Binder {
-    pub fn new(snapshot: Arc<Snapshot>, boundary: crate::Boundary, database: crate::Database) -> Self {
+    pub fn new(snapshot: Arc<Snapshot>, boundary: crate::Boundary, session: &crate::Session) -> Self {
         Self {
-            catalog: Catalog::new(snapshot, boundary, database),
+            catalog: Catalog::new(snapshot, boundary, session.database.clone(), session.now),
             phases: RefCell::new(vec![("parse", Instant::now())]),
         }
     }
@@ -206,13 +206,13 @@ impl Binder {
                     check_width(row.len()).map_err(|error| row.iter().take(1).fold(error, located))?;
                     rows.push(row.content.into_iter().map(bind).collect::<Result<Vec<_>, _>>()?);
                 }
-                Lowering::new().rows(&rows, types)?
+                Lowering::new(self.catalog.now).rows(&rows, types)?
             }
             _ => {
                 let plan = binder.sql_statement_to_plan(Statement::Query(Box::new(query)))?;
                 check_width(plan.schema().fields().len())?;
                 self.end_phase("bind");
-                Lowering::new().query(&plan, types, std::mem::take(&mut names.bare))?
+                Lowering::new(self.catalog.now).query(&plan, types, std::mem::take(&mut names.bare))?
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, Int64Array, StringViewArray},
+    array::{
+        Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, Int64Array, ListArray,
+        StringViewArray,
+    },
     compute::{CastOptions, cast_with_options},
     datatypes::{DataType, Float32Type, Float64Type},
 };
 use basalt_column::{UUID, parse_uuid, uuid_text};
 use basalt_operators::Error::Overflow;
 
+use super::list_text::parse_lists;
 use crate::{
     Error, Result,
     plan::is_exact,
@@ -25,6 +29,11 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
     let doubles = || arrow::compute::cast(array, &Float64);
     let prepared: ArrayRef = match (from, to) {
         _ if from == to => return Ok(array.clone()),
+        (List(_), List(item)) => {
+            let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
+            let values = cast(&values, item.data_type(), or_null)?;
+            return Ok(Arc::new(ListArray::try_new(item.clone(), offsets, values, nulls)?));
+        }
         _ if from.is_string() && !to.is_string() => {
             return parse(arrow::compute::cast(array, &Utf8View)?.as_string_view(), to, or_null);
         }
@@ -123,6 +132,9 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
         DataType::BinaryView => {
             Arc::new(texts.iter().map(|text| parse_bytes(text?)).collect::<BinaryViewArray>())
         }
+        DataType::List(item) => parse_lists(texts, item, or_null)?,
+        // Arrow would take the whole text for one element.
+        _ if to.is_nested() => arrow::array::new_null_array(to, texts.len()),
         _ if *to == UUID => {
             let uuids = texts.iter().map(|text| parse_uuid(text?));
             Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(uuids, 16)?)

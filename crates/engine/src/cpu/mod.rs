@@ -5,6 +5,7 @@ mod builtins;
 mod cast;
 mod expr;
 mod kernels;
+mod list_text;
 mod memory;
 mod numerals;
 mod order;

@@ -27,7 +27,7 @@ mod window;
 
 pub(crate) use self::subquery::TOO_MANY_ROWS;
 
-use std::{sync::Arc, time::UNIX_EPOCH};
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
@@ -78,12 +78,12 @@ pub(crate) struct Lowering {
     work_tables: Vec<(String, Vec<DataType>)>,
     /// The CTEs that run once, by the address of their bound plan.
     shared_ctes: HashMap<usize, (Node, Vec<Id>)>,
-    /// The time of the statement, in microseconds since 1970.
+    /// The start of the transaction, in microseconds since 1970.
     now: i64,
 }
 
 impl Lowering {
-    pub fn new() -> Self {
+    pub fn new(now: i64) -> Self {
         Self {
             columns: Columns::default(),
             subplans: Vec::new(),
@@ -96,7 +96,7 @@ impl Lowering {
             depth: 0,
             work_tables: Vec::new(),
             shared_ctes: HashMap::new(),
-            now: UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64),
+            now,
         }
     }
 

@@ -25,6 +25,7 @@ pub(crate) const TOO_MANY_ROWS: &str = "a subquery that is used as a value retur
 
 /// Each of the steps above a correlated aggregate can multiply the size of the expression that it becomes.
 const MAX_INLINED_STEPS: usize = 4;
+const MAX_INLINED_SIZE: usize = 100_000;
 
 /// A value to compare a subquery's column with.
 type Test<'a> = Option<(&'a df::Expr, Comparison)>;
@@ -256,6 +257,12 @@ impl Lowering {
     fn split_off_total(&self, node: &mut Node) -> Option<Vec<Operator>> {
         let is_step = |node: &Node| matches!(node.operator, Operator::Map(_) | Operator::Filter(_));
         let steps = std::iter::successors(Some(&*node), |node| node.inputs.first());
+        let size =
+            |node: &Node| node.operator.expressions().into_iter().map(|expr| expr.size_with(&[])).max();
+        let sizes = steps.clone().take_while(|node| is_step(node)).filter_map(size);
+        if sizes.fold(1, usize::saturating_mul) > MAX_INLINED_SIZE {
+            return None;
+        }
         let total = steps.take(MAX_INLINED_STEPS + 1).find(|node| !is_step(node))?;
         if !matches!(&total.operator, Operator::Aggregate { keys, .. } if keys.is_empty())
             || self.outer_columns(total).is_empty()

@@ -59,6 +59,8 @@ fn are_alike(a: &DataType, b: &DataType) -> bool {
 /// Whether SQL has the cast. Arrow has more, such as from the number of a day to its date.
 pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
     let has_meaning = match (from, to) {
+        (DataType::List(from), DataType::List(to)) => return check_cast(from.data_type(), to.data_type()),
+        (_, DataType::List(_)) if from.is_string() => return Ok(()),
         (DataType::Null, _) | (DataType::Timestamp(..), DataType::Time64(_)) => true,
         (DataType::Boolean, number) | (number, DataType::Boolean) if number.is_integer() => true,
         _ => are_alike(from, to) || from.is_string() || to.is_string(),

@@ -214,6 +214,14 @@ impl Expr {
         })
     }
 
+    /// How many operations and leaves [`Self::inline`] would give at most.
+    pub fn size_with(&self, definitions: &[(Id, Expr)]) -> usize {
+        match self.as_column().and_then(|id| definitions.iter().find(|definition| definition.0 == id)) {
+            Some((_, expr)) => expr.size_with(&[]),
+            None => 1 + self.args.iter().map(|arg| arg.size_with(definitions)).sum::<usize>(),
+        }
+    }
+
     pub fn rename(&self, rename: &impl Fn(Id) -> Option<Id>) -> Expr {
         self.substitute(&|leaf| Some(Expr::column(rename(leaf.as_column()?)?, leaf.ty.clone())))
     }

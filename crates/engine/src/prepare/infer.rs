@@ -210,8 +210,11 @@ fn probes(statement: &Statement, binder: &Binder) -> Result<Vec<Probe>> {
                 add_clauses(std::slice::from_ref(&own), &action.selection, &None)?;
                 probes.extend(assignment_probe(binder, name, &action.assignments, &[own])?);
             }
-            let types = column_types(binder, name, columns)?;
-            probes.extend(source.clone().map(|source| Probe::new(without_defaults(*source), types)));
+            if let Some(source) = source {
+                let mut types = column_types(binder, name, columns)?;
+                types.truncate(crate::write::filled_columns(&table, columns, source)?.len());
+                probes.push(Probe::new(without_defaults(*source.clone()), types));
+            }
         }
         Statement::Update(ast::Update { table, assignments, from, selection, returning, .. }) => {
             let mut tables = vec![table.clone()];

@@ -17,8 +17,9 @@ pub(super) const JOIN_COST: f64 = 6.0;
 pub(super) const MAX_GROUPS_PER_ROW: f64 = 0.25;
 const MAX_COST_SHARE: f64 = 0.8;
 
-/// Each computation written into the next may double the size of the expressions.
+/// Each computation written into the next multiplies the size of the expressions.
 const MAX_INLINED_MAPS: usize = 3;
+const MAX_INLINED_SIZE: usize = 2000;
 
 /// An aggregate whose calls merge, with the computations just below it written into its expressions.
 pub(super) struct Mergeable<'a> {
@@ -37,6 +38,9 @@ impl<'a> Mergeable<'a> {
         let (mut operator, mut input) = (node.operator.clone(), &node.inputs[0]);
         for _ in 0..MAX_INLINED_MAPS {
             let Operator::Map(exprs) = &input.operator else { break };
+            if operator.expressions().into_iter().any(|expr| expr.size_with(exprs) > MAX_INLINED_SIZE) {
+                break;
+            }
             operator.expressions_mut().into_iter().for_each(|expr| *expr = expr.inline(exprs));
             input = &input.inputs[0];
         }

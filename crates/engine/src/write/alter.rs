@@ -94,7 +94,7 @@ impl Writer<'_> {
         let table = self.write.table(&definition.name.full)?;
         let mut new = definition.checks.iter().filter(|check| is_new(check));
         new.try_for_each(|check| {
-            Condition::new(&self.session.database, definition, check)?.verify(&table, 0..table.rows())
+            Condition::new(self.session, definition, check)?.verify(&table, 0..table.rows())
         })
     }
 

@@ -131,7 +131,7 @@ impl Writer<'_> {
         let definition = table.definition();
         for check in &definition.checks {
             if definition.columns(&check.columns)?.iter().any(|column| columns.contains(column)) {
-                Condition::new(&self.session.database, definition, check)?
+                Condition::new(self.session, definition, check)?
                     .verify(&table, chosen.rows.iter().copied())?;
             }
         }

@@ -13,18 +13,18 @@ use super::{
     rules::Formula,
     text::{Clauses, column_names, stored_expression, unqualified},
 };
-use crate::{Database, Error, Result, bind};
+use crate::{Error, Result, Session, bind};
 
 /// A definition that a statement is building. Nothing here looks at rows.
 pub(super) struct Definer<'a> {
     pub table: Definition,
-    database: &'a Database,
+    session: &'a Session,
     clauses: Clauses,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn definer(&self, table: Definition) -> Definer<'a> {
-        Definer { table, database: &self.session.database, clauses: Clauses::of(&self.session.sql) }
+        Definer { table, session: self.session, clauses: Clauses::of(&self.session.sql) }
     }
 }
 
@@ -47,7 +47,7 @@ impl Definer<'_> {
     }
 
     pub fn default(&self, column: usize) -> Result<Option<Formula>> {
-        Formula::default_of(self.database, &self.table, column)
+        Formula::default_of(self.session, &self.table, column)
     }
 
     pub fn add_options(&mut self, column: usize, options: &[ColumnOptionDef]) -> Result<()> {
@@ -129,7 +129,7 @@ impl Definer<'_> {
             self.column(name).is_err() && name.value.eq_ignore_ascii_case(self.table.name.bare())
         };
         let sql = unqualified(&self.clauses.text(&check.expr)?, is_table)?;
-        Formula::condition(self.database, &self.table, &sql)
+        Formula::condition(self.session, &self.table, &sql)
             .map_err(|error| bind::located(error, &*check.expr))?;
         let columns = self.names(BTreeSet::from_iter(
             column_names(&stored_expression(&sql)?).iter().filter_map(|name| self.column(name).ok()),

@@ -10,8 +10,8 @@ use arrow::{
 use basalt_column::MemorySource;
 use basalt_store::{Key, KeyMatch, Table};
 use datafusion::sql::sqlparser::ast::{
-    ConflictTarget, DoUpdate, Expr, Insert, OnConflict, OnConflictAction, OnInsert, Query, SetExpr,
-    TableObject, VisitMut, visit_expressions_mut,
+    ConflictTarget, DoUpdate, Expr, Insert, ObjectName, OnConflict, OnConflictAction, OnInsert, Query,
+    SelectItem, SetExpr, TableObject, VisitMut, visit_expressions_mut,
 };
 
 use super::{
@@ -46,11 +46,9 @@ impl Writer<'_> {
         let target = self.target(name, insert.table_alias.map(|alias| alias.alias))?;
         let table = target.table.clone();
         let (rows, placement) = match insert.source {
-            Some(query) => self.new_rows(
-                &table,
-                &target_columns(table.name(), table.schema(), &insert.columns)?,
-                *query,
-            )?,
+            Some(query) => {
+                self.new_rows(&table, &filled_columns(&table, &insert.columns, &query)?, *query)?
+            }
             None => {
                 let one = RecordBatchOptions::new().with_row_count(Some(1));
                 let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one)?;
@@ -98,7 +96,7 @@ impl Writer<'_> {
     fn upsert(&mut self, target: &Target, rows: Rows, clause: OnConflict) -> Result<(Vec<u64>, u64)> {
         let table = &target.table;
         let keys = arbiters(table, clause.conflict_target)?;
-        let rules = Rules::new(&self.session.database, table, &rows.schema)?;
+        let rules = Rules::new(self.session, table, &rows.schema)?;
         let new = self.write.conform(table.name(), &concat_batches(&rows.schema, &rows.batches)?, &rules)?;
         let matches = keys.iter().map(|key| table.match_key(key, &new)).collect::<Result<Vec<_>, _>>()?;
         let is_added = without_conflict(&matches, new.num_rows());
@@ -152,6 +150,28 @@ impl Writer<'_> {
         let chosen = self.choose(&paired, Vec::new(), action.selection, values)?;
         self.assign(target.table.name(), &columns, &chosen)?;
         Ok(chosen.rows)
+    }
+}
+
+/// The columns that an INSERT's `query` fills: those `listed`, or else as many of the first as it has values for.
+pub(crate) fn filled_columns(table: &Table, listed: &[ObjectName], query: &Query) -> Result<Vec<usize>> {
+    let mut columns = target_columns(table.name(), table.schema(), listed)?;
+    if let Some(width) = written_width(&query.body).filter(|&width| listed.is_empty() && width > 0) {
+        columns.truncate(width);
+    }
+    Ok(columns)
+}
+
+/// How many columns a query has, unless that depends on a `*`.
+fn written_width(body: &SetExpr) -> Option<usize> {
+    let is_one =
+        |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. });
+    match body {
+        SetExpr::Values(values) => Some(values.rows.first()?.content.len()),
+        SetExpr::Select(select) => select.projection.iter().all(is_one).then_some(select.projection.len()),
+        SetExpr::Query(query) => written_width(&query.body),
+        SetExpr::SetOperation { right, .. } => written_width(right),
+        _ => None,
     }
 }
 

@@ -19,7 +19,7 @@ use basalt_store::{Snapshot, Table, Write};
 use datafusion::sql::sqlparser::ast::{self, ObjectName, SetExpr, Statement, With};
 
 pub use self::rules::load;
-pub(crate) use self::transaction::Transaction;
+pub(crate) use self::{insert::filled_columns, transaction::Transaction};
 use crate::{Error, Outcome, Result, Session, bind};
 
 /// One statement's access to a change in progress.

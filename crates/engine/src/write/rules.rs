@@ -12,7 +12,7 @@ use basalt_store::{Check, Definition, Mode, Progress, Snapshot, Source, Table, W
 
 use super::{Writer, scratch::select, text::stored_expression};
 use crate::{
-    Boundary, Database, Error, Options, Result, STACK_BYTES,
+    Boundary, Database, Error, Options, Result, STACK_BYTES, Session,
     bind::{Binder, build},
     cpu::{self, Evaluator},
     plan::{Expr, Id, Operator},
@@ -24,6 +24,8 @@ use crate::{
 const ROW: &str = "row";
 /// A thread with less stack than this may not have enough for a deep expression.
 const MIN_STACK_BYTES: usize = 32 << 20;
+/// Operations that repeat an operand, such as `nullif`, double the size at each level of nesting.
+const MAX_SIZE: usize = 500_000;
 
 /// An expression of one row.
 pub(super) struct Formula {
@@ -34,11 +36,11 @@ pub(super) struct Formula {
 
 impl Formula {
     /// With a type, its value is cast to that.
-    fn new(database: &Database, sql: &str, columns: SchemaRef, ty: Option<&DataType>) -> Result<Self> {
+    fn new(session: &Session, sql: &str, columns: SchemaRef, ty: Option<&DataType>) -> Result<Self> {
         let unread = |_| Err(basalt_store::Error::NoSuchTable(ROW.into()));
         let snapshot =
             Snapshot::default().with_table(Arc::new(Table::supplied(ROW, columns, Vec::new(), unread)));
-        let binder = Binder::new(Arc::new(snapshot), Boundary::default(), database.clone());
+        let binder = Binder::new(Arc::new(snapshot), Boundary::default(), session);
         let source = stored_expression(sql)?;
         let refusal = || Error::new(format!("{sql} cannot be a default or a check: it reads other rows"));
         if significant_tokens(sql).any(|token| sql[token].eq_ignore_ascii_case("select")) {
@@ -49,6 +51,9 @@ impl Formula {
             binder.lowered(query, ty.map_or(&[], std::slice::from_ref)).map_err(Error::without_place)?;
         let (mut expr, mut node) = (query.columns.expr(query.result[0].1), &query.root);
         while let Operator::Map(definitions) = &node.operator {
+            if expr.size_with(definitions) > MAX_SIZE {
+                return Err(Error::new(format!("{sql:.80} is too complex for a default or a check")));
+            }
             (expr, node) = (expr.inline(definitions), &node.inputs[0]);
         }
         let Operator::Scan { columns, .. } = &node.operator else { return Err(refusal()) };
@@ -57,16 +62,16 @@ impl Formula {
     }
 
     /// `None` if the column has no default.
-    pub fn default_of(database: &Database, table: &Definition, column: usize) -> Result<Option<Self>> {
+    pub fn default_of(session: &Session, table: &Definition, column: usize) -> Result<Option<Self>> {
         let compile = |sql| {
             let schema = table.schema();
-            Self::new(database, sql, Arc::new(Schema::empty()), Some(schema.field(column).data_type()))
+            Self::new(session, sql, Arc::new(Schema::empty()), Some(schema.field(column).data_type()))
         };
         table.default_of(column).map(compile).transpose()
     }
 
-    pub fn condition(database: &Database, table: &Definition, sql: &str) -> Result<Self> {
-        let Self { expr, inputs } = Self::new(database, sql, table.schema(), None)?;
+    pub fn condition(session: &Session, table: &Definition, sql: &str) -> Result<Self> {
+        let Self { expr, inputs } = Self::new(session, sql, table.schema(), None)?;
         Ok(Self { expr: expr.boolean("CHECK")?, inputs })
     }
 
@@ -99,8 +104,8 @@ pub(super) struct Condition<'a> {
 }
 
 impl<'a> Condition<'a> {
-    pub fn new(database: &Database, table: &'a Definition, check: &'a Check) -> Result<Self> {
-        Ok(Self { table, check, formula: Formula::condition(database, table, &check.sql)? })
+    pub fn new(session: &Session, table: &'a Definition, check: &'a Check) -> Result<Self> {
+        Ok(Self { table, check, formula: Formula::condition(session, table, &check.sql)? })
     }
 
     /// The first of `rows` rows for which it is false, and the error that says so. `column` gives their values.
@@ -152,15 +157,15 @@ pub(super) struct Rules<'a> {
 
 impl<'a> Rules<'a> {
     /// For rows that have the columns `given`.
-    pub fn new(database: &Database, table: &'a Table, given: &Schema) -> Result<Self> {
+    pub fn new(session: &Session, table: &'a Table, given: &Schema) -> Result<Self> {
         let (definition, schema) = (table.definition(), table.schema());
         let given: Vec<usize> =
             given.fields().iter().filter_map(|field| definition.column(field.name()).ok()).collect();
         let default = |column| match given.contains(&column) {
             true => Ok(None),
-            false => Formula::default_of(database, definition, column),
+            false => Formula::default_of(session, definition, column),
         };
-        let conditions = definition.checks.iter().map(|check| Condition::new(database, definition, check));
+        let conditions = definition.checks.iter().map(|check| Condition::new(session, definition, check));
         Ok(Self {
             schema,
             defaults: (0..schema.fields().len()).map(default).collect::<Result<_>>()?,
@@ -196,13 +201,13 @@ impl Writer<'_> {
     /// Adds rows to a table, matching columns by name, and returns their number. The columns that they lack get
     /// their defaults, and every constraint is enforced.
     pub(crate) fn append(&mut self, table: &Table, source: &dyn Source) -> Result<u64> {
-        let rules = Rules::new(&self.session.database, table, &source.schema())?;
+        let rules = Rules::new(self.session, table, &source.schema())?;
         Ok(self.write.append(table.name(), source, Some(&rules), &|_| {})?)
     }
 
     /// As [`Self::append`], on as many threads as suit the files.
     pub(crate) fn append_files(&mut self, table: &Table, rows: &crate::files::Loading) -> Result<u64> {
-        let (rules, write) = (Rules::new(&self.session.database, table, &rows.schema())?, &mut *self.write);
+        let (rules, write) = (Rules::new(self.session, table, &rows.schema())?, &mut *self.write);
         rows.appended(|| write.append(table.name(), rows, Some(&rules), &|_| {}))
     }
 }
@@ -221,8 +226,8 @@ pub fn load(
         return Ok(write.load(name, source, mode, progress)?);
     }
     stacker::grow(STACK_BYTES, || {
-        let (database, table) = (Database::in_memory(Options::default())?, write.table(name)?);
-        let rules = Rules { fills_with_nulls: false, ..Rules::new(&database, &table, &source.schema())? };
+        let (session, table) = (Database::in_memory(Options::default())?.session(), write.table(name)?);
+        let rules = Rules { fills_with_nulls: false, ..Rules::new(&session, &table, &source.schema())? };
         Ok(write.append(name, source, Some(&rules), progress)?)
     })
 }

@@ -13,7 +13,10 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, SelectItem, TableWithJ
 use rayon::slice::ParallelSliceMut;
 
 use super::Writer;
-use crate::{Error, Outcome, Placement, Result, Rows, bind::build};
+use crate::{
+    Error, Outcome, Placement, Result, Rows,
+    bind::{build, check_of_one_row},
+};
 
 /// The column that says which row of the table a row is, or is about.
 pub(super) const ROW_NUMBER: &str = "(row number)";
@@ -121,7 +124,9 @@ impl Writer<'_> {
         values: Vec<(Expr, DataType)>,
     ) -> Result<Chosen> {
         let number = Expr::CompoundIdentifier(vec![numbered.alias.clone(), build::quoted(ROW_NUMBER)]);
-        let (values, types): (Vec<_>, Vec<_>) = [(number, DataType::Int64)].into_iter().chain(values).unzip();
+        let (mut values, types): (Vec<_>, Vec<_>) =
+            [(number, DataType::Int64)].into_iter().chain(values).unzip();
+        check_of_one_row(&mut values, "a column's new value")?;
         let query = select(values, [vec![numbered.relation()], others].concat(), filter)?;
         let (rows, placement) = self.query(query, Some(numbered), &types)?;
         let found = concat_batches(&rows.schema, &rows.batches)?;
@@ -139,7 +144,8 @@ impl Writer<'_> {
         placement: Placement,
     ) -> Result<Outcome> {
         let outcome = Outcome { changed: Some(rows.len() as u64), placement, ..Outcome::default() };
-        let Some(items) = returning else { return Ok(outcome) };
+        let Some(mut items) = returning else { return Ok(outcome) };
+        check_of_one_row(&mut items, "RETURNING")?;
         let table = target.table.clone();
         let returned =
             target.computed(table.schema().clone(), rows.len(), move |column| table.take(column, &rows));

@@ -173,6 +173,7 @@ impl Session {
 
     fn begin(&mut self, modes: Modes) -> Result<()> {
         let write = self.database.store().begin()?;
+        self.now = crate::session::clock();
         let (snapshot, write) = (write.snapshot().into(), write.into());
         self.transaction =
             Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: Arc::default() });
