@@ -30,6 +30,7 @@ pub struct Session {
     pub(crate) aggregate_locks: bool,
     pub(crate) boundary: Boundary,
     pub(crate) canceller: Canceller,
+    cautions: crate::files::Cautions,
     started: Instant,
     /// What `now()` gives: the start of the transaction, or else of the statement, in microseconds since 1970.
     pub(crate) now: i64,
@@ -51,6 +52,7 @@ impl Session {
             aggregate_locks: false,
             boundary: Boundary::default(),
             canceller: Canceller::new(),
+            cautions: Default::default(),
             started: Instant::now(),
             now: clock(),
             timeout: None,
@@ -74,7 +76,7 @@ impl Session {
     /// Runs one statement to its end.
     pub fn execute(&mut self, sql: &str) -> Result<Outcome> {
         let (mut outcome, _) = self.guarded(sql, |session| session.statement(parse_plain(sql)?))?;
-        outcome.notices.extend(self.database.notice());
+        outcome.notices.extend(self.cautions.take().into_iter().chain(self.database.notice()));
         Ok(outcome)
     }
 
@@ -92,7 +94,7 @@ impl Session {
         if let Some(rows) = &mut outcome.rows {
             rows.keep(running);
         }
-        outcome.notices.extend(self.database.notice());
+        outcome.notices.extend(self.cautions.take().into_iter().chain(self.database.notice()));
         Ok(outcome)
     }
 
@@ -107,6 +109,7 @@ impl Session {
             self.now = clock();
         }
         self.canceller.reset();
+        self.cautions.take();
         self.progress.iter().for_each(|progress| progress.reset(None));
         let entry = Arc::new(self.database.activity().begin(sql));
         let aborts = self.transaction.as_ref().map(|transaction| transaction.has_failed.clone());
@@ -162,7 +165,7 @@ impl Session {
     }
 
     pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
-        Binder::new(snapshot, self.boundary, self).cancelled_by(&self.canceller)
+        Binder::new(snapshot, self.boundary, self).watched_by(&self.canceller, &self.cautions)
     }
 
     fn context(&self) -> Context<'_> {
