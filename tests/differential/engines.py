@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import subprocess
 import tempfile
@@ -94,7 +95,8 @@ class Basalt:
             if not (chunk := os.read(self.process.stdout.fileno(), 1 << 16)):
                 status = self.process.wait()
                 self.stop()
-                message = log.read_text(encoding="utf-8", errors="replace").split("\n --> ")[0].strip()
+                message = log.read_text(encoding="utf-8", errors="replace").split("\n --> ")[0]
+                message = re.sub(r"(?m)^note: .*\n", "", message).strip()
                 return Error(
                     message.removeprefix("error: ") if status == 1 else f"status {status}: {message}"
                 )

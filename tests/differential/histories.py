@@ -1,5 +1,6 @@
 """Runs a history on each device and in DuckDB, and shrinks one that shows a fault."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -13,6 +14,7 @@ from verdict import WRONG_ANSWER, Fault, Verdict, generalized, is_data_error, ju
 from writes import CONSTRAINT_ERROR, RETURNING, Action, History, Step
 
 DEVICES = ("cpu", "both")
+UPDATED_TABLE = re.compile(r"UPDATE ((?:\w+\.)?(\w+))")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,13 @@ def judge_write(step: Step, expected: Outcome, ours: dict[str, Outcome]) -> Verd
     return Verdict(outcomes)
 
 
+def is_unique(keys: Outcome) -> bool:
+    if isinstance(keys, Error):
+        return False
+    whole = [row for row in keys.rows if None not in row]
+    return len(set(whole)) == len(whole)
+
+
 class Player:
     """Each device has a database of its own."""
 
@@ -62,6 +71,8 @@ class Player:
         if step.action == Action.REOPEN:
             self.restart()
             return Verdict({})
+        # After a failure, DuckDB's transaction would not tell them.
+        keys = self.key_queries(text)
         expected = self.duckdb.run(text)
         if step.action == Action.QUERY:
             ours = {device: basalt.run(text, device) for device, basalt in self.basalts.items()}
@@ -69,6 +80,10 @@ class Player:
         else:
             ours = {device: write(step, basalt, device) for device, basalt in self.basalts.items()}
             verdict = judge_write(step, expected, ours)
+            if keys and self.keys_only_crossed(verdict, keys):
+                return Verdict(
+                    verdict.outcomes, excuse="a history ended where keys met only during an UPDATE"
+                )
             self.in_transaction = text == "BEGIN;" or (
                 self.in_transaction and text not in ("COMMIT;", "ROLLBACK;")
             )
@@ -77,6 +92,27 @@ class Player:
                 return replace(verdict, excuse="a history ended at a query that failed in a transaction")
             self.restart()
         return replace(verdict, excuse=None) if step.action == Action.QUERY else verdict
+
+    def key_queries(self, statement: str) -> list[str]:
+        """For an UPDATE, a query of the values of each of its table's keys."""
+        if not (table := UPDATED_TABLE.match(statement)):
+            return []
+        keys = self.duckdb.run(
+            "SELECT array_to_string(constraint_column_names, ', ') FROM duckdb_constraints() "
+            f"WHERE table_name = '{table[2]}' AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')"
+        )
+        return [f"SELECT {key} FROM {table[1]};" for (key,) in keys.rows] if isinstance(keys, Rows) else []
+
+    def keys_only_crossed(self, verdict: Verdict, key_queries: list[str]) -> bool:
+        """Whether DuckDB alone met a duplicate key, and none is there now that the statement has ended."""
+        expected = verdict.outcomes["DuckDB"]
+        if not (isinstance(expected, Error) and "duplicate key" in expected.message.lower()):
+            return False
+        return all(
+            isinstance(verdict.outcomes[device], Rows)
+            and all(is_unique(basalt.run(query, device)) for query in key_queries)
+            for device, basalt in self.basalts.items()
+        )
 
     def restart(self) -> None:
         """An error ends Basalt's process, and so its transaction."""
