@@ -5,6 +5,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::{
     common::{DFSchema, Result, ScalarValue, TableReference},
     functions::core::planner::CoreFunctionPlanner,
+    functions_nested::expr_fn::array_element,
     logical_expr::{
         Expr, ExprSchemable, GetFieldAccess,
         planner::{ExprPlanner, PlannerResult, RawFieldAccessExpr},
@@ -71,6 +72,13 @@ impl ExprPlanner for Members {
         mut access: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        // The binder would turn `array_agg(x)[n]` into `nth_value`, which ignores DISTINCT.
+        if let (Expr::AggregateFunction(call), GetFieldAccess::ListIndex { key }) =
+            (&access.expr, &access.field_access)
+            && call.func.name() == "array_agg"
+        {
+            return Ok(PlannerResult::Planned(array_element(access.expr, (**key).clone())));
+        }
         if let GetFieldAccess::NamedStructField { name } = &mut access.field_access
             && let Ok(ty) = access.expr.get_type(schema)
             && let Some(found) = name.try_as_str().flatten().and_then(|name| member(&ty, name))

@@ -60,7 +60,8 @@ struct Mover<'a> {
     inner: Vec<Vec<String>>,
     /// The expressions around it that are subqueries, or tests on one.
     open: usize,
-    moved: Vec<Expr>,
+    /// Each with its number. Equal calls share one, so that a key with such a call is recognised again.
+    moved: Vec<(u64, Expr)>,
     /// Of those moved in the whole statement.
     count: &'a mut u64,
 }
@@ -96,9 +97,13 @@ impl VisitorMut for Mover<'_> {
             && tables.iter().any(|table| self.own.contains(table))
             && !self.inner.iter().flatten().any(|table| tables.contains(table))
         {
-            *self.count += 1;
-            let call = std::mem::replace(expr, build::call(OUTER_CALL, vec![build::number(*self.count)]));
-            self.moved.push(build::call(OUTER_CALL, vec![build::number(*self.count), call]));
+            let known = self.moved.iter().find(|(_, call)| call == expr).map(|(number, _)| *number);
+            let number = known.unwrap_or_else(|| {
+                *self.count += 1;
+                self.moved.push((*self.count, build::take(expr)));
+                *self.count
+            });
+            *expr = build::call(OUTER_CALL, vec![build::number(number)]);
         }
         self.open += usize::from(is_subquery(expr));
         ControlFlow::Continue(())
@@ -107,9 +112,11 @@ impl VisitorMut for Mover<'_> {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
         self.open -= usize::from(is_subquery(expr));
         if self.open == 0 && !self.moved.is_empty() {
+            let defined =
+                |(number, call): (u64, Expr)| build::call(OUTER_CALL, vec![build::number(number), call]);
             *expr = build::call(
                 WITH_CALLS,
-                [build::take(expr)].into_iter().chain(self.moved.drain(..)).collect(),
+                [build::take(expr)].into_iter().chain(self.moved.drain(..).map(defined)).collect(),
             );
         }
         ControlFlow::Continue(())
