@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, UNIX_EPOCH},
 };
 
 use arrow::{
@@ -32,6 +32,8 @@ pub struct Session {
     pub(crate) canceller: Canceller,
     cautions: crate::files::Cautions,
     started: Instant,
+    /// What `now()` gives: the start of the transaction, or else of the statement, in microseconds since 1970.
+    pub(crate) now: i64,
     pub(crate) timeout: Option<Duration>,
     /// Lists the running statement among the database's.
     entry: Option<Arc<Entry>>,
@@ -52,6 +54,7 @@ impl Session {
             canceller: Canceller::new(),
             cautions: Default::default(),
             started: Instant::now(),
+            now: clock(),
             timeout: None,
             entry: None,
             progress: None,
@@ -102,6 +105,9 @@ impl Session {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Running)> {
         self.started = Instant::now();
+        if self.transaction.is_none() {
+            self.now = clock();
+        }
         self.canceller.reset();
         self.cautions.take();
         self.progress.iter().for_each(|progress| progress.reset(None));
@@ -159,8 +165,7 @@ impl Session {
     }
 
     pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
-        Binder::new(snapshot, self.boundary, self.database.clone())
-            .watched_by(&self.canceller, &self.cautions)
+        Binder::new(snapshot, self.boundary, self).watched_by(&self.canceller, &self.cautions)
     }
 
     fn context(&self) -> Context<'_> {
@@ -225,6 +230,10 @@ impl Session {
         };
         Ok(Outcome { placement: Placement { planning, ..placement }, ..describe::plan(lines)? })
     }
+}
+
+pub(crate) fn clock() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
 }
 
 pub(crate) fn result_schema(query: &Query) -> SchemaRef {
