@@ -119,6 +119,11 @@ impl Lowering {
         if columns.is_empty() {
             return Ok(Vec::new());
         }
+        let mut is_harmless = !may_fail;
+        node.visit(&mut |node| {
+            is_harmless &= !node.operator.expressions().into_iter().any(|expr| expr.any(&is_partial))
+        });
+        let outer = if is_harmless { self.source_of(outer, &columns) } else { outer };
         self.run_once(outer);
         let askers = outer.clone().then(Operator::Filter(if may_fail {
             self.is_needed().conjuncts()
@@ -130,6 +135,24 @@ impl Lowering {
         let (joined, copies) = self.for_each_value(node.take(), &domain)?;
         *node = joined;
         Ok(self.same(&domain.outer, &copies))
+    }
+
+    /// A part of `node` with at least its values of `columns`. The domain of a correlated plan would be correlated
+    /// itself, and copied again at each level above, so this goes down until it is not.
+    fn source_of<'n>(&self, mut node: &'n mut Node, columns: &[Id]) -> &'n mut Node {
+        while self.varies(node) {
+            // The other inputs gain NULLs on the way.
+            let inputs = match node.operator {
+                Operator::Join { kind: JoinKind::Inner, .. } => 2,
+                Operator::Join { kind: JoinKind::Full, .. } => 0,
+                Operator::Join { .. } | Operator::Filter(_) | Operator::Map(_) => 1,
+                _ => 0,
+            };
+            let has_all = |input: &Node| columns.iter().all(|id| input.output.contains(id));
+            let Some(index) = node.inputs[..inputs].iter().position(has_all) else { break };
+            node = &mut node.inputs[index];
+        }
+        node
     }
 
     /// Whether `node` has other rows for each row of an enclosing query, or each step of a recursion.

@@ -42,6 +42,13 @@ fn any_null<'a>(values: impl Iterator<Item = &'a Expr>) -> Expr {
     Expr::predicate(Op::Or, values.map(|value| value.clone().null_test()).collect())
 }
 
+/// That no pair is known to differ.
+fn equal_or_null(pairs: Vec<(Expr, Expr)>) -> Result<Vec<Expr>> {
+    let alike =
+        |(field, column)| Ok(compare(field, Comparison::Equal, column)?.coalesce(Expr::literal(true)));
+    pairs.into_iter().map(alike).collect()
+}
+
 impl Lowering {
     /// The plan and its columns.
     fn subquery(&mut self, plan: &LogicalPlan, input: &Bound) -> Result<(Node, Vec<Expr>)> {
@@ -170,13 +177,16 @@ impl Lowering {
     /// Whether comparing `value` with some row of the subquery gives NULL.
     fn is_unknown(&mut self, subquery: &Subquery, value: &df::Expr, input: &mut Bound) -> Result<Expr> {
         let (node, mut pairs) = self.operands(value, subquery, input)?;
+        // Each copy of a correlated subquery multiplies the plan of those around it, so it gets only one.
+        if !self.outer_columns(&node).is_empty() {
+            let has_null = any_null(pairs.iter().flat_map(|(field, column)| [field, column]));
+            let alike = if pairs.len() > 1 { equal_or_null(pairs)? } else { Vec::new() };
+            return self.has_row(node, [vec![has_null], alike].concat(), input);
+        }
         if pairs.len() > 1 {
             return self.row_is_unknown(subquery, value, input);
         }
         let (value, column) = pairs.remove(0);
-        if !self.outer_columns(&node).is_empty() {
-            return self.has_row(node, vec![any_null([&value, &column].into_iter())], input);
-        }
         // NULL if the subquery is empty, and otherwise whether it has a NULL.
         let id = self.columns.fresh("has_null", DataType::Boolean);
         let calls = vec![(id, Call::new(Function::Max, vec![column.null_test()], DataType::Boolean))];
@@ -198,11 +208,7 @@ impl Lowering {
                 node = node.then(Operator::Map(vec![(always, Expr::literal(true))]));
                 has_null = has_null.compare(Comparison::Equal, self.columns.expr(always));
             }
-            let mut conditions = vec![has_null];
-            for (field, column) in pairs {
-                conditions.push(compare(field, Comparison::Equal, column)?.coalesce(Expr::literal(true)));
-            }
-            sides.push(self.has_row(node, conditions, input)?);
+            sides.push(self.has_row(node, [vec![has_null], equal_or_null(pairs)?].concat(), input)?);
         }
         Ok(Expr::predicate(Op::Or, sides))
     }
