@@ -68,16 +68,7 @@ fn ten_users_load_four_gpus_evenly() {
     let sandbox = Sandbox::new();
     let mut bench =
         vec!["bench", "tpcds", "--scale", "0.01", "--device", "gpu", "--passes", "0", "--users", "10"];
-    bench.extend([
-        "--only",
-        "q14,q15",
-        "--duration",
-        "4",
-        "--report",
-        "report.json",
-        "--html",
-        "page.html",
-    ]);
+    bench.extend(["--only", "q14,q15", "--duration", "4", "--report", "report.json", "--html", "page.html"]);
     let mut command = sandbox.command(&bench);
     assert!(command.env("BASALT_EMULATED_GPUS", "4").output().unwrap().status.success());
     let report: serde_json::Value =
