@@ -135,7 +135,7 @@ def compare(args: argparse.Namespace, file_format: str, wanted_bytes: int, scrat
 
 
 def load_copies(args: argparse.Namespace, file_format: str, scratch: Path) -> Run:
-    """Loads a folder of links to the file that was compared, which is far quicker to make than a large file."""
+    """Loads a folder of links to the file that was compared, which is quicker to make than a large file."""
     folder, database = scratch / "copies", scratch / "large"
     folder.mkdir()
     for number in range(args.copies):
