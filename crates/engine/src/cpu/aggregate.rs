@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::{
     common::tree_node::TreeNode,
     functions_aggregate::{array_agg::array_agg_udaf, count::count_udaf, min_max, sum::sum_udaf},
@@ -173,9 +173,18 @@ pub(super) fn window(
     calls: &[(Id, Call, WindowFrame)],
 ) -> Result<LogicalPlan> {
     let slides = |frame: &WindowFrame| !frame.start_bound.is_unbounded();
+    let has_offset = |frame: &WindowFrame| {
+        [&frame.start_bound, &frame.end_bound]
+            .iter()
+            .any(|bound| !bound.is_unbounded() && **bound != df::WindowFrameBound::CurrentRow)
+    };
+    let by_distance = calls.iter().any(|call| call.2.units == WindowFrameUnits::Range && has_offset(&call.2));
     // A frame's offset is given the type of the order key, so that has to have room for it.
     let roomy = |key: &SortKey| match key.expr.ty {
         DataType::Decimal128(_, scale) => key.expr.clone().cast(&DataType::Decimal128(38, scale)),
+        DataType::Date32 if by_distance => {
+            key.expr.clone().cast(&DataType::Timestamp(TimeUnit::Microsecond, None))
+        }
         _ => key.expr.clone(),
     };
     let keys: Vec<Expr> = order.iter().map(roomy).collect();
@@ -205,16 +214,11 @@ pub(super) fn window(
         function.params.window_frame = match frame.units {
             WindowFrameUnits::Rows => frame.clone(),
             _ if order.is_empty() => WindowFrame::new(None),
-            _ if [&frame.start_bound, &frame.end_bound]
-                .iter()
-                .all(|bound| bound.is_unbounded() || **bound == df::WindowFrameBound::CurrentRow) =>
-            {
-                WindowFrame::new_bounds(
-                    WindowFrameUnits::Groups,
-                    frame.start_bound.clone(),
-                    frame.end_bound.clone(),
-                )
-            }
+            _ if !has_offset(frame) => WindowFrame::new_bounds(
+                WindowFrameUnits::Groups,
+                frame.start_bound.clone(),
+                frame.end_bound.clone(),
+            ),
             _ => frame.clone(),
         };
         // This gives the frame's offsets the type of the order key.
