@@ -192,6 +192,12 @@ impl Lowering {
             {
                 call(udf, vec![map.clone(), key.clone().converted(pair[0].data_type())?])
             }
+            // DataFusion gives whatever lies in the member of a struct that is NULL.
+            ("get_field", [parent, key, rest @ ..]) if matches!(parent.ty, DataType::Struct(_)) => {
+                let exists = parent.clone().null_test().negated();
+                let member = call(udf, vec![parent.clone(), key.clone()])?.only_if(exists);
+                if rest.is_empty() { Ok(member) } else { self.function(udf, [&[member], rest].concat()) }
+            }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
             ("nullif", [a, b]) => case(
                 vec![compare(a.clone(), Comparison::Equal, b.clone())?],
