@@ -1,0 +1,1 @@
+//! Serves a database over the PostgreSQL protocol.
