@@ -107,6 +107,15 @@ impl DeviceColumn {
         self.rows() <= 1 || self.stored_unique && self.ids.as_ref().is_none_or(|ids| ids.distinct)
     }
 
+    /// Whether both are the same codes of the same domain, seen through the same row ids.
+    pub(crate) fn same_as(&self, other: &Self) -> bool {
+        let identity = |column: &Self| {
+            let Col { codes, ids, width, constant } = column.view(column.rows());
+            (codes, ids, width, constant, column.rows(), Arc::as_ptr(&column.domain))
+        };
+        identity(self) == identity(other)
+    }
+
     pub(crate) fn is_float(&self) -> bool {
         matches!(self.domain.encoding, Encoding::Float)
     }

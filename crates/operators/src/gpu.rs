@@ -27,6 +27,8 @@ pub struct Gpu {
     pub(crate) scanned: RefCell<Vec<crate::search::Scanned>>,
     /// Makes every aggregate take its entry's lock, for tests and benchmarks.
     pub force_locks: bool,
+    /// Makes every group-by of a one-word key sort, for tests and benchmarks.
+    pub force_sort: bool,
 }
 
 impl Gpu {
@@ -38,6 +40,7 @@ impl Gpu {
             stored_dictionaries: RefCell::default(),
             scanned: RefCell::default(),
             force_locks: false,
+            force_sort: false,
         })
     }
 

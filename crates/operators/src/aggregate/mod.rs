@@ -2,18 +2,19 @@
 
 mod dimensions;
 mod layout;
+mod outputs;
+mod sorted;
 mod table;
-
-use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use basalt_column::{Domain, Encoding};
-use basalt_device::abi::{self, GroupResult, GroupResultArgs};
+use basalt_device::DeviceError;
 
-use self::layout::Layout;
+use self::{layout::Layout, outputs::Outputs};
 use crate::{
     DeviceColumn, Error, Gpu, Result,
     gpu::{base_words, words},
+    key::PackedKey,
     type_range,
 };
 
@@ -28,6 +29,20 @@ pub enum Aggregate {
 }
 
 impl Aggregate {
+    /// The same function of another column.
+    fn map_column<'a>(
+        &'a self,
+        change: impl FnOnce(&'a DeviceColumn) -> Result<DeviceColumn>,
+    ) -> Result<Self> {
+        Ok(match self {
+            Self::CountRows => Self::CountRows,
+            Self::Count(column) => Self::Count(change(column)?),
+            Self::Sum(column, data_type) => Self::Sum(change(column)?, data_type.clone()),
+            Self::Min(column) => Self::Min(change(column)?),
+            Self::Max(column) => Self::Max(change(column)?),
+        })
+    }
+
     /// The domain of its results over at most `rows` rows.
     pub(crate) fn domain(&self, rows: usize) -> Result<Domain> {
         let refusal = |column: &DeviceColumn, verb| {
@@ -80,68 +95,45 @@ impl Gpu {
     }
 
     fn aggregate_by(&self, rows: usize, keys: &[DeviceColumn], aggregates: &[Aggregate]) -> Result<Groups> {
-        let mut key = self.group_key(keys, rows)?;
+        let key = self.group_key(keys, rows)?;
+        if self.is_better_sorted(&key, rows)? {
+            match self.aggregate_sorted(rows, (keys, &key), aggregates) {
+                // A table can make do with less memory.
+                Err(Error::Device(DeviceError::OutOfMemory { .. })) => {}
+                result => return result,
+            }
+        }
+        self.aggregate_in_table(rows, (keys, key), aggregates)
+    }
+
+    /// The groups come in the order of their slots.
+    fn aggregate_in_table(
+        &self,
+        rows: usize,
+        (keys, mut key): (&[DeviceColumn], PackedKey),
+        aggregates: &[Aggregate],
+    ) -> Result<Groups> {
         let mut layout = Layout::new(rows, aggregates, self.force_locks)?;
         let table = self.fill_table(&mut key, &mut layout, rows)?;
         let (slots, most_rows) = if keys.is_empty() { (None, rows) } else { self.occupied_slots(&table)? };
         let groups = slots.as_ref().map_or(table.view.slots as usize, |slots| slots.len());
 
-        let mut results = Vec::new();
-        let mut output = |domain: &Domain, result: GroupResult| -> Result<DeviceColumn> {
-            let buffer = self.lease.allocate(groups * domain.width())?;
-            results.push(GroupResult {
-                output: buffer.address(),
-                output_width: domain.width() as u32,
-                ..result
-            });
-            Ok(DeviceColumn::new(Arc::new(domain.clone()), buffer, groups))
-        };
         // The largest group bounds the sums and counts far better than all the rows do, which keeps them narrow.
-        let mut values = Vec::new();
+        let (mut outputs, mut values) = (Outputs::new(self, groups), Vec::new());
         for (aggregate, mut result) in aggregates.iter().zip(layout.results) {
             let domain = aggregate.domain(most_rows)?;
             (result.a, result.b) = words(domain.max_code);
             (result.output_base_low, result.output_base_high) = base_words(&domain);
-            values.push(output(&domain, result)?);
+            values.push(outputs.column(domain, result)?);
         }
         // A key is read back from its word if it has a digit to itself, and otherwise from a row that has it.
-        let decodable = key.values.is_some();
-        let mut group_keys = keys.to_vec();
-        let representatives = self.new_ids(if decodable { 0 } else { groups }, rows)?.with_distinct(true);
-        if decodable {
-            for (column, digit) in group_keys.iter_mut().zip(&key.digits) {
-                let result = GroupResult {
-                    kind: abi::RESULT_KEY,
-                    a: digit.part.multiplier,
-                    b: digit.radix as u64,
-                    ..Default::default()
-                };
-                *column =
-                    output(&Domain { nullable: column.nullable(), ..(*column.domain).clone() }, result)?;
-            }
-        } else {
-            results.push(GroupResult {
-                kind: abi::RESULT_ROW,
-                output: representatives.address(),
-                output_width: 4,
-                ..Default::default()
-            });
-        }
-
-        let program = self.lease.upload(&results)?;
-        let args = GroupResultArgs {
-            table: table.view,
-            slots: slots.as_ref().map_or(0, |slots| slots.address()),
-            results: program.address(),
-            faults: self.faults(),
-            result_count: results.len() as u32,
-            groups: groups as u32,
+        let (mut group_keys, representatives) = match key.values {
+            Some(_) => (outputs.keys(keys, &key)?, None),
+            None => (keys.to_vec(), Some(outputs.representatives(rows)?)),
         };
-        // SAFETY: the slots are the table's, the results' words lie in its entries, and each output holds `groups`.
-        unsafe { self.launch_rows(abi::AGGREGATE_RESULTS, groups, &args) }?;
-        if !decodable {
-            self.take(&mut group_keys, &representatives)?;
-        }
+        // SAFETY: the slots are the table's, and the layout's words lie in its entries.
+        unsafe { outputs.write(table.view, slots.as_ref()) }?;
+        representatives.iter().try_for_each(|rows| self.take(&mut group_keys, rows))?;
         Ok(Groups { rows: groups, keys: group_keys, values })
     }
 }

@@ -18,7 +18,7 @@ const PROBE_LIMIT: u32 = 128;
 const SHRINKAGE: usize = 4;
 /// From this many rows on, the first few are grouped to see whether a small table may do.
 const MIN_SAMPLED_ROWS: usize = 1 << 22;
-const SAMPLE_ROWS: usize = 1 << 17;
+pub(super) const SAMPLE_ROWS: usize = 1 << 17;
 const FEW_GROUPS_SLOTS: usize = 1 << 19;
 /// The shared memory of a block's cache of groups. More would take the L1 cache that gathers need.
 const CACHE_BYTES: usize = 32 << 10;
@@ -40,7 +40,7 @@ impl Gpu {
         layout.make_room_for_key();
         // Room for every row needs no wait to see whether it sufficed, but is slow to clear and scan.
         let enough = (rows * SLOTS_PER_GROUP + 1).min(MAX_ROWS);
-        let mut slots = if rows >= MIN_SAMPLED_ROWS && self.has_few_groups(key, layout)? {
+        let mut slots = if rows >= MIN_SAMPLED_ROWS && self.sampled_groups(key)? <= SAMPLE_ROWS / 32 {
             FEW_GROUPS_SLOTS
         } else {
             enough
@@ -61,11 +61,13 @@ impl Gpu {
         }
     }
 
-    /// Whether the first rows fall into few groups.
-    fn has_few_groups(&self, key: &PackedKey, layout: &Layout) -> Result<bool> {
-        let table = self.new_table(layout, SAMPLE_ROWS * SLOTS_PER_GROUP, true)?;
-        self.insert(&table, key, layout, SAMPLE_ROWS, u32::MAX)?;
-        Ok(self.occupied_slots(&table)?.0.is_some_and(|slots| slots.len() <= SAMPLE_ROWS / 32))
+    /// The groups among the first [`SAMPLE_ROWS`] rows of a key that is not direct.
+    pub(super) fn sampled_groups(&self, key: &PackedKey) -> Result<usize> {
+        let mut layout = Layout::new(SAMPLE_ROWS, &[], false)?;
+        layout.make_room_for_key();
+        let table = self.new_table(&layout, SAMPLE_ROWS * SLOTS_PER_GROUP, true)?;
+        self.insert(&table, key, &layout, SAMPLE_ROWS, u32::MAX)?;
+        Ok(self.occupied_slots(&table)?.0.map_or(SAMPLE_ROWS, |slots| slots.len()))
     }
 
     fn new_table(&self, layout: &Layout, slots: usize, hashed: bool) -> Result<Table> {

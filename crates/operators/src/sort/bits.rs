@@ -6,7 +6,7 @@ use basalt_device::abi::{self, KeyPart, KeyWord};
 
 use crate::{
     DeviceColumn, Gpu, Result, SortKey,
-    key::{Digit, word_of},
+    key::{Digit, PackedKey, word_of},
 };
 
 /// The digits that remain, most significant first, each with the number of its low bits that remain.
@@ -18,6 +18,12 @@ pub(super) struct Word {
     pub view: KeyWord,
     pub bits: u32,
     _digits: Vec<Digit>,
+}
+
+impl Word {
+    pub fn of(key: &PackedKey, bits: u32) -> Self {
+        Self { view: key.view.word, bits, _digits: key.digits.clone() }
+    }
 }
 
 impl KeyBits {

@@ -12,7 +12,11 @@ use self::{
     bits::{KeyBits, Word},
     radix::Words,
 };
-use crate::{Condition, DeviceColumn, Gpu, Result, RowIds, key::dense_words};
+use crate::{
+    Condition, DeviceColumn, Gpu, Result, RowIds,
+    key::{PackedKey, dense_words},
+    mask::Mask,
+};
 
 /// Up to this many rows are sorted by ranking each against all others.
 const MAX_RANKED_ROWS: usize = 4096;
@@ -145,18 +149,38 @@ impl Gpu {
 
     /// The positions of sorted words that equal a neighbour, the number of each one's run, and how many runs.
     fn ties(&self, words: &Words) -> Result<Option<(RowIds, RowIds, usize)>> {
+        let (is_last, mask) = self.equal_runs(words)?;
+        let tied = self.or_all(self.masked_rows(&mask)?, words.rows)?;
+        if tied.is_empty() {
+            return Ok(None);
+        }
+        let (runs, count) = self.prefix_sums(&is_last.through(&tied))?;
+        Ok(Some((tied, runs, count)))
+    }
+
+    /// Flags the last of each run of equal words, and masks the words that equal a neighbour.
+    fn equal_runs(&self, words: &Words) -> Result<(DeviceColumn, Mask)> {
         let (ends, mask) = (self.lease.allocate(words.rows)?, self.new_mask(words.rows)?);
         let args =
             TieArgs { keys: numbers(words).view(words.rows), run_ends: ends.address(), mask: mask.view };
         // SAFETY: there is a word, a flag and a bit for each row.
         unsafe { self.write_mask(abi::SORT_TIES, &mask, &args) }?;
-        let tied = self.or_all(self.masked_rows(&mask)?, words.rows)?;
-        if tied.is_empty() {
-            return Ok(None);
-        }
-        let (runs, count) =
-            self.prefix_sums(&DeviceColumn::numbers(ends, 1, words.rows, 1).through(&tied))?;
-        Ok(Some((tied, runs, count)))
+        Ok((DeviceColumn::numbers(ends, 1, words.rows, 1), mask))
+    }
+
+    /// Brings the equal words of a one-word key together. Gives the rows' order, their words in that order, and a
+    /// flag on the last of each run.
+    pub(crate) fn sort_packed(
+        &self,
+        key: &PackedKey,
+        rows: usize,
+    ) -> Result<(RowIds, DeviceColumn, DeviceColumn)> {
+        let bits =
+            key.values.and_then(|values| (values - 1).checked_ilog2()).expect("the word has two values") + 1;
+        let words = self.words(&Word::of(key, bits), None, rows, None)?;
+        let (order, words) = self.radix_sort(words, None, true)?;
+        let words = words.expect("they were asked for");
+        Ok((order, numbers(&words), self.equal_runs(&words)?.0))
     }
 
     /// Sorts resident 32-bit keys with their row ids, as benchmarks of other sorts do.

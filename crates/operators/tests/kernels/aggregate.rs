@@ -137,6 +137,25 @@ fn every_table_at_every_size() {
 }
 
 #[test]
+fn sorting_finds_the_same_groups() {
+    each_size(&[0, 1, 33, 9000], |case| {
+        case.gpu.force_sort = true;
+        case.count_launches();
+        let mut measures = atomic_measures(case);
+        measures.push(measure(case, &Kind::Spread(100)));
+        // Words of up to 32 bits and longer ones are decoded in different ways.
+        for kinds in [vec![Kind::Dense], vec![Kind::Spread(31)], vec![Kind::Spread(40), Kind::Dense]] {
+            for distinct in [2, case.rows / 2 + 1, case.rows * 8 + 1] {
+                let keys = key_columns(case, &kinds, distinct);
+                check(case, &keys, &measures, (&kinds, distinct));
+                check(case, &keys, &[], (&kinds, distinct));
+            }
+        }
+        assert!(case.rows < 33 || case.launches(c"sort_sweep_32").min(case.launches(c"sort_sweep_64")) > 0);
+    });
+}
+
+#[test]
 fn runs_of_one_group_are_combined_in_a_warp() {
     each_size(&[1, 33, 2049, 9000], |case| {
         let measures =
