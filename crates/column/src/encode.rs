@@ -1,8 +1,7 @@
 //! From an Arrow array to codes.
 
-use arrow::array::{Array, AsArray, PrimitiveArray, make_array};
-use arrow::buffer::ScalarBuffer;
-use arrow::compute::{max, min};
+use arrow::array::{Array, AsArray, make_array};
+use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::*;
 
 use crate::codes::{Code, with_codes};
@@ -69,14 +68,32 @@ fn encode_offsets(array: &dyn Array) -> (Domain, Codes) {
 }
 
 /// `array` is of any type that is laid out as `T` is.
-fn encode_integers<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array) -> (Domain, Codes) {
+fn encode_integers<T: ArrowPrimitiveType<Native: Into<i128> + Ord>>(array: &dyn Array) -> (Domain, Codes) {
     let data = array.to_data();
-    let values = ScalarBuffer::new(data.buffers()[0].clone(), data.offset(), data.len());
-    let integers = PrimitiveArray::<T>::new(values, data.nulls().cloned());
-    let (min, max) = (min(&integers).map_or(1, Into::into), max(&integers).map_or(0, Into::into));
+    let values = ScalarBuffer::<T::Native>::new(data.buffers()[0].clone(), data.offset(), data.len());
+    let (min, max) = extremes(&values, data.nulls()).map_or((1, 0), |(min, max)| (min.into(), max.into()));
     let domain = Domain::of_range(data.data_type().clone(), min, max, data.null_count() > 0);
     let base = min.wrapping_sub(1);
-    let codes = integers.values().iter().map(|&value| value.into().wrapping_sub(base) as u128);
+    let codes = values.iter().map(|&value| value.into().wrapping_sub(base) as u128);
     let codes = Codes::collect(domain.width(), codes);
     (domain, codes)
+}
+
+/// The least and greatest value. Arrow's kernels take a pass for each, and are slow with NULLs.
+fn extremes<T: Copy + Ord>(values: &[T], nulls: Option<&NullBuffer>) -> Option<(T, T)> {
+    let widen = |(min, max): (T, T), &value: &T| (min.min(value), max.max(value));
+    let Some(nulls) = nulls else { return Some(values.iter().fold((*values.first()?, values[0]), widen)) };
+    let any = values[nulls.valid_indices().next()?];
+    let (mut found, mut copy) = ((any, any), [any; 64]);
+    for (chunk, valid) in values.chunks(64).zip(nulls.inner().bit_chunks().iter_padded()) {
+        // With its NULLs overwritten, a chunk needs no test for each value.
+        copy[..chunk.len()].copy_from_slice(chunk);
+        let mut missing = !valid;
+        while missing != 0 {
+            copy[missing.trailing_zeros() as usize] = any;
+            missing &= missing - 1;
+        }
+        found = copy.iter().fold(found, widen);
+    }
+    Some(found)
 }

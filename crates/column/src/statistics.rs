@@ -2,6 +2,7 @@
 //! writes.
 
 use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
@@ -14,6 +15,8 @@ use crate::{Column, Domain, Encoding, Recoding, Segment, float_code, float32_cod
 
 /// The widest range that is counted in a bitmap (128 MB).
 const MAX_BITMAP_BITS: u128 = 1 << 30;
+/// That takes this many segments at a time, from all over the column.
+const ROUND_SEGMENTS: usize = 16;
 /// Up to this many hashes are sorted and counted without first estimating.
 const FEW_HASHES: usize = 1 << 18;
 /// Up to this many are sorted (256 MB) if the estimate says that the column may be unique.
@@ -55,22 +58,36 @@ impl Statistics {
     }
 }
 
+/// Exact, unless a large column with many repeats stops showing new values before it has all been read.
 fn count_in_bitmap(threads: Threads, column: &Column) -> usize {
     let whole = column.domain();
     let bitmap: Vec<AtomicU64> = (0..=whole.max_code / 64).map(|_| AtomicU64::new(0)).collect();
-    threads.map(column.segments(), |segment| {
+    let add = |segment: &&Arc<Segment>| {
         let (domain, codes) = segment.coded().expect("numbers are always coded");
         let Recoding::Shift(shift) = domain.recoding_to(whole) else { unreachable!("offsets shift") };
+        let mut added = 0;
         with_codes!(codes, codes => for code in codes.iter().filter(|&&code| code != 0) {
             let bit = (code.widen() as usize).wrapping_add(shift as usize);
             let (word, mask) = (&bitmap[bit / 64], 1 << (bit % 64));
             // Reading first keeps the cache line shared once its bits are set.
             if word.load(Relaxed) & mask == 0 {
-                word.fetch_or(mask, Relaxed);
+                added += usize::from(word.fetch_or(mask, Relaxed) & mask == 0);
             }
-        })
-    });
-    bitmap.into_iter().map(|word| word.into_inner().count_ones() as usize).sum()
+        });
+        added
+    };
+    let (segments, mut distinct) = (column.segments(), 0);
+    let rounds = segments.len().div_ceil(ROUND_SEGMENTS);
+    for round in 0..rounds {
+        let spread: Vec<_> = segments.iter().skip(round).step_by(rounds).collect();
+        let added: usize = threads.map(&spread, add).into_iter().sum();
+        distinct += added;
+        // At this rate the other rounds would add under 2%.
+        if added * (rounds - round) * 50 < distinct {
+            break;
+        }
+    }
+    distinct
 }
 
 /// Equal values have equal hashes, so as many hashes as values prove uniqueness.

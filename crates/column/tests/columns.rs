@@ -281,6 +281,24 @@ fn sizes_around_a_segment() {
 }
 
 #[test]
+fn many_segments_are_counted_closely_whatever_their_order() {
+    let statistics = |value: fn(i64) -> i64| {
+        let segment = |index: i64| {
+            let mut builder = SegmentBuilder::new(DataType::Int64);
+            let values = Int64Array::from_iter_values((index * 500..(index + 1) * 500).map(value));
+            builder.push(&(Arc::new(values) as ArrayRef));
+            Arc::new(builder.finish())
+        };
+        *Column::new(DataType::Int64, (0..100).map(segment).collect()).statistics()
+    };
+    assert_eq!(statistics(|row| row), Statistics { nulls: 0, distinct: 50_000, unique: true });
+    assert_eq!(statistics(|row| row.min(49_998)), Statistics { nulls: 0, distinct: 49_999, unique: false });
+    assert_eq!(statistics(|row| row % 300).distinct, 300);
+    assert_eq!(statistics(|row| row / 100).distinct, 500);
+    assert_eq!(statistics(|row| row.max(40_000)).distinct, 10_000);
+}
+
+#[test]
 fn one_repeat_among_many_wide_values_is_not_unique() {
     let keys: ArrayRef = Arc::new(Int64Array::from_iter_values((0..300_000).map(|key| key << 30)));
     let unique = Column::from_arrays(&DataType::Int64, std::slice::from_ref(&keys));
