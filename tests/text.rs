@@ -44,6 +44,22 @@ fn plans_show_the_text_kernels() {
 }
 
 #[test]
+fn documents_that_come_with_a_query_are_matched_on_the_gpu_as_the_rules_change() {
+    let session = &mut database(DeviceMode::Auto).session();
+    let rules =
+        "CREATE TABLE rules AS SELECT i AS id, 'w' || i AS expression FROM generate_series(1, 10000) AS s(i)";
+    session.execute(rules).unwrap();
+    let sql = "SELECT (count(*) || ' ' || sum(id))::TEXT
+               FROM (SELECT 'a w' || (i * 7) AS body FROM generate_series(1, 300) AS s(i)) AS docs
+               JOIN rules ON MATCHES(body, expression)";
+    assert_eq!(session.execute(sql).unwrap().placement.gpu_operators, 1);
+    assert_eq!(lines(session, sql).trim(), format!("300 {}", 7 * 300 * 301 / 2));
+    // The list of rules keeps its length.
+    session.execute("UPDATE rules SET expression = 'w7 OR w14' WHERE id = 1").unwrap();
+    assert_eq!(lines(session, sql).trim(), format!("302 {}", 7 * 300 * 301 / 2 + 2));
+}
+
+#[test]
 fn the_library_adds_replaces_and_removes_rules() {
     for device in [DeviceMode::Cpu, DeviceMode::Gpu] {
         let mut matcher = database(device).matcher(MatchOptions::default());

@@ -33,6 +33,24 @@ fn the_operator_benchmarks_check_their_own_results() {
 }
 
 #[test]
+fn the_limits_count_the_bytes_that_a_scan_must_read() {
+    let sandbox = Sandbox::new();
+    sandbox.query("CREATE TABLE t AS SELECT i % 10 AS digit, i FROM generate_series(1, 1000) AS s(i)");
+    sandbox.write("queries/a.sql", "SELECT sum(i) FROM t WHERE digit = 3");
+    let arguments = [BENCH, &["--limits"]].concat();
+    sandbox.run(&arguments).fails().says("--limits measures a GPU");
+    let printed = sandbox.run_with_gpu(&[&arguments[..], &["--device", "gpu"]].concat()).succeeds().stdout;
+    assert!(printed.contains("x floor"), "{printed}");
+
+    let report: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(sandbox.path("report.json")).unwrap()).unwrap();
+    let split = &report["limits"]["queries"][0];
+    // One byte for each of the thousand digits, and two for each of the hundred numbers that pass.
+    assert_eq!(split["least_bytes"], 1200);
+    assert!(split["launches"].as_u64() > Some(1) && split["kernel_seconds"].as_f64() > Some(0.0));
+}
+
+#[test]
 fn it_goes_on_after_a_failure_and_ends_with_status_1() {
     let sandbox = with_queries();
     for name in ["a", "b", "c"] {

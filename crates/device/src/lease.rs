@@ -22,6 +22,8 @@ use crate::{
 
 /// Counters are zeroed this many at a time, which saves a launch for each.
 const COUNTERS: usize = 256;
+/// The quickest of these many is taken for the cost of a launch.
+const IDLE_LAUNCHES: usize = 8;
 
 /// Two zeroed 64-bit words for a kernel to report in. Most use only the first.
 pub struct Counter {
@@ -57,7 +59,8 @@ pub struct Lease {
     pinned: RefCell<HashMap<u64, (Buffer, Arc<()>)>>,
     next_counter: RefCell<Option<Counter>>,
     usage: RefCell<Usage>,
-    profiled: Cell<bool>,
+    /// If it is profiled: what it costs to launch nothing and wait for it.
+    idle_launch: Cell<Option<Duration>>,
     /// Declared last, so that waiting queries wake when the memory has been returned.
     seat: Seat,
 }
@@ -85,7 +88,7 @@ impl Lease {
             pinned: RefCell::default(),
             next_counter: RefCell::default(),
             usage: RefCell::default(),
-            profiled: Cell::new(false),
+            idle_launch: Cell::new(None),
             seat: seat(),
         })
     }
@@ -114,9 +117,31 @@ impl Lease {
         self.device.backend.info()
     }
 
-    /// From now on, waits for each kernel and records its time.
-    pub fn profile(&self) {
-        self.profiled.set(true);
+    /// From now on, waits for each kernel, fill and copy, and records its time without that of the waiting.
+    pub fn profile(&self) -> Result<()> {
+        let (byte, mut least) = (self.allocate(1)?, Duration::MAX);
+        for _ in 0..IDLE_LAUNCHES {
+            let start = Instant::now();
+            self.fill(&byte, 0, 1, 0)?;
+            self.synchronise()?;
+            least = least.min(start.elapsed());
+        }
+        self.idle_launch.set(Some(least));
+        Ok(())
+    }
+
+    /// Does `queue`, which gives the stream one piece of work.
+    fn profiled(&self, name: &'static CStr, queue: impl FnOnce() -> Result<()>) -> Result<()> {
+        let Some(idle) = self.idle_launch.get() else { return queue() };
+        self.synchronise()?;
+        let start = Instant::now();
+        queue()?;
+        self.synchronise()?;
+        let mut usage = self.usage.borrow_mut();
+        let (launches, time) = usage.kernels.entry(name).or_default();
+        *launches += 1;
+        *time += start.elapsed().saturating_sub(idle);
+        Ok(())
     }
 
     pub fn usage(&self) -> Usage {
@@ -143,7 +168,7 @@ impl Lease {
         if bytes == 0 {
             Ok(())
         } else {
-            unsafe { self.stream.fill(buffer.range(offset, bytes), bytes, value) }
+            self.profiled(c"fill", || unsafe { self.stream.fill(buffer.range(offset, bytes), bytes, value) })
         }
     }
 
@@ -153,7 +178,9 @@ impl Lease {
         if bytes == 0 {
             Ok(())
         } else {
-            unsafe { self.stream.copy(to.range(offset, bytes), from.range(0, bytes), bytes) }
+            self.profiled(c"copy", || unsafe {
+                self.stream.copy(to.range(offset, bytes), from.range(0, bytes), bytes)
+            })
         }
     }
 
@@ -300,9 +327,8 @@ impl Lease {
         if blocks == 0 {
             return Ok(());
         }
-        let start = self.profiled.get().then(|| self.synchronise().map(|()| Instant::now())).transpose()?;
         // SAFETY: `Kernel<Args>` ties the argument's type to the kernel, and the caller vouches for the rest.
-        unsafe {
+        self.profiled(KERNELS[kernel.index].name, || unsafe {
             self.stream.launch(
                 kernel.index,
                 blocks as u32,
@@ -310,15 +336,7 @@ impl Lease {
                 (&raw const *args).cast(),
                 size_of::<Args>(),
             )
-        }?;
-        if let Some(start) = start {
-            self.synchronise()?;
-            let mut usage = self.usage.borrow_mut();
-            let (launches, time) = usage.kernels.entry(KERNELS[kernel.index].name).or_default();
-            *launches += 1;
-            *time += start.elapsed();
-        }
-        Ok(())
+        })
     }
 }
 

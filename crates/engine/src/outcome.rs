@@ -63,6 +63,19 @@ pub struct Placement {
     pub emulated: bool,
     /// The time from the text to the finished plan.
     pub planning: Duration,
+    #[doc(hidden)]
+    pub profile: Profile,
+}
+
+/// What EXPLAIN ANALYZE measured of a GPU's work. For Basalt's own benchmarks; no part of the stable interface.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Profile {
+    pub launches: u64,
+    pub kernels: Duration,
+    /// Bringing the result to the host and decoding it, without the kernels that gather it.
+    pub result: Duration,
+    /// What the scans have to read: all of their narrowest tested column, and the rest for the rows that pass.
+    pub least_bytes: u64,
 }
 
 impl fmt::Display for Placement {

@@ -83,12 +83,22 @@ impl RuleSet {
     }
 
     pub fn expression(&self, rule: usize) -> &str {
+        str::from_utf8(self.source(rule)).expect("it was interned from a str")
+    }
+
+    fn source(&self, rule: usize) -> &[u8] {
         let (layer, number) = self.places[rule];
-        str::from_utf8(self.layers[layer as usize].0.sources.get(number)).expect("it was interned from a str")
+        self.layers[layer as usize].0.sources.get(number)
     }
 
     pub fn with_pruning(&self, pruning: Pruning) -> Self {
         Self { settings: Settings { pruning, ..self.settings }, ..self.clone() }
+    }
+
+    /// Whether these are its rules, in this order.
+    pub fn is_list(&self, expressions: &[&str]) -> bool {
+        let is_same = |(rule, expression): (usize, &&str)| self.source(rule) == expression.as_bytes();
+        expressions.len() == self.len() && expressions.iter().enumerate().all(is_same)
     }
 
     /// The list `expressions`, sharing with this one what is compiled already. Fails with all the bad ones.

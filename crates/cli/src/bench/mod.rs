@@ -2,6 +2,7 @@
 
 mod answers;
 mod html;
+mod limits;
 mod operators;
 mod process;
 mod report;

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::limits::Limits;
 use super::users::Load;
 use crate::console::say;
 use crate::error::Result;
@@ -20,6 +21,8 @@ pub struct Report {
     /// With `--compare cpu`.
     pub cpu_queries: Vec<Measurement>,
     pub loads: Vec<Load>,
+    /// With `--limits`.
+    pub limits: Option<Limits>,
     pub peak_memory_bytes: Option<u64>,
 }
 

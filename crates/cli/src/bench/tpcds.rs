@@ -12,6 +12,7 @@ use basalt_store::{Mode, Store};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::answers::Answer;
+use super::limits::Limits;
 use super::report::{self, Lines, Measurement, Report, Status};
 use super::users::{Load, Users};
 use super::workload::{self, Query};
@@ -50,6 +51,9 @@ pub struct TpcdsArgs {
     /// Run everything again without the GPU
     #[arg(long, value_name = "DEVICE", value_parser = ["cpu"])]
     compare: Option<String>,
+    /// Then split each query's time, and set its kernels against the speed of the GPU's memory
+    #[arg(long)]
+    limits: bool,
     /// Also write the results as a web page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -86,6 +90,9 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         None => Database::in_memory(devices.options())?,
     };
     let (gpus, no_gpu_reason) = announce_device(&database, devices.device)?;
+    if args.limits && gpus.is_empty() {
+        return Err("--limits measures a GPU, and none is in use".into());
+    }
     for path in [&args.report, &args.profile, &args.html].into_iter().flatten() {
         fs::write(path, "").map_err(cannot("write", path))?;
     }
@@ -119,6 +126,9 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         cpu = measure(DeviceMode::Cpu)?;
         report::compare((&alone, load.as_ref()), (&cpu.0, cpu.1.as_ref()))?;
     }
+    let limits = args.limits.then(|| Limits::measure((&database, &mut runner.session), &queries, &alone));
+    let limits = limits.transpose()?;
+    limits.iter().try_for_each(Limits::print)?;
     let report = Report {
         version: env!("CARGO_PKG_VERSION"),
         device: devices.device.to_string(),
@@ -129,6 +139,7 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
         queries: alone,
         cpu_queries: cpu.0,
         loads: load.into_iter().chain(cpu.1).collect(),
+        limits,
         peak_memory_bytes: process::peak_bytes(),
     };
     report

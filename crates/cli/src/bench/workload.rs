@@ -46,10 +46,13 @@ impl Query {
         self.script.execute(self.statement.clone(), session)
     }
 
+    pub fn analyze(&self, session: &mut Session) -> Result<Outcome> {
+        Ok(session.execute(&format!("EXPLAIN ANALYZE {}", self.script.text(self.statement.clone())))?)
+    }
+
     /// The text of its EXPLAIN ANALYZE.
     pub fn profile(&self, session: &mut Session) -> Result<String> {
-        let outcome =
-            session.execute(&format!("EXPLAIN ANALYZE {}", self.script.text(self.statement.clone())))?;
+        let outcome = self.analyze(session)?;
         let batches = outcome.rows.iter().flat_map(|rows| &rows.batches);
         Ok(batches
             .flat_map(|batch| batch.column(0).as_string_view())

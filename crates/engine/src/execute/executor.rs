@@ -53,6 +53,8 @@ pub(super) struct Executor<'a> {
     pub is_leader: bool,
     /// Whether the CPU has done a share of an operator that is placed on the GPU.
     pub cpu_helped: Cell<bool>,
+    /// Whether a GPU has matched the documents of a join that is placed on the CPU.
+    pub gpu_helped: Cell<bool>,
     /// Whether the query would rather wait for other queries' memory than run in parts.
     pub may_wait: bool,
 }
@@ -94,6 +96,7 @@ impl<'a> Executor<'a> {
             restrictions: Restrictions::default(),
             is_leader: true,
             cpu_helped: Cell::new(false),
+            gpu_helped: Cell::new(false),
             may_wait: false,
         }
     }
@@ -180,7 +183,13 @@ impl<'a> Executor<'a> {
 
     pub fn on_host(&self, node: &Node, output: Output) -> Result<Vec<RecordBatch>> {
         self.measured(node, || match output {
-            Output::Device(relation) => Ok(vec![relation.download(self.gpu()?, &node.output)?]),
+            Output::Device(relation) => {
+                let download = || Ok(vec![relation.download(self.gpu()?, &node.output)?]);
+                match self.trace.filter(|_| std::ptr::eq(node, &self.query.root)) {
+                    Some(trace) => trace.fetching(download),
+                    None => download(),
+                }
+            }
             Output::Host(plan) => self.collect(node, plan),
         })
     }
@@ -318,11 +327,14 @@ impl<'a> Executor<'a> {
         self.context
             .progress
             .inspect(|progress| _ = progress.counter().fetch_add(scan.rows.len() as u64, Relaxed));
-        if !scan.streams(gpu) {
-            return scan.whole(gpu);
-        }
-        let (relation, read, skipped) = scan.streamed(gpu, self.context.canceller)?;
-        self.remark(node, format!("streamed in {read} chunks, with {skipped} skipped"));
+        let relation = if scan.streams(gpu) {
+            let (relation, read, skipped) = scan.streamed(gpu, self.context.canceller)?;
+            self.remark(node, format!("streamed in {read} chunks, with {skipped} skipped"));
+            relation
+        } else {
+            scan.whole(gpu)?
+        };
+        self.trace.inspect(|trace| trace.least_bytes.update(|bytes| bytes + scan.least_bytes(relation.rows)));
         Ok(relation)
     }
 

@@ -85,6 +85,13 @@ pub(super) fn describe(query: &Query, places: &Places, trace: Option<&Trace>) ->
             size(usage.uploaded),
             size(usage.downloaded)
         ));
+        let profile = trace.profile();
+        lines.push(format!(
+            "Kernels: {} in {} launches, to read at least {}",
+            time(profile.kernels),
+            profile.launches,
+            size(profile.least_bytes)
+        ));
         let mut kernels: Vec<_> = usage.kernels.into_iter().collect();
         kernels.sort_by_key(|(_, (_, time))| std::cmp::Reverse(*time));
         lines.extend(kernels.iter().map(|(name, (launches, total))| {

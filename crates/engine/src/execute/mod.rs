@@ -80,6 +80,12 @@ impl<'a> Context<'a> {
             DeviceMode::Auto | DeviceMode::Both if crate::files::exceed_memory(query) => {
                 return Ok((None, "its files are streamed, as they would not fit in memory".into()));
             }
+            DeviceMode::Auto | DeviceMode::Both if placement::matches_given_text(query) => {
+                return Ok((
+                    None,
+                    "its documents are on the host, so only their matching may use a GPU".into(),
+                ));
+            }
             DeviceMode::Auto if let Some(reason) = small() => return Ok((None, reason)),
             DeviceMode::Auto if placement::only_reads(&query.root) => {
                 return Ok((None, "it only reads a table".into()));
@@ -165,7 +171,7 @@ impl<'a> Context<'a> {
     ) -> Result<Finished> {
         self.set_state(gpu.map_or(State::OnCpu, |gpu| State::OnGpu(gpu.lease().ordinal())));
         self.progress.inspect(|progress| progress.reset(Some(query)));
-        let trace = analyze.then(|| Trace::new(gpu));
+        let trace = analyze.then(|| Trace::new(gpu)).transpose()?;
         let mut executor = Executor::new(self, query, places, gpu, trace.as_ref());
         executor.may_wait = may_wait;
         let batches = match self.streams {
@@ -176,9 +182,10 @@ impl<'a> Context<'a> {
         let places = executor.places();
         let on_gpu = places.values().filter(|place| place.on_gpu).count();
         let placement = Placement {
-            gpu_operators: on_gpu,
+            gpu_operators: on_gpu + usize::from(executor.gpu_helped.get()),
             cpu_operators: places.len() - on_gpu + usize::from(executor.cpu_helped.get()),
             emulated: on_gpu > 0 && gpu.is_some_and(|gpu| gpu.lease().info().emulated),
+            profile: trace.as_ref().map(Trace::profile).unwrap_or_default(),
             ..Placement::default()
         };
         let report =

@@ -11,6 +11,7 @@ use crate::{
     Result,
     gpu::{WHOLE_SHARE, obstacle},
     plan::{Node, Operator, Query},
+    text::RulesJoin,
 };
 
 /// A GPU is not started for a query whose tables have fewer rows than this.
@@ -70,6 +71,19 @@ pub(super) fn only_reads(node: &Node) -> bool {
         Operator::Limit { .. } => only_reads(&node.inputs[0]),
         other => matches!(other, Operator::Scan { .. } | Operator::Generate { .. }),
     }
+}
+
+/// Whether a query joins rules with documents that come with it. Those are not worth encoding as a column.
+pub(super) fn matches_given_text(query: &Query) -> bool {
+    query.nodes().into_iter().any(|node| {
+        RulesJoin::of(node, &node.operator).is_some_and(|join| {
+            let mut is_stored = false;
+            node.inputs[join.text_side()].visit(&mut |node| {
+                is_stored |= matches!(node.operator, Operator::Scan { .. } | Operator::Shared { .. })
+            });
+            !is_stored
+        })
+    })
 }
 
 /// The stored columns that a query reads.

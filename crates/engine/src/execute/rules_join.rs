@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::executor::{Executor, with_filtered};
 use crate::{
-    Result,
+    DeviceMode, Result,
     cpu::{self, Evaluator},
     gpu::{KeyFilter, Relation},
     plan::{Expr, Id, JoinKind, Node},
@@ -22,6 +22,8 @@ use crate::{
 
 /// The rows in each batch of a result on the CPU.
 const BATCH_ROWS: usize = 1 << 14;
+/// A join on the CPU sends at least this many documents to a GPU. Fewer are matched before it would answer.
+const MIN_GPU_DOCUMENTS: usize = 256;
 
 fn residual_columns(join: &RulesJoin) -> Vec<Id> {
     join.residual.iter().flat_map(|condition| condition.columns()).collect()
@@ -79,7 +81,15 @@ impl Executor<'_> {
         };
         let sides = [whole(&node.inputs[0])?, whole(&node.inputs[1])?];
         let values = |side: usize| Evaluator::new(join.arguments[side], &sides[side])?.evaluate(&sides[side]);
-        let mut pairs = self.matching_pairs(join, [values(0)?, values(1)?], Device::Cpu)?;
+        let rows = |side: usize| sides[side].num_rows();
+        let device = match self.context.mode {
+            DeviceMode::Auto | DeviceMode::Both if rows(join.text_side()) >= MIN_GPU_DOCUMENTS => {
+                self.context.database.rules_device(self.context.mode, rows(1 - join.text_side()))?
+            }
+            _ => Device::Cpu,
+        };
+        self.gpu_helped.update(|helped| helped || !matches!(device, Device::Cpu));
+        let mut pairs = self.matching_pairs(join, [values(0)?, values(1)?], device)?;
 
         // The columns `ids` of the pairs. One that neither side has is the mark.
         let inputs = [&node.inputs[0].output, &node.inputs[1].output];

@@ -10,7 +10,7 @@ use basalt_operators::Gpu;
 use hashbrown::HashMap;
 
 use super::NodeKey;
-use crate::{Result, plan::Node};
+use crate::{Result, outcome::Profile, plan::Node};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cost {
@@ -35,18 +35,40 @@ pub(super) struct Trace<'a> {
     charged: Cell<Cost>,
     /// The operators at work, innermost last.
     stack: RefCell<Vec<NodeKey>>,
+    pub least_bytes: Cell<u64>,
+    result: Cell<Duration>,
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(gpu: Option<&'a Gpu>) -> Self {
-        gpu.inspect(|gpu| gpu.lease().profile());
-        Self {
+    pub fn new(gpu: Option<&'a Gpu>) -> Result<Self> {
+        gpu.map(|gpu| gpu.lease().profile()).transpose()?;
+        Ok(Self {
             gpu,
             records: RefCell::default(),
             start: Instant::now(),
             charged: Cell::default(),
             stack: RefCell::default(),
+            least_bytes: Cell::default(),
+            result: Cell::default(),
+        })
+    }
+
+    pub fn profile(&self) -> Profile {
+        let kernels = self.gpu.map(|gpu| gpu.lease().usage().kernels).unwrap_or_default();
+        Profile {
+            launches: kernels.values().map(|kernel| u64::from(kernel.0)).sum(),
+            kernels: kernels.values().map(|kernel| kernel.1).sum(),
+            result: self.result.get(),
+            least_bytes: self.least_bytes.get(),
         }
+    }
+
+    /// Counts `fetch` as the time of the query's result.
+    pub fn fetching<T>(&self, fetch: impl FnOnce() -> T) -> T {
+        let (kernels, start) = (self.profile().kernels, Instant::now());
+        let fetched = fetch();
+        self.result.update(|time| time + start.elapsed().saturating_sub(self.profile().kernels - kernels));
+        fetched
     }
 
     pub fn rows(&self, node: &Node) -> Arc<AtomicU64> {

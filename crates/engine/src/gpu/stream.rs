@@ -94,6 +94,19 @@ impl Scan<'_> {
         Ok((relation, read, skipped))
     }
 
+    /// The codes that any scan has to read, if `passing` rows pass.
+    pub fn least_bytes(&self, passing: usize) -> u64 {
+        let (tested, width) = (self.tested(), |column: &(Id, Arc<Column>)| column.1.domain().width());
+        let first = self.columns.iter().filter(|column| tested.contains(&column.0)).map(width).min();
+        let all: usize = self.columns.iter().map(width).sum();
+        (first.unwrap_or(0) * (self.rows.len() - passing) + all * passing) as u64
+    }
+
+    fn tested(&self) -> Vec<Id> {
+        let in_predicates = self.predicates.iter().flat_map(|predicate| predicate.columns());
+        in_predicates.chain(self.filters.iter().map(|filter| filter.column)).collect()
+    }
+
     fn kept(&self) -> impl Iterator<Item = &(Id, Arc<Column>)> {
         self.columns.iter().filter(|column| self.keep.contains(&column.0))
     }
@@ -103,9 +116,7 @@ impl Scan<'_> {
         let resident = |column: &Column| -> Result<DeviceColumn> {
             Ok(gpu.resident_chunk(column, chunk)?.sliced(rows.start - start..rows.end - start))
         };
-        let tested: Vec<Id> = (self.predicates.iter().flat_map(|predicate| predicate.columns()))
-            .chain(self.filters.iter().map(|filter| filter.column))
-            .collect();
+        let tested = self.tested();
         let columns = self.columns.iter().filter(|column| tested.contains(&column.0));
         let columns = columns.map(|(id, column)| Ok((*id, resident(column)?))).collect::<Result<_>>()?;
         let tested = Relation { rows: rows.len(), columns };

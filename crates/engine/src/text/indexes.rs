@@ -3,6 +3,8 @@
 //! Each query brings the expressions that it joins with, and only those that are not compiled yet are. So
 //! an index cannot be stale, whatever has happened to its table.
 
+use std::sync::Arc;
+
 use basalt_store::Table;
 use basalt_text::{Boundary, RuleSet, Settings};
 use hashbrown::HashMap;
@@ -13,7 +15,13 @@ use crate::Result;
 
 /// By table, column and boundary.
 #[derive(Default)]
-pub(crate) struct RuleIndexes(Mutex<HashMap<(String, usize, Boundary), RuleSet>>);
+pub(crate) struct RuleIndexes(Mutex<HashMap<(String, usize, Boundary), Arc<Index>>>);
+
+struct Index {
+    rules: Mutex<RuleSet>,
+    /// Many queries meet a new rule at once. One compiles it, and the others wait for that.
+    changing: Mutex<()>,
+}
 
 impl RuleIndexes {
     /// `expressions` as rules. `origin` is the stored column that they come from, if any.
@@ -23,17 +31,25 @@ impl RuleIndexes {
         expressions: &[&str],
         boundary: Boundary,
     ) -> Result<RuleSet> {
-        let key = origin.map(|(table, column)| (table.name().to_string(), column, boundary));
-        let kept = key.as_ref().and_then(|key| self.0.lock().get(key).cloned());
-        let kept = kept
-            .unwrap_or_else(|| RuleSet::new(Settings { boundary, allow_empty: true, ..Settings::default() }));
-        let rules = kept.replaced(expressions).map_err(|bad| bad_expression(expressions, &bad))?;
+        let empty = || RuleSet::new(Settings { boundary, allow_empty: true, ..Settings::default() });
+        let compile =
+            |kept: &RuleSet| kept.replaced(expressions).map_err(|bad| bad_expression(expressions, &bad));
+        let Some((table, column)) = origin else { return compile(&empty()) };
+        let new = || Arc::new(Index { rules: Mutex::new(empty()), changing: Mutex::default() });
+        let index = self.0.lock().entry((table.name().into(), column, boundary)).or_insert_with(new).clone();
+        let kept = || index.rules.lock().clone();
+        let known = kept();
         // A query of a few of the rules does not displace the index of them all.
-        if let Some((key, (table, _))) = key.zip(origin)
-            && rules.len() * 2 > kept.len().min(table.rows() as usize)
-        {
-            self.0.lock().insert(key, rules.clone());
+        if expressions.len() * 2 <= known.len().min(table.rows() as usize) {
+            return compile(&known);
         }
+        if known.is_list(expressions) {
+            return Ok(known);
+        }
+        let _changing = index.changing.lock();
+        let known = kept();
+        let rules = if known.is_list(expressions) { known } else { compile(&known)? };
+        *index.rules.lock() = rules.clone();
         Ok(rules)
     }
 

@@ -57,6 +57,11 @@ impl<'a> RulesJoin<'a> {
         })
     }
 
+    /// The input that has the documents.
+    pub fn text_side(&self) -> usize {
+        1 - self.rules_side
+    }
+
     /// The pairs that match, given the values of each side's argument.
     pub fn pairs(
         &self,
@@ -70,7 +75,7 @@ impl<'a> RulesJoin<'a> {
             (0..).zip(values[side]).filter_map(|(row, value)| Some((row, value?))).unzip()
         };
         let ((rule_rows, expressions), (text_rows, texts)) =
-            (present(self.rules_side), present(1 - self.rules_side));
+            (present(self.rules_side), present(self.text_side()));
         let origin = self.arguments[self.rules_side].as_column().and_then(|id| columns[id].origin.as_ref());
         let origin = origin.map(|(table, column)| (&**table, *column));
         let rules = database.rule_indexes().rules(origin, &expressions, self.boundary)?;
@@ -80,7 +85,7 @@ impl<'a> RulesJoin<'a> {
             canceller.check()?;
             for (&row, matched) in rows.iter().zip(rules.matches(texts, device)?.iter()) {
                 pairs[self.rules_side].extend(matched.iter().map(|&rule| rule_rows[rule as usize]));
-                pairs[1 - self.rules_side].extend(std::iter::repeat_n(row, matched.len()));
+                pairs[self.text_side()].extend(std::iter::repeat_n(row, matched.len()));
             }
             check_rows(pairs[0].len())?;
         }

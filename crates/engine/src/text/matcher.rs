@@ -83,7 +83,11 @@ impl Database {
     /// Where this many standing rules run. For Basalt's own command line; no part of the stable interface.
     #[doc(hidden)]
     pub fn device_for_rules(&self, rules: usize) -> Result<Device<'_>> {
-        Ok(match self.device() {
+        self.rules_device(self.device(), rules)
+    }
+
+    pub(crate) fn rules_device(&self, mode: DeviceMode, rules: usize) -> Result<Device<'_>> {
+        Ok(match mode {
             DeviceMode::Cpu => Device::Cpu,
             DeviceMode::Auto if rules < MIN_GPU_RULES => Device::Cpu,
             DeviceMode::Gpu => Device::Gpu(self.scheduler()?),

@@ -69,7 +69,7 @@ impl<'a> Case<'a> {
 
     /// Not the default: it waits for each kernel, which would hide a buffer that is freed too soon.
     pub fn count_launches(&self) {
-        self.gpu.lease().profile();
+        self.gpu.lease().profile().unwrap();
     }
 
     /// How often a kernel has run, which tells the path that an operator took.
