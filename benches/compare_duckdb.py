@@ -9,7 +9,8 @@ Basalt first runs with `--device gpu`. The queries that pass are wholly on the G
 with `--device auto`.
 
 With `--users N`, that many connections to each engine then share one more pass. With `--small-gpu SIZE`,
-Basalt also runs with that much GPU memory and `--device auto`.
+Basalt also runs with that much GPU memory and `--device auto`. With `--first-pass`, each engine also starts
+afresh and runs every query once, straight from the Parquet files. Basalt's time is then its whole process's.
 """
 
 import argparse
@@ -88,6 +89,7 @@ def bench_basalt(args: argparse.Namespace, device: str, names: list[str], scratc
     command += ["--report", report, *(["--answers", args.answers] if args.answers else [])]
     command += ["--users", str(args.users)] if args.users else []
     command += ["--gpu-memory", args.gpu_memory] if args.gpu_memory else []
+    command += ["--limits"] if args.limits and device == "gpu" else []
     status = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode
     if status == 1 and not report.exists():
         return None
@@ -123,11 +125,12 @@ def run_basalt(args: argparse.Namespace, names: list[str], scratch: Path) -> tup
     return results, report
 
 
-def load_duckdb(database: Path, scratch: Path) -> duckdb.DuckDBPyConnection:
+def load_duckdb(database: Path, scratch: Path, kind: str = "TABLE") -> duckdb.DuckDBPyConnection:
+    """With the kind VIEW, the data stays in its files."""
     manifest = json.loads((database / "manifest.json").read_text(encoding="utf-8"))
     if manifest["format"] > MANIFEST_FORMAT:
         sys.exit(f"error: {database} has format {manifest['format']}, but this reads up to {MANIFEST_FORMAT}")
-    note(f"Loading the tables into DuckDB {duckdb.__version__}...")
+    note(f"Making each table a {kind.lower()} in DuckDB {duckdb.__version__}...")
     connection = duckdb.connect(config={"temp_directory": str(scratch / "spill")})
     connection.execute(SETTINGS)
     for table in manifest["tables"]:
@@ -136,8 +139,10 @@ def load_duckdb(database: Path, scratch: Path) -> duckdb.DuckDBPyConnection:
             note(f"Leaving out {table['name']}, which is empty.")
             continue
         name = table["name"].replace('"', '""')
-        source = "read_parquet(?, hive_partitioning = false)"
-        connection.execute(f'CREATE TABLE "{name}" AS FROM {source}', [files])
+        paths = ", ".join("'" + file.replace("'", "''") + "'" for file in files)
+        connection.execute(
+            f'CREATE {kind} "{name}" AS FROM read_parquet([{paths}], hive_partitioning = false)'
+        )
         read = [column[0] for column in connection.execute(f'DESCRIBE "{name}"').fetchall()]
         if list(enumerate(read, 1)) != [(column["id"], column["name"]) for column in table["columns"]]:
             sys.exit(f"error: {table['name']} has been altered, so its files do not have its columns")
@@ -179,6 +184,23 @@ def run_duckdb(
                 note(f"{name} failed in DuckDB: {error}")
                 del times[name]
     return {name: min(seconds) for name, seconds in times.items()}
+
+
+def compare_first_pass(args: argparse.Namespace, queries: dict[str, str], scratch: Path) -> dict[str, float]:
+    """Each engine's seconds. An earlier run has left the files in the page cache."""
+    once = argparse.Namespace(**vars(args) | {"passes": 0, "users": None, "answers": None})
+    start = time.perf_counter()
+    report = bench_basalt(once, args.device or "auto", list(queries), scratch)
+    ours = time.perf_counter() - start
+    if report is None or any(query["error"] for query in report["queries"]):
+        sys.exit("error: Basalt's first pass failed; the cause is printed above")
+    with load_duckdb(args.database, scratch, "VIEW") as connection:
+        theirs = sum(time_duckdb(connection, sql, is_small=False) for sql in queries.values())
+    print(
+        f"First pass: Basalt {ours:.1f} s, DuckDB {theirs:.1f} s: {theirs / ours:.2f} times DuckDB",
+        flush=True,
+    )
+    return {"basalt_seconds": ours, "duckdb_seconds": theirs}
 
 
 def share_duckdb(connection: duckdb.DuckDBPyConnection, queries: dict[str, str], users: int) -> Throughput:
@@ -271,6 +293,7 @@ def compare(args: argparse.Namespace, queries: dict[str, str], scratch: Path) ->
         **vars(args) | {"device": "auto", "gpu_memory": args.small_gpu, "users": None}
     )
     on_small_gpu = run_basalt(limited, list(queries), scratch)[0] if args.small_gpu else []
+    first_pass = compare_first_pass(args, queries, scratch) if args.first_pass else None
     connection = load_duckdb(args.database, scratch)
     duckdb_seconds = run_duckdb(connection, queries, args.passes)
     for result in results + on_small_gpu:
@@ -298,6 +321,8 @@ def compare(args: argparse.Namespace, queries: dict[str, str], scratch: Path) ->
         "scale": args.scale,
         "passes": args.passes,
         "totals": {name: asdict(summed) for name, summed in totals.items()},
+        "first_pass": first_pass,
+        "limits": report["limits"],
         "queries": [asdict(result) for result in results],
     }
     # Written first without the users' run, in which DuckDB may run out of memory.
@@ -323,6 +348,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", metavar="NAMES", help="such as q01,q02")
     add("--passes", type=int, default=2, metavar="N", help="timed passes of each engine (default: 2)")
     add("--users", type=int, metavar="N", help="also compare the throughput of this many connections")
+    add("--first-pass", action="store_true", help="also compare a first pass over the Parquet files")
+    add(
+        "--limits",
+        action="store_true",
+        help="also split Basalt's time, as `basalt bench tpcds --limits` does",
+    )
     add("--device", choices=["auto", "cpu", "both"], help="run Basalt with this device alone")
     add("--gpu-memory", metavar="SIZE", help="limit Basalt's use of each GPU")
     add(
