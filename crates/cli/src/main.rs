@@ -31,7 +31,7 @@ const CLOSED_PIPE_STATUS: u8 = 141;
 fn main() -> ExitCode {
     panics::install_hook();
     let args = Args::from_command_line();
-    match panics::catch(|| run(args)) {
+    match on_large_stack(|| panics::catch(|| run(args))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.downcast_ref() == Some(&Stop::ClosedPipe) => CLOSED_PIPE_STATUS.into(),
         Err(error) => {
@@ -39,6 +39,11 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// Spares each statement a stack of its own.
+fn on_large_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::grow(basalt_engine::THREAD_STACK_BYTES, work)
 }
 
 fn run(args: Args) -> Result<()> {

@@ -73,3 +73,6 @@ struct Manual;
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
 const STACK_BYTES: usize = 256 << 20;
+/// A thread with this much stack runs statements on it. Any other maps a new stack for each, and faults it in.
+#[doc(hidden)]
+pub const THREAD_STACK_BYTES: usize = STACK_BYTES + (8 << 20);

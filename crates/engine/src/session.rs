@@ -116,7 +116,9 @@ impl Session {
         let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout, aborts)?;
         (self.entry, self.sql) = (Some(entry), sql.into());
         let result = running.step(|| {
-            stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
+            stacker::maybe_grow(crate::STACK_BYTES, crate::STACK_BYTES, || {
+                work(self).map_err(|error| self.advised(error, sql))
+            })
         });
         (self.entry, self.sql) = (None, String::new());
         Ok((result?, running))

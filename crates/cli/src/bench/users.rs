@@ -93,7 +93,7 @@ impl Users<'_> {
             let threads: Vec<_> = sessions
                 .iter_mut()
                 .enumerate()
-                .map(|(number, session)| scope.spawn(move || user(number, session)))
+                .map(|(number, session)| scope.spawn(move || crate::on_large_stack(|| user(number, session))))
                 .collect();
             for moment in
                 self.duration.iter().flat_map(|&duration| (1..=4).map(move |quarter| duration / 4 * quarter))
