@@ -142,7 +142,7 @@ fn sorting_finds_the_same_groups() {
         case.gpu.force_sort = true;
         case.count_launches();
         let mut measures = atomic_measures(case);
-        measures.push(measure(case, &Kind::Spread(100)));
+        measures.push(measure(case, &Kind::Any(WIDE)));
         // Words of up to 32 bits and longer ones are decoded in different ways.
         for kinds in [vec![Kind::Dense], vec![Kind::Spread(31)], vec![Kind::Spread(40), Kind::Dense]] {
             for distinct in [2, case.rows / 2 + 1, case.rows * 8 + 1] {
