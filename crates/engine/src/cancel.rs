@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::{Error, Result};
+use crate::{Error, Result, sqlstate};
 
 type Flag = Arc<watch::Sender<bool>>;
 
@@ -54,7 +54,12 @@ impl Canceller {
             }
         };
         let thread = std::thread::Builder::new().spawn(wait);
-        thread.map_err(|error| Error::new(format!("cannot start the statement's timer: {error}")))?;
+        thread.map_err(|error| {
+            Error::coded(
+                sqlstate::INSUFFICIENT_RESOURCES,
+                format!("cannot start the statement's timer: {error}"),
+            )
+        })?;
         Ok(Alarm { _wakes_the_timer: sender, due })
     }
 

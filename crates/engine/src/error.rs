@@ -1,6 +1,9 @@
 //! The one error type, with a message for a person.
 
-use std::fmt::{self, Display};
+use std::{
+    fmt::{self, Display},
+    io,
+};
 
 use arrow::{datatypes::DataType, error::ArrowError};
 use datafusion::{
@@ -8,7 +11,7 @@ use datafusion::{
     sql::sqlparser::parser::ParserError,
 };
 
-use crate::{execute::NodeKey, sql_type_name, wording};
+use crate::{execute::NodeKey, sql_type_name, sqlstate, wording};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -16,6 +19,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug)]
 pub struct Error {
     message: String,
+    sqlstate: [u8; 5],
     position: Option<(usize, usize)>,
     kind: Kind,
     mistake: Option<Mistake>,
@@ -33,6 +37,8 @@ pub(crate) enum Kind {
     Other,
     Cancelled,
     Conflict,
+    /// A prepared statement's result is no longer what was promised.
+    Stale,
     /// The GPU has no way to run this operator, but the CPU may.
     BeyondGpu(Option<NodeKey>),
     /// The GPU's memory did not suffice for this operator.
@@ -47,6 +53,12 @@ impl Error {
         self.position
     }
 
+    /// The five characters by which SQL and PostgreSQL tell kinds of errors apart, such as `23505` for a
+    /// duplicate key.
+    pub fn sqlstate(&self) -> &str {
+        str::from_utf8(&self.sqlstate).unwrap_or(sqlstate::INTERNAL_ERROR)
+    }
+
     pub fn is_cancelled(&self) -> bool {
         self.kind == Kind::Cancelled
     }
@@ -56,43 +68,104 @@ impl Error {
         self.kind == Kind::Conflict
     }
 
+    /// Whether the statement has to be prepared again. For Basalt's own server; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn is_stale(&self) -> bool {
+        self.kind == Kind::Stale
+    }
+
+    /// A mistake in a statement for which SQL has no code of its own.
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), position: None, kind: Kind::Other, mistake: None }
+        Self::coded(sqlstate::INVALID_STATEMENT, message)
+    }
+
+    /// `code` is one of [`sqlstate`].
+    pub(crate) fn coded(code: &str, message: impl Into<String>) -> Self {
+        let sqlstate = code.as_bytes().try_into().unwrap_or(*b"XX000");
+        Self { message: message.into(), sqlstate, position: None, kind: Kind::Other, mistake: None }
+    }
+
+    pub(crate) fn stale(message: impl Into<String>) -> Self {
+        Self { kind: Kind::Stale, ..Self::coded(sqlstate::UNSUPPORTED, message) }
+    }
+
+    /// The error as a text that an expression carries on either device, until a row comes to raise it.
+    pub(crate) fn deferred(&self) -> String {
+        format!("{}{}", self.sqlstate(), self.message)
+    }
+
+    pub(crate) fn of_deferred(text: &str) -> Self {
+        text.split_at_checked(5).map_or_else(|| Self::internal(text), |(code, rest)| Self::coded(code, rest))
+    }
+
+    /// The same error, said to be about `subject`.
+    pub(crate) fn about(self, subject: impl Display) -> Self {
+        Self::coded(self.sqlstate(), format!("{subject}: {self}"))
+    }
+
+    /// An error that has passed through a library which does not know its type.
+    pub(crate) fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Self {
+        if let Some(own) = cause.downcast_ref::<Self>() {
+            let kind = if own.is_cancelled() { Kind::Cancelled } else { Kind::Other };
+            return Self { kind, position: None, ..own.clone() };
+        }
+        if let Some(fault) = cause.downcast_ref::<basalt_operators::Error>() {
+            return Self::of_fault(fault);
+        }
+        let code = (cause.downcast_ref().map(code_of_store))
+            .or_else(|| cause.downcast_ref().map(|error| code_of_file(error).into()))
+            .or_else(|| cause.downcast_ref().map(|error| code_of_io(error).into()));
+        Self::coded(code.as_deref().unwrap_or(sqlstate::DATA_EXCEPTION), cause.to_string())
+    }
+
+    fn of_fault(fault: &basalt_operators::Error) -> Self {
+        use basalt_operators::Error::*;
+        let code = match fault {
+            Custom(text) => return Self::of_deferred(text),
+            Overflow => sqlstate::OUT_OF_RANGE,
+            DivisionByZero => sqlstate::DIVISION_BY_ZERO,
+            TooManyRows(_) => sqlstate::LIMIT_EXCEEDED,
+            Unsupported(_) => sqlstate::UNSUPPORTED,
+            Device(_) => sqlstate::SYSTEM_ERROR,
+        };
+        Self::coded(code, fault.to_string())
     }
 
     pub(crate) fn unsupported(what: impl Display) -> Self {
-        Self::new(format!("{what} is not supported"))
+        Self::coded(sqlstate::UNSUPPORTED, format!("{what} is not supported"))
     }
 
     pub(crate) fn no_function<'a>(name: &str, types: impl IntoIterator<Item = &'a DataType>) -> Self {
-        Self::new(wording::no_function(name, types))
+        Self::coded(sqlstate::UNDEFINED_FUNCTION, wording::no_function(name, types))
     }
 
     pub(crate) fn no_operator(left: &DataType, operator: impl Display, right: &DataType) -> Self {
-        Self::new(wording::no_operator(&format!(
-            "{} {operator} {}",
-            sql_type_name(left),
-            sql_type_name(right)
-        )))
+        Self::coded(
+            sqlstate::UNDEFINED_FUNCTION,
+            wording::no_operator(&format!("{} {operator} {}", sql_type_name(left), sql_type_name(right))),
+        )
     }
 
     pub(crate) fn internal(cause: &str) -> Self {
-        Self::new(format!("internal error, which is a bug in Basalt: {cause}"))
+        Self::coded(sqlstate::INTERNAL_ERROR, format!("internal error, which is a bug in Basalt: {cause}"))
     }
 
     pub(crate) fn cancelled() -> Self {
-        Self { kind: Kind::Cancelled, ..Self::new("the statement was cancelled") }
+        Self { kind: Kind::Cancelled, ..Self::coded(sqlstate::CANCELLED, "the statement was cancelled") }
     }
 
     pub(crate) fn timed_out() -> Self {
         Self {
             kind: Kind::Cancelled,
-            ..Self::new("the statement was cancelled, as it ran past statement_timeout")
+            ..Self::coded(
+                sqlstate::CANCELLED,
+                "the statement was cancelled, as it ran past statement_timeout",
+            )
         }
     }
 
     pub(crate) fn beyond_gpu(reason: String) -> Self {
-        Self { kind: Kind::BeyondGpu(None), ..Self::new(reason) }
+        Self { kind: Kind::BeyondGpu(None), ..Self::coded(sqlstate::UNSUPPORTED, reason) }
     }
 
     pub(crate) fn is_gpu_full(&self) -> bool {
@@ -152,10 +225,11 @@ impl From<Error> for DataFusionError {
 impl From<basalt_device::DeviceError> for Error {
     fn from(error: basalt_device::DeviceError) -> Self {
         let is_full = matches!(error, basalt_device::DeviceError::OutOfMemory { .. });
-        Self {
-            kind: if is_full { Kind::GpuFull(None) } else { Kind::Device },
-            ..Self::new(error.to_string())
-        }
+        let (kind, code) = match is_full {
+            true => (Kind::GpuFull(None), sqlstate::OUT_OF_MEMORY),
+            false => (Kind::Device, sqlstate::SYSTEM_ERROR),
+        };
+        Self { kind, ..Self::coded(code, error.to_string()) }
     }
 }
 
@@ -165,15 +239,15 @@ impl From<basalt_operators::Error> for Error {
         match error {
             Device(error) => error.into(),
             Unsupported(reason) => Self::beyond_gpu(reason),
-            TooManyRows(_) => Self { kind: Kind::Device, ..Self::new(error.to_string()) },
-            Overflow | DivisionByZero | Custom(_) => Self::new(error.to_string()),
+            TooManyRows(_) => Self { kind: Kind::Device, ..Self::of_fault(&error) },
+            Overflow | DivisionByZero | Custom(_) => Self::of_fault(&error),
         }
     }
 }
 
 impl From<basalt_store::Error> for Error {
     fn from(error: basalt_store::Error) -> Self {
-        let message = error.to_string();
+        let plain = Self::coded(&code_of_store(&error), error.to_string());
         let is_conflict =
             matches!(error, basalt_store::Error::Conflict(_) | basalt_store::Error::Locked { .. });
         let mistake = if let basalt_store::Error::NoSuchTable(name) = error {
@@ -181,7 +255,51 @@ impl From<basalt_store::Error> for Error {
         } else {
             None
         };
-        Self { mistake, kind: if is_conflict { Kind::Conflict } else { Kind::Other }, ..Self::new(message) }
+        Self { mistake, kind: if is_conflict { Kind::Conflict } else { Kind::Other }, ..plain }
+    }
+}
+
+fn code_of_store(error: &basalt_store::Error) -> String {
+    use basalt_store::Error::*;
+    let code = match error {
+        At { error, .. } => return code_of_store(error),
+        Source(cause) => return Error::of_cause(&**cause).sqlstate().into(),
+        Conflict(_) | Locked { .. } => sqlstate::SERIALIZATION_FAILURE,
+        NoDatabase(_) | NotADatabase(_) | NewerFormat { .. } => sqlstate::WRONG_STATE,
+        Damaged { .. } => sqlstate::DAMAGED_DATA,
+        Io { cause, .. } => code_of_io(cause),
+        Unsynced(_) => sqlstate::COMPLETION_UNKNOWN,
+        TableExists(_) | ViewExists(_) => sqlstate::DUPLICATE_TABLE,
+        SchemaExists(_) => sqlstate::DUPLICATE_SCHEMA,
+        RepeatedColumn { .. } => sqlstate::DUPLICATE_COLUMN,
+        NoSuchTable(_) => sqlstate::UNDEFINED_TABLE,
+        NoSuchSchema(_) => sqlstate::UNDEFINED_SCHEMA,
+        NoSuchColumn { .. } => sqlstate::UNDEFINED_COLUMN,
+        NotATable(_) => sqlstate::WRONG_OBJECT_TYPE,
+        Needed(_) => sqlstate::HAS_DEPENDENTS,
+        Catalog(_) | NoColumns(_) | Column { .. } => sqlstate::INVALID_DEFINITION,
+        Null { .. } => sqlstate::NOT_NULL_VIOLATION,
+        Duplicate { .. } => sqlstate::UNIQUE_VIOLATION,
+        Value { is_too_long: true, .. } => sqlstate::TEXT_TOO_LONG,
+        Value { .. } => sqlstate::DATA_EXCEPTION,
+    };
+    code.into()
+}
+
+fn code_of_file(error: &basalt_import::Error) -> &'static str {
+    match error {
+        basalt_import::Error::Io { cause, .. } => code_of_io(cause),
+        basalt_import::Error::Option { .. } => sqlstate::INVALID_VALUE,
+        _ => sqlstate::BAD_COPY_DATA,
+    }
+}
+
+fn code_of_io(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::NotFound => sqlstate::UNDEFINED_FILE,
+        io::ErrorKind::PermissionDenied => sqlstate::INSUFFICIENT_PRIVILEGE,
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => sqlstate::DISK_FULL,
+        _ => sqlstate::IO_ERROR,
     }
 }
 
@@ -198,8 +316,10 @@ impl From<&ArrowError> for Error {
             ArrowError::CastError(message)
             | ArrowError::ParseError(message)
             | ArrowError::InvalidArgumentError(message)
-            | ArrowError::ComputeError(message) => Self::new(message),
-            other => Self::new(other.to_string()),
+            | ArrowError::ComputeError(message) => Self::coded(sqlstate::DATA_EXCEPTION, message),
+            ArrowError::ExternalError(cause) => Self::of_cause(&**cause),
+            ArrowError::ArithmeticOverflow(_) => Self::coded(sqlstate::OUT_OF_RANGE, error.to_string()),
+            other => Self::coded(sqlstate::DATA_EXCEPTION, other.to_string()),
         }
     }
 }
@@ -214,9 +334,10 @@ impl From<ParserError> for Error {
             let (line, column) = place.split_once(", Column: ")?;
             Some((message, line.parse().ok()?, column.parse().ok()?))
         });
+        let syntax = |message| Self::coded(sqlstate::SYNTAX_ERROR, format!("syntax error: {message}"));
         let error = match place {
-            Some((message, line, column)) => Self::new(format!("syntax error: {message}")).at(line, column),
-            None => Self::new(format!("syntax error: {text}")),
+            Some((message, line, column)) => syntax(message).at(line, column),
+            None => syntax(&text),
         };
         Self { mistake: Some(Mistake::Syntax), ..error }
     }
@@ -226,26 +347,40 @@ impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         let first = error.iter().next().unwrap_or(&error);
         let converted = match (first.find_root(), first.diagnostic()) {
-            (DataFusionError::External(cause), _) => {
-                let mistake = cause.downcast_ref::<Self>().and_then(|own| own.mistake.clone());
-                Self { mistake, ..Self::new(cause.to_string()) }
-            }
+            (DataFusionError::External(cause), _) => Self::of_cause(&**cause),
             (DataFusionError::SchemaError(cause, _), _)
                 if let SchemaError::FieldNotFound { field, valid_fields } = &**cause =>
             {
-                Self::new(wording::no_column(field, valid_fields)).or_at(|| field.spans().first())
+                Self::coded(sqlstate::UNDEFINED_COLUMN, wording::no_column(field, valid_fields))
+                    .or_at(|| field.spans().first())
             }
             (DataFusionError::ArrowError(cause, _), _) => Self::from(&**cause),
             (DataFusionError::SQL(cause, _), _) => Self::from((**cause).clone()),
             (DataFusionError::SchemaError(..), Some(diagnostic)) => {
                 let notes = diagnostic.notes.iter().map(|note| format!("; {}", note.message));
-                Self::new(notes.fold(diagnostic.message.clone(), |message, note| message + &note))
+                Self::coded(
+                    sqlstate::AMBIGUOUS_COLUMN,
+                    notes.fold(diagnostic.message.clone(), |message, note| message + &note),
+                )
             }
             (DataFusionError::NotImplemented(what), _) => {
-                Self::new(format!("not supported: {}", wording::reworded(what)))
+                let is_type = what.starts_with("Unsupported SQL type");
+                let code = if is_type { sqlstate::UNDEFINED_OBJECT } else { sqlstate::UNSUPPORTED };
+                Self::coded(code, format!("not supported: {}", wording::reworded(what)))
             }
             (DataFusionError::Internal(cause), _) => Self::internal(cause),
-            (root, _) => Self::new(wording::reworded(&root.message())),
+            (root, _) => {
+                let message = wording::reworded(&root.message());
+                let code = match root {
+                    DataFusionError::Plan(_) | DataFusionError::SchemaError(..) => {
+                        wording::sqlstate_of(&message)
+                    }
+                    DataFusionError::ResourcesExhausted(_) => sqlstate::OUT_OF_MEMORY,
+                    DataFusionError::IoError(cause) => code_of_io(cause),
+                    _ => sqlstate::DATA_EXCEPTION,
+                };
+                Self::coded(code, message)
+            }
         };
         converted.or_at(|| first.diagnostic()?.span)
     }

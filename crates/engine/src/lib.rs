@@ -39,6 +39,8 @@ mod running;
 mod session;
 mod settings;
 mod split;
+#[doc(hidden)]
+pub mod sqlstate;
 mod stream;
 mod summarize;
 mod system;

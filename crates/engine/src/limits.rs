@@ -1,7 +1,7 @@
 //! The limits on a statement, which `docs/sql.md` lists. Each is checked before the step whose time or stack
 //! it bounds, so a refusal is quick.
 
-use crate::{Error, Result};
+use crate::{Error, Result, sqlstate};
 
 pub(crate) struct Limit {
     pub most: usize,
@@ -25,7 +25,10 @@ pub(crate) const PLAN_COLUMNS: Limit = Limit { most: 1_000_000, what: "columns i
 
 impl Limit {
     pub fn exceeded(&self) -> Error {
-        Error::new(format!("the statement has more than {} {}, which is the limit", self.most, self.what))
+        Error::coded(
+            sqlstate::LIMIT_EXCEEDED,
+            format!("the statement has more than {} {}, which is the limit", self.most, self.what),
+        )
     }
 
     pub fn check(&self, count: usize) -> Result<()> {

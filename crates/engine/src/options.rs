@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use crate::{Error, Result};
+use crate::{Error, Result, sqlstate};
 
 /// Where queries run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,9 +28,12 @@ impl FromStr for DeviceMode {
 
     fn from_str(text: &str) -> Result<Self> {
         let known = Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
-        known
-            .map(|known| known.0)
-            .ok_or_else(|| Error::new(format!("there is no device '{text}': choose auto, cpu, gpu or both")))
+        known.map(|known| known.0).ok_or_else(|| {
+            Error::coded(
+                sqlstate::INVALID_VALUE,
+                format!("there is no device '{text}': choose auto, cpu, gpu or both"),
+            )
+        })
     }
 }
 
@@ -99,9 +102,12 @@ pub fn parse_size(text: &str) -> Result<u64> {
         .zip(factor)
         .map(|(number, factor)| number * factor)
         .filter(|&bytes| bytes >= 0.0);
-    bytes
-        .map(|bytes| bytes as u64)
-        .ok_or_else(|| Error::new(format!("'{text}' is not a size: write one such as 500MB or 8GiB")))
+    bytes.map(|bytes| bytes as u64).ok_or_else(|| {
+        Error::coded(
+            sqlstate::INVALID_VALUE,
+            format!("'{text}' is not a size: write one such as 500MB or 8GiB"),
+        )
+    })
 }
 
 /// A time as PostgreSQL's settings spell it: milliseconds, unless it has a unit. 0 is none.
@@ -112,9 +118,10 @@ pub(crate) fn parse_timeout(text: &str) -> Result<Option<Duration>> {
     let seconds = || Some(number.trim().parse::<f64>().ok()? * units.iter().find(|known| known.0 == unit)?.1);
     match if text == "default" { Some(0.0) } else { seconds() }.map(Duration::try_from_secs_f64) {
         Some(Ok(time)) => Ok(Some(time).filter(|time| !time.is_zero())),
-        _ => {
-            Err(Error::new(format!("'{text}' is not a time: write one such as '500ms', '30s' or 0 for none")))
-        }
+        _ => Err(Error::coded(
+            sqlstate::INVALID_VALUE,
+            format!("'{text}' is not a time: write one such as '500ms', '30s' or 0 for none"),
+        )),
     }
 }
 

@@ -6,7 +6,7 @@ use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use basalt_store::{Snapshot, Table, Write};
 use parking_lot::RwLock;
 
-use crate::{Database, Error, Result, system};
+use crate::{Database, Error, Result, sqlstate, system};
 
 /// By their names in lower case.
 #[derive(Default)]
@@ -25,7 +25,10 @@ impl Registered {
     pub fn check_unhidden(&self, before: &Snapshot, change: &mut Write) -> Result<()> {
         let is_hidden = |name: &&String| !is_taken(before, name) && is_taken(&change.snapshot(), name);
         match self.0.read().keys().find(is_hidden) {
-            Some(name) => Err(Error::new(format!("table \"{name}\" is registered, so its name is taken"))),
+            Some(name) => Err(Error::coded(
+                sqlstate::DUPLICATE_TABLE,
+                format!("table \"{name}\" is registered, so its name is taken"),
+            )),
             None => Ok(()),
         }
     }

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::Column;
 
 use crate::{
-    sql_type_name,
+    sql_type_name, sqlstate,
     vocabulary::{did_you_mean, near},
 };
 
@@ -103,4 +103,23 @@ pub(crate) fn reworded(message: &str) -> String {
         return format!("the syntax called {}", name.unwrap_or_default());
     }
     message.into()
+}
+
+/// The binder's errors have no kinds, so these go by their [`reworded`] messages.
+pub(crate) fn sqlstate_of(message: &str) -> &'static str {
+    const CODES: [(&str, &str); 12] = [
+        ("there is no function ", sqlstate::UNDEFINED_FUNCTION),
+        ("there is no table function ", sqlstate::UNDEFINED_FUNCTION),
+        ("there is no operator ", sqlstate::UNDEFINED_FUNCTION),
+        ("GROUP BY", sqlstate::GROUPING_ERROR),
+        ("Aggregate function", sqlstate::GROUPING_ERROR),
+        ("must be BOOLEAN", sqlstate::TYPE_MISMATCH),
+        ("do not go together", sqlstate::TYPE_MISMATCH),
+        ("mbiguous", sqlstate::AMBIGUOUS_COLUMN),
+        ("Invalid qualifier", sqlstate::UNDEFINED_TABLE),
+        ("Order by column out of bounds", sqlstate::INVALID_COLUMN_REFERENCE),
+        ("different number of columns", sqlstate::SYNTAX_ERROR),
+        ("not supported", sqlstate::UNSUPPORTED),
+    ];
+    CODES.iter().find(|known| message.contains(known.0)).map_or(sqlstate::INVALID_STATEMENT, |known| known.1)
 }

@@ -51,14 +51,14 @@ impl Catalog {
             return Err(Error::TableExists(table.definition.name.full.clone()));
         }
         if let Some(view) = self.views.get(&key(&name.full)) {
-            return Err(Error::Catalog(format!("view \"{}\" already exists", view.name)));
+            return Err(Error::ViewExists(view.name.clone()));
         }
         self.check_schema(name.schema.as_deref())
     }
 
     pub(crate) fn check_schema(&self, schema: Option<&str>) -> Result<()> {
         match schema.filter(|schema| !self.schemas.contains(*schema)) {
-            Some(schema) => Err(Error::Catalog(format!("schema \"{schema}\" does not exist"))),
+            Some(schema) => Err(Error::NoSuchSchema(schema.to_owned())),
             None => Ok(()),
         }
     }
@@ -74,7 +74,7 @@ impl Catalog {
         while let Some((view, lost)) = self.views.values().find_map(|view| Some((view, self.lost_by(view)?)))
         {
             if !cascade {
-                return Err(Error::Catalog(format!(
+                return Err(Error::Needed(format!(
                     "view \"{}\" depends on {lost}: drop the view first, or drop with CASCADE",
                     view.name
                 )));

@@ -20,6 +20,8 @@ use crate::{Error, Result};
 
 pub(crate) const STRICT: CastOptions = CastOptions { safe: false, format_options: FormatOptions::new() };
 
+const TOO_LONG: &str = ", which is too long";
+
 /// What only SQL can say about a table's new rows: their defaults, and whether they pass its checks.
 pub trait Rules: Sync {
     /// Whether new rows may leave the column out.
@@ -56,7 +58,7 @@ impl<'a> Conformer<'a> {
         let mut positions = vec![None; schema.fields().len()];
         for (position, field) in source.fields().iter().enumerate() {
             if positions[table.definition.column(field.name())?].replace(position).is_some() {
-                return Err(Error::column(name, field.name(), "is given more than once"));
+                return Err(Error::RepeatedColumn { table: name.to_owned(), column: field.name().clone() });
             }
         }
         let is_missing =
@@ -134,7 +136,8 @@ fn fit(table: &str, field: &Field, values: &ArrayRef) -> std::result::Result<Arr
         let row = row.unwrap_or_default();
         let value = array_value_to_string(values, row).unwrap_or_default();
         let problem = format!("has type {} and cannot hold '{value:.80}'{reason}", column_type_name(field));
-        (row, Error::column(table, field.name(), problem))
+        let (table, column) = (table.to_owned(), field.name().clone());
+        (row, Error::Value { table, column, problem, is_too_long: reason == TOO_LONG })
     };
     let nulls = values.logical_null_count();
     if nulls > 0 && !field.is_nullable() {
@@ -159,7 +162,7 @@ fn fit(table: &str, field: &Field, values: &ArrayRef) -> std::result::Result<Arr
         let is_convertible =
             row.is_some_and(|row| cast_with_options(&values.slice(row, 1), to, &STRICT).is_ok());
         match max_length(field) {
-            Some(_) if is_convertible => refuse(row, ", which is too long"),
+            Some(_) if is_convertible => refuse(row, TOO_LONG),
             _ => refuse(row, if is_convertible { " unchanged" } else { "" }),
         }
     })

@@ -115,7 +115,7 @@ impl Definition {
     /// The column with exactly this name, or else the only one whose name differs just in case.
     pub fn column(&self, name: &str) -> Result<usize> {
         find_name(self.columns.iter().map(|column| column.name.as_str()), name)
-            .ok_or_else(|| self.problem(name, "does not exist"))
+            .ok_or_else(|| Error::NoSuchColumn { table: self.name.full.clone(), column: name.to_owned() })
     }
 
     pub fn column_name(&self, column: usize) -> &str {
@@ -229,7 +229,7 @@ impl Definition {
 
     fn refuse_repeat(&self, name: &str) -> Result<()> {
         if self.columns.iter().any(|column| column.name == name) {
-            return Err(self.problem(name, "is given more than once"));
+            return Err(Error::RepeatedColumn { table: self.name.full.clone(), column: name.to_owned() });
         }
         Ok(())
     }

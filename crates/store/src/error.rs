@@ -29,7 +29,20 @@ pub enum Error {
     NoSuchTable(String),
     #[error("\"{0}\" is a view, not a table")]
     NotATable(String),
-    /// A change that the schemas, views or constraints do not allow.
+    #[error("view \"{0}\" already exists")]
+    ViewExists(String),
+    #[error("schema \"{0}\" already exists")]
+    SchemaExists(String),
+    #[error("schema \"{0}\" does not exist")]
+    NoSuchSchema(String),
+    #[error("column \"{column}\" of table \"{table}\" does not exist")]
+    NoSuchColumn { table: String, column: String },
+    #[error("column \"{column}\" of table \"{table}\" is given more than once")]
+    RepeatedColumn { table: String, column: String },
+    /// Says what still needs the thing that was to be changed.
+    #[error("{0}")]
+    Needed(String),
+    /// Any other change that the schemas, views or constraints do not allow.
     #[error("{0}")]
     Catalog(String),
     #[error("column \"{column}\" of table \"{table}\" is NOT NULL, and a NULL violates that")]
@@ -44,7 +57,9 @@ pub enum Error {
     Unsynced(Box<Error>),
     #[error("table \"{0}\" would have no columns")]
     NoColumns(String),
-    /// A column's name, type or values do not suit the table.
+    #[error("column \"{column}\" of table \"{table}\" {problem}")]
+    Value { table: String, column: String, problem: String, is_too_long: bool },
+    /// A column does not suit the table.
     #[error("column \"{column}\" of table \"{table}\" {problem}")]
     Column { table: String, column: String, problem: String },
     /// An error about a row of a source.

@@ -261,7 +261,7 @@ impl Write {
 
     pub fn create_schema(&mut self, name: &str) -> Result<()> {
         if !self.draft.catalog.schemas.insert(name.to_owned()) {
-            return Err(Error::Catalog(format!("schema \"{name}\" already exists")));
+            return Err(Error::SchemaExists(name.to_owned()));
         }
         Ok(())
     }
@@ -274,7 +274,7 @@ impl Write {
         if let Some(first) = inside.first().filter(|_| !cascade) {
             let problem =
                 format!("schema \"{name}\" holds \"{first}\": drop that first, or drop with CASCADE");
-            return Err(Error::Catalog(problem));
+            return Err(Error::Needed(problem));
         }
         self.drop_all(&inside, true)?;
         self.draft.catalog.schemas.remove(name);

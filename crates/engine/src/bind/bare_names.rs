@@ -7,7 +7,7 @@ use datafusion::{
 };
 
 use super::{build::own_expressions, normalised, outer_calls::table_names};
-use crate::{Error, Result};
+use crate::{Error, Result, sqlstate};
 
 /// The tables of each such subquery, and its bare names.
 #[derive(Default)]
@@ -34,9 +34,10 @@ impl BareNames {
                 tables.iter().find(|own| Some(own.as_str()) == column.0.map(|table| table.table()))
             });
             if let (Some(first), Some(second)) = (owners.next(), owners.next()) {
-                return Err(Error::new(format!(
-                    "column '{name}' is ambiguous; write {first}.{name} or {second}.{name}"
-                )));
+                return Err(Error::coded(
+                    sqlstate::AMBIGUOUS_COLUMN,
+                    format!("column '{name}' is ambiguous; write {first}.{name} or {second}.{name}"),
+                ));
             }
         }
         Ok(())

@@ -55,7 +55,7 @@ pub(crate) use self::{
     views::{ViewPlan, dependencies},
     windows::EXCLUDE,
 };
-use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
+use crate::{Error, Result, lower::Lowering, plan::Query, rewrite, sqlstate};
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     let tokens = from_first::with_selects(tokens::tokenize(sql)?);
@@ -63,7 +63,8 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
     let parser = Parser::new(&dialect).with_recursion_limit(crate::limits::NESTING.most);
     let parsed = files::parse_statements(parser.with_tokens_with_locations(tokens));
     let mut statements = parsed.map_err(|error: ParserError| match Error::from(error) {
-        _ if dialect.is_spent() => Error::new(
+        _ if dialect.is_spent() => Error::coded(
+            sqlstate::SYNTAX_ERROR,
             "the statement has a syntax error deep in nested parentheses, or too many ways to be read",
         ),
         // The parser names no place when the text ends too soon.
@@ -78,7 +79,10 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
     })?;
     match statements.len() {
         1 => Ok(statements.remove(0)),
-        count => Err(Error::new(format!("expected one statement, but there are {count}"))),
+        count => Err(Error::coded(
+            sqlstate::SYNTAX_ERROR,
+            format!("expected one statement, but there are {count}"),
+        )),
     }
 }
 
@@ -186,7 +190,10 @@ impl Binder {
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),
-            wanted => Err(Error::new(format!("there are {width} values for {wanted} columns"))),
+            wanted => Err(Error::coded(
+                sqlstate::SYNTAX_ERROR,
+                format!("there are {width} values for {wanted} columns"),
+            )),
         };
         let mut query = match &mut *query.body {
             // The binder would first bring each column's values to one type, which may lose digits.

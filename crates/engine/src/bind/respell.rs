@@ -9,7 +9,7 @@ use super::{
     chains, functions, rows,
     types::max_length,
 };
-use crate::{Error, Result, temporal::Interval};
+use crate::{Error, Result, sqlstate, temporal::Interval};
 
 const RANKS: [&str; 4] = ["row_number", "rank", "dense_rank", "ntile"];
 
@@ -159,7 +159,12 @@ fn plain_interval(interval: &ast::Interval) -> Result<ast::Interval> {
         }
         Some(_) => None,
     });
-    let invalid = || Error::new(format!("{interval} is not valid; write one like INTERVAL '1 day 02:03:04'"));
+    let invalid = || {
+        Error::coded(
+            sqlstate::INVALID_TIME_TEXT,
+            format!("{interval} is not valid; write one like INTERVAL '1 day 02:03:04'"),
+        )
+    };
     let value = text.and_then(|text| Interval::parse(&text)).ok_or_else(invalid)?;
     Interval::array([Ok(Some(value))].into_iter())?;
     let Interval { months, days, micros } = value;

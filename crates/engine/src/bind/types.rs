@@ -10,7 +10,7 @@ use datafusion::{
 };
 
 use crate::{
-    Error,
+    Error, sqlstate,
     temporal::{TIME, TIMESTAMP, timestamptz},
 };
 
@@ -49,9 +49,11 @@ impl TypePlanner for Types {
             Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => TIME,
             Timestamp(Some(9), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => return Ok(None),
             Timestamp(..) | Time(Some(_), _) => {
-                return Err(
-                    Error::new(format!("{sql_type} is not supported; leave out the precision")).into()
-                );
+                return Err(Error::coded(
+                    sqlstate::UNSUPPORTED,
+                    format!("{sql_type} is not supported; leave out the precision"),
+                )
+                .into());
             }
             Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..)) => DataType::Float64,
             Uuid => basalt_column::UUID,

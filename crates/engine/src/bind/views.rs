@@ -154,7 +154,7 @@ impl Catalog {
         let plan = match known {
             Some(plan) => plan,
             None => Arc::new(self.bind_view(view).map_err(|error| match self.scope {
-                None => Error::new(format!("in view \"{name}\": {error}")),
+                None => error.about(format!("in view \"{name}\"")),
                 Some(_) => error,
             })?),
         };

@@ -15,6 +15,7 @@ use super::{kernels::Kernel, numerals::Numerals, ordinals, patterns};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
+    sqlstate,
     temporal::{Interval, Zone, template::Template, ticks},
 };
 
@@ -137,7 +138,12 @@ impl Builtin {
             }
             Self::ToTimestamp => {
                 let parse = |text, pattern| {
-                    let misfit = || Error::new(format!("'{text}' is not a time of the form '{pattern}'"));
+                    let misfit = || {
+                        Error::coded(
+                            sqlstate::INVALID_TIME_TEXT,
+                            format!("'{text}' is not a time of the form '{pattern}'"),
+                        )
+                    };
                     template(&mut last, pattern)?.parse(text).ok_or_else(misfit)
                 };
                 Arc::new(pairs(texts(0), texts(1), parse).collect::<Result<Int64Array>>()?)
@@ -171,7 +177,10 @@ impl Builtin {
                     Some(share @ 0.0..=1.0) => {
                         Ok(range.nth(((share * range.len() as f64).ceil() as usize).saturating_sub(1)))
                     }
-                    Some(share) => Err(Error::new(format!("a percentile is from 0 to 1, not {share}"))),
+                    Some(share) => Err(Error::coded(
+                        sqlstate::OUT_OF_RANGE,
+                        format!("a percentile is from 0 to 1, not {share}"),
+                    )),
                     None => Ok(None),
                 }
             })?,

@@ -17,7 +17,7 @@ use super::list_text::parse_lists;
 use crate::{
     Error, Result,
     plan::is_exact,
-    sql_type_name,
+    sql_type_name, sqlstate,
     temporal::{self, DURATION, INTERVAL, Interval, Written, is_interval, temporal_text, tick, ticks},
 };
 
@@ -61,9 +61,10 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
 fn durations(intervals: &dyn Array) -> Result<ArrayRef> {
     let span = |interval: Interval| match interval.months {
         0 => interval.span(),
-        _ => {
-            Err(Error::new(format!("a difference of timestamps has no months, so it cannot be '{interval}'")))
-        }
+        _ => Err(Error::coded(
+            sqlstate::TIME_OUT_OF_RANGE,
+            format!("a difference of timestamps has no months, so it cannot be '{interval}'"),
+        )),
     };
     let spans = Interval::all_of(intervals)?.into_iter().map(|interval| interval.map(span).transpose());
     Ok(arrow::compute::cast(&spans.collect::<Result<Int64Array>>()?, &DURATION)?)
@@ -157,5 +158,13 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
         return Ok(parsed);
     }
     let misfit = texts.iter().enumerate().find_map(|(row, text)| text.filter(|_| parsed.is_null(row)));
-    Err(Error::new(format!("'{:.80}' is not a valid {}", misfit.unwrap_or_default(), sql_type_name(to))))
+    let misfit = misfit.unwrap_or_default();
+    let is_large = to.is_integer() && misfit.trim().parse::<i128>().is_ok()
+        || to.is_decimal() && misfit.trim().parse().is_ok_and(f64::is_finite);
+    let code = match to {
+        _ if is_large => sqlstate::OUT_OF_RANGE,
+        _ if to.is_temporal() => sqlstate::INVALID_TIME_TEXT,
+        _ => sqlstate::INVALID_TEXT,
+    };
+    Err(Error::coded(code, format!("'{misfit:.80}' is not a valid {}", sql_type_name(to))))
 }

@@ -19,9 +19,15 @@ use datafusion::{
 };
 
 use super::{Builtin, cast::cast};
-use crate::plan::{Arithmetic, scale};
+use crate::{
+    plan::{Arithmetic, scale},
+    sqlstate,
+};
 
-pub(crate) const NEGATIVE_ROOT: &str = "cannot take the square root of a negative number";
+pub(crate) fn negative_root() -> String {
+    crate::Error::coded(sqlstate::INVALID_POWER, "cannot take the square root of a negative number")
+        .deferred()
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kernel {
@@ -153,7 +159,7 @@ impl Kernel {
                 Ok(cast(&(Arc::new(sizes) as ArrayRef), ty, false)?)
             }
             Self::Sqrt if doubles(arg)?.iter().flatten().any(|value| value < 0.0) => {
-                Err(fault(Fault::Custom(NEGATIVE_ROOT.into())))
+                Err(fault(Fault::Custom(negative_root())))
             }
             Self::Sqrt => map_floats(arg, f64::sqrt),
             Self::Average => {

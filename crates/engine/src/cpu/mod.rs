@@ -33,7 +33,7 @@ pub(crate) use self::{
     builtins::Builtin,
     cast::cast,
     expr::{Evaluator, evaluate_constant, exact_value},
-    kernels::NEGATIVE_ROOT,
+    kernels::negative_root,
     memory::Memory,
     plan::{limited, of_batches, operator, renamed},
     probe::{counted, tallied},

@@ -1,12 +1,17 @@
 //! SQL's patterns in the notations that Arrow matches.
 
-use crate::{Error, Result};
+use crate::{Error, Result, sqlstate};
 
 /// Each character of a pattern, and whether it follows the escape character.
 fn characters(pattern: &str, escape: Option<char>) -> Result<Vec<(char, bool)>> {
     let (mut read, mut rest) = (Vec::new(), pattern.chars());
     while let Some(next) = rest.next() {
-        let dangling = || Error::new(format!("the pattern '{pattern}' ends with its escape character"));
+        let dangling = || {
+            Error::coded(
+                sqlstate::DATA_EXCEPTION,
+                format!("the pattern '{pattern}' ends with its escape character"),
+            )
+        };
         read.push(if Some(next) == escape {
             (rest.next().ok_or_else(dangling)?, true)
         } else {

@@ -30,7 +30,7 @@ use tokio::{
 };
 
 use super::{FRUGAL_STATE, Memory, ORDERLY_STATE, PARTITIONING_STATE, STATE, order, probe};
-use crate::{Canceller, Error, Result, stream::Batches};
+use crate::{Canceller, Error, Result, sqlstate, stream::Batches};
 
 const CHUNK_BYTES: usize = 4 << 20;
 /// Rows that come slowly are passed on after this long.
@@ -155,7 +155,7 @@ impl Run {
         let (batches, rest) = chunk.map_err(|error| {
             let advice =
                 "the query needs more memory than its limit leaves it, even with spilling; raise --memory";
-            if is_full(&error) { Error::new(advice) } else { error.into() }
+            if is_full(&error) { Error::coded(sqlstate::OUT_OF_MEMORY, advice) } else { error.into() }
         })?;
         self.ready = batches.into_iter();
         if let Some(rest) = rest {
@@ -187,7 +187,9 @@ impl Drop for Run {
 }
 
 fn runtime() -> Result<&'static Runtime> {
-    RUNTIME.as_ref().map_err(|error| Error::new(format!("cannot start the CPU's threads: {error}")))
+    RUNTIME.as_ref().map_err(|error| {
+        Error::coded(sqlstate::INSUFFICIENT_RESOURCES, format!("cannot start the CPU's threads: {error}"))
+    })
 }
 
 async fn pull(mut stream: Stream, pace: Pace) -> Chunk {

@@ -28,6 +28,7 @@ use crate::{
     activity::{Entry, State},
     error::Kind,
     plan::{Operator, Query},
+    sqlstate,
     stream::Batches,
 };
 
@@ -226,9 +227,12 @@ impl<'a> Context<'a> {
 fn does_not_fit(query: &Query, culprit: Option<NodeKey>, error: &Error) -> Error {
     let node = query.nodes().into_iter().find(|&node| Some(NodeKey::of(node)) == culprit);
     let what = node.map_or("the query".into(), |node| format!("the operator {}", node.operator.name()));
-    Error::new(format!(
-        "{what} does not fit the GPU, even in parts ({error}); raise --gpu-memory, or set the device to auto"
-    ))
+    Error::coded(
+        sqlstate::OUT_OF_MEMORY,
+        format!(
+            "{what} does not fit the GPU, even in parts ({error}); raise --gpu-memory, or set the device to auto"
+        ),
+    )
 }
 
 fn refuse_cpu(query: &Query, places: &Places) -> Result<()> {
@@ -238,11 +242,14 @@ fn refuse_cpu(query: &Query, places: &Places) -> Result<()> {
         .map(|node| (node, &places[&NodeKey::of(node)]))
         .find(|(_, place)| !place.on_gpu)
     {
-        Some((node, place)) => Err(Error::new(format!(
-            "the device is set to gpu, but the operator {} cannot run there: {}",
-            node.operator.name(),
-            place.reason
-        ))),
+        Some((node, place)) => Err(Error::coded(
+            sqlstate::UNSUPPORTED,
+            format!(
+                "the device is set to gpu, but the operator {} cannot run there: {}",
+                node.operator.name(),
+                place.reason
+            ),
+        )),
         None => Ok(()),
     }
 }

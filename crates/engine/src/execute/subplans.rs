@@ -11,7 +11,7 @@ use crate::{
     Error, Result,
     error::Kind,
     gpu::{KeyFilter, Relation},
-    lower::TOO_MANY_ROWS,
+    lower::too_many_rows,
     plan::{Expr, Id, Node, Op, Operator},
 };
 
@@ -64,7 +64,7 @@ impl Executor<'_> {
             Err(error) if error.kind() == Kind::Other && !known.contains(&subplan) => {
                 self.subplans.borrow_mut().retain(|index, _| known.contains(index));
                 gpu.map_or(Ok(()), Gpu::forget_faults)?;
-                return Ok(Expr::null(ty).fail_if(Expr::literal(true), &error.to_string()));
+                return Ok(Expr::null(ty).fail_if(Expr::literal(true), &error));
             }
             batches => batches?,
         };
@@ -73,7 +73,7 @@ impl Executor<'_> {
             None => Expr::null(ty),
         };
         let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
-        Ok(if several { value.fail_if(Expr::literal(true), TOO_MANY_ROWS) } else { value })
+        Ok(if several { value.fail_if(Expr::literal(true), &too_many_rows()) } else { value })
     }
 
     pub(super) fn position_in(&self, subplan: usize, id: Id) -> Result<usize> {

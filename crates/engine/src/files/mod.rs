@@ -162,11 +162,11 @@ impl Files {
 
 impl From<basalt_import::Error> for Error {
     fn from(error: basalt_import::Error) -> Self {
-        Self::new(error.to_string())
+        Self::of_cause(&error)
     }
 }
 
 /// An error of our own, such as a cancellation, comes back as it was.
 fn of_source(error: SourceError) -> Error {
-    error.downcast::<Error>().map_or_else(|other| Error::new(other.to_string()), |own| *own)
+    error.downcast::<Error>().map_or_else(|other| Error::of_cause(&*other), |own| *own)
 }

@@ -26,6 +26,7 @@ use super::{FileTable, kept::OpenFiles, of_source};
 use crate::{
     Error, Result,
     plan::{Id, Operator, Query},
+    sqlstate,
 };
 
 /// Enough for a row group of the usual size, so that its thread need not wait for its turn.
@@ -95,7 +96,9 @@ impl Streamed {
             }
         };
         let thread = std::thread::Builder::new().name("basalt-file".into()).spawn(work);
-        thread.map(|_| receiver).map_err(|error| Error::new(format!("cannot start a thread: {error}")))
+        thread.map(|_| receiver).map_err(|error| {
+            Error::coded(sqlstate::INSUFFICIENT_RESOURCES, format!("cannot start a thread: {error}"))
+        })
     }
 }
 

@@ -140,7 +140,7 @@ impl Scope<'_> {
         };
         let failure = results.iter().find_map(|result| result.1.as_ref());
         let failure = failure
-            .map(|error| Ok::<_, Error>((spread(Arc::new(BooleanArray::from(failed())))?, error.to_string())))
+            .map(|error| Ok::<_, Error>((spread(Arc::new(BooleanArray::from(failed())))?, error.deferred())))
             .transpose()?;
         Ok(Tabulated { values: spread(joined(results.iter().map(|result| &result.0))?)?, failure })
     }
@@ -149,7 +149,7 @@ impl Scope<'_> {
         match self.tabulate(expr)? {
             // Every tuple is some row's, and here every row needs its value.
             Tabulated { failure: Some((_, message)), .. } if self.relation.rows > 0 => {
-                Err(Error::new(message))
+                Err(Error::of_deferred(&message))
             }
             Tabulated { values, .. } => Ok(values),
         }

@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use super::{Scope, condition::codes_around};
 use crate::{
     Error, Result,
-    cpu::{NEGATIVE_ROOT, exact_value},
+    cpu::{exact_value, negative_root},
     plan::{Arithmetic, Comparison, Expr, Op, SortKey, is_exact, is_opaque, scale},
 };
 
@@ -183,7 +183,7 @@ impl Scope<'_> {
             Op::Sqrt => {
                 let value = arg(0)?;
                 let negative = value.clone().compare(self.gpu, Comparison::Less, double(0.0))?;
-                value.fail_if(negative, NEGATIVE_ROOT).float_function(FloatFunction::Sqrt)
+                value.fail_if(negative, &negative_root()).float_function(FloatFunction::Sqrt)
             }
             Op::Average => {
                 let divisor = with_doubles(

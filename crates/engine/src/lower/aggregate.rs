@@ -7,6 +7,7 @@ use super::{Lowering, calls::Calls};
 use crate::{
     Error, Result,
     plan::{Call, Expr, Id, Node, Operator},
+    sqlstate,
 };
 
 impl Lowering {
@@ -21,8 +22,12 @@ impl Lowering {
         }
         let position = |expr: &df::Expr| {
             let position = group_exprs.iter().position(|known| *known == expr);
-            position
-                .ok_or_else(|| Error::new(format!("the argument of GROUPING, {expr}, must be in GROUP BY")))
+            position.ok_or_else(|| {
+                Error::coded(
+                    sqlstate::GROUPING_ERROR,
+                    format!("the argument of GROUPING, {expr}, must be in GROUP BY"),
+                )
+            })
         };
         let positions = |exprs: &[df::Expr]| exprs.iter().map(position).collect::<Result<Vec<_>>>();
 

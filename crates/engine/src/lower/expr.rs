@@ -19,6 +19,7 @@ use crate::{
     Error, Result,
     bind::{OUTER_CALL, WITH_CALLS},
     plan::{Comparison, Expr, Op, check_cast, unify},
+    sqlstate,
 };
 
 /// Functions that exist only to be replaced while planning.
@@ -214,9 +215,12 @@ impl Lowering {
             scopes().filter(|outer| outer.is_in_sight).find_map(find).or_else(|| scopes().find_map(find));
         // The binder shows a subquery the columns that there were before grouping.
         let missing = || {
-            Error::new(format!(
-                "a subquery reads {column}, which is not in the GROUP BY of its query, or is in none of its tables"
-            ))
+            Error::coded(
+                sqlstate::GROUPING_ERROR,
+                format!(
+                    "a subquery reads {column}, which is not in the GROUP BY of its query, or is in none of its tables"
+                ),
+            )
         };
         Ok(self.columns.expr(id.ok_or_else(missing)?))
     }

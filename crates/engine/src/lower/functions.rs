@@ -20,6 +20,7 @@ use crate::{
     Error, Result,
     cpu::Builtin,
     plan::{Comparison, Expr, Op, check_cast, is_exact, unify},
+    sqlstate,
     temporal::{INTERVAL, SECOND, TIME, TIMESTAMP, is_interval, timestamptz},
 };
 
@@ -86,23 +87,31 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
         ("sqrt", [number]) => Expr::new(Op::Sqrt, vec![double(number)], DOUBLE),
         ("ln" | "log" | "log2" | "log10", [.., _]) => {
             let message = "cannot take the logarithm of zero or of a negative number";
+            let error = Error::coded(sqlstate::INVALID_LOGARITHM, message);
             let mut args: Vec<Expr> =
-                args.iter().map(|x| double(x).fail_if(is(x, LessOrEqual, 0.0), message)).collect();
+                args.iter().map(|x| double(x).fail_if(is(x, LessOrEqual, 0.0), &error)).collect();
             if let [base, _] = &mut args[..] {
-                *base = base.clone().fail_if(is(base, Equal, 1.0), "division by zero");
+                *base = base
+                    .clone()
+                    .fail_if(is(base, Equal, 1.0), &basalt_operators::Error::DivisionByZero.into());
             }
             call(udf, args)?
         }
         ("asin" | "acos", [x]) => {
             let is_outside = Expr::predicate(Op::Or, vec![is(x, Less, -1.0), is(x, Greater, 1.0)]);
-            call(udf, vec![double(x).fail_if(is_outside, "the argument of asin or acos is out of range")])?
+            let error = Error::coded(sqlstate::OUT_OF_RANGE, "the argument of asin or acos is out of range");
+            call(udf, vec![double(x).fail_if(is_outside, &error)])?
         }
         ("power", [base, exponent]) => {
             let floor = call(&datafusion::functions::math::floor(), vec![double(exponent)])?;
             let is_complex = Expr::all(vec![is(base, Less, 0.0), floor.compare(NotEqual, double(exponent))]);
-            let base = double(base).fail_if(is_complex, "a negative number has no fractional power");
+            let error = |message| Error::coded(sqlstate::INVALID_POWER, message);
+            let base = double(base).fail_if(is_complex, &error("a negative number has no fractional power"));
             let is_undefined = Expr::all(vec![is(&args[0], Equal, 0.0), is(exponent, Less, 0.0)]);
-            call(udf, vec![base.fail_if(is_undefined, "zero has no negative power"), double(exponent)])?
+            call(
+                udf,
+                vec![base.fail_if(is_undefined, &error("zero has no negative power")), double(exponent)],
+            )?
         }
         _ => return Ok(None),
     }))

@@ -8,6 +8,7 @@ use crate::{
     Error, Result,
     bind::WITH_TIES,
     plan::{Comparison, Expr, Id, Node, Operator},
+    sqlstate,
 };
 
 impl Lowering {
@@ -53,11 +54,11 @@ impl Lowering {
         let Some(count) = count else { return Ok(Expr::null(&DataType::Int64)) };
         let count = self.expr(count, input)?.converted(&DataType::Int64)?;
         let is_negative = count.clone().compare(Comparison::Less, Expr::literal(0i64));
-        let message = format!("{clause} must not be negative");
+        let error = Error::coded(sqlstate::INVALID_LIMIT, format!("{clause} must not be negative"));
         if is_negative.is(true) {
-            return Err(Error::new(message));
+            return Err(error);
         }
-        Ok(count.fail_if(is_negative, &message))
+        Ok(count.fail_if(is_negative, &error))
     }
 
     /// The count, unless it takes a subquery or an enclosing query to know it.

@@ -25,7 +25,7 @@ mod subquery;
 mod time;
 mod window;
 
-pub(crate) use self::subquery::TOO_MANY_ROWS;
+pub(crate) use self::subquery::too_many_rows;
 
 use std::sync::Arc;
 

@@ -11,7 +11,7 @@ use crate::{
     Error, Result,
     cpu::Builtin,
     plan::{Comparison, Expr, Op, unify},
-    sql_type_name,
+    sql_type_name, sqlstate,
     temporal::{DURATION, INTERVAL, TIMESTAMP, is_interval},
 };
 
@@ -74,7 +74,10 @@ pub(super) fn negative(arg: Expr) -> Result<Expr> {
         ty if ty.is_unsigned_integer() => Expr::literal(0i64).binary(Operator::Minus, arg),
         ty if ty.is_numeric() => Ok(Expr::new(Op::Negate, vec![arg.clone()], arg.ty)),
         ty if is_interval(ty) => Ok(Parts::of(&arg).negated().interval()),
-        ty => Err(Error::new(format!("{} cannot be negated", sql_type_name(ty)))),
+        ty => Err(Error::coded(
+            sqlstate::UNDEFINED_FUNCTION,
+            format!("{} cannot be negated", sql_type_name(ty)),
+        )),
     }
 }
 
@@ -157,7 +160,10 @@ fn concatenate(left: Expr, right: Expr) -> Result<Expr> {
 fn matched(value: Expr, pattern: Expr, escape: Option<char>, respell: Builtin) -> Result<[Expr; 2]> {
     let checked = |arg: Expr| match &arg.ty {
         ty if ty.is_string() || ty.is_null() => Ok(arg.cast(&DataType::Utf8View)),
-        ty => Err(Error::new(format!("a pattern matches text, not {}; add a cast", sql_type_name(ty)))),
+        ty => Err(Error::coded(
+            sqlstate::UNDEFINED_FUNCTION,
+            format!("a pattern matches text, not {}; add a cast", sql_type_name(ty)),
+        )),
     };
     let (value, pattern) = (checked(value)?, checked(pattern)?);
     if respell == Builtin::LikePattern && escape.is_none() {

@@ -19,9 +19,12 @@ use crate::{
     Error, Result,
     bind::ROW_VALUE,
     plan::{Call, Comparison, Expr, Function, Id, JoinKind, Node, Op, Operator},
+    sqlstate,
 };
 
-pub(crate) const TOO_MANY_ROWS: &str = "a subquery that is used as a value returned more than one row";
+pub(crate) fn too_many_rows() -> Error {
+    Error::coded(sqlstate::TOO_MANY_ROWS, "a subquery that is used as a value returned more than one row")
+}
 
 /// Each of the steps above a correlated aggregate can multiply the size of the expression that it becomes.
 const MAX_INLINED_STEPS: usize = 4;
@@ -249,7 +252,7 @@ impl Lowering {
             (one, Call::new(Function::Max, vec![value.clone()], value.ty.clone())),
         ];
         let several = self.columns.expr(count).compare(Comparison::Greater, Expr::literal(1i64));
-        let checked = self.columns.expr(one).fail_if(several, TOO_MANY_ROWS);
+        let checked = self.columns.expr(one).fail_if(several, &too_many_rows());
         self.join_total(
             node.then(Operator::Aggregate { keys: Vec::new(), calls }),
             Vec::new(),

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 
 use super::{Arithmetic, Expr, Op};
 use crate::{
-    Error, Result, sql_type_name,
+    Error, Result, sql_type_name, sqlstate,
     temporal::{INTERVAL, is_interval},
 };
 
@@ -69,7 +69,10 @@ pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
     if has_meaning && (is_interval(to) || is_uuid_text || arrow::compute::can_cast_types(from, to)) {
         return Ok(());
     }
-    Err(Error::new(format!("cannot cast {} to {}", sql_type_name(from), sql_type_name(to))))
+    Err(Error::coded(
+        sqlstate::CANNOT_CAST,
+        format!("cannot cast {} to {}", sql_type_name(from), sql_type_name(to)),
+    ))
 }
 
 fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
@@ -85,11 +88,14 @@ fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
         _ if is_interval(a) && is_interval(b) => Ok(INTERVAL),
         _ => comparison_coercion(a, b).filter(|_| are_alike(a, b)).map(|ty| canonical_type(&ty)).ok_or_else(
             || {
-                Error::new(format!(
-                    "types {} and {} do not go together; add a cast",
-                    sql_type_name(a),
-                    sql_type_name(b)
-                ))
+                Error::coded(
+                    sqlstate::TYPE_MISMATCH,
+                    format!(
+                        "types {} and {} do not go together; add a cast",
+                        sql_type_name(a),
+                        sql_type_name(b)
+                    ),
+                )
             },
         ),
     }
@@ -227,6 +233,9 @@ impl Expr {
         {
             return Ok(self.cast(&DataType::Boolean));
         }
-        Err(Error::new(format!("the argument of {clause} must be BOOLEAN, not {}", sql_type_name(&self.ty))))
+        Err(Error::coded(
+            sqlstate::TYPE_MISMATCH,
+            format!("the argument of {clause} must be BOOLEAN, not {}", sql_type_name(&self.ty)),
+        ))
     }
 }

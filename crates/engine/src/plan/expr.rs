@@ -9,6 +9,7 @@ use datafusion::{
 };
 
 use super::{Arithmetic, Comparison, Id};
+use crate::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Expr {
@@ -35,7 +36,7 @@ pub(crate) enum Op {
     /// Pairs of a condition and a result, and then the result otherwise.
     Case,
     Coalesce,
-    /// The first argument, but an error with this message where the second is true.
+    /// The first argument, but this [deferred](Error::deferred) error where the second is true.
     FailIf(Arc<str>),
     /// On numbers. Exact ones keep their own scales.
     Arithmetic(Arithmetic),
@@ -112,9 +113,9 @@ impl Expr {
     }
 
     /// This, but an error where `condition` is true.
-    pub fn fail_if(self, condition: Expr, message: &str) -> Self {
+    pub fn fail_if(self, condition: Expr, error: &Error) -> Self {
         let ty = self.ty.clone();
-        Self::new(Op::FailIf(message.into()), vec![self, condition], ty)
+        Self::new(Op::FailIf(error.deferred().into()), vec![self, condition], ty)
     }
 
     pub fn coalesce(self, other: Expr) -> Self {

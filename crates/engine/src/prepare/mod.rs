@@ -96,7 +96,7 @@ impl Session {
             }
             Places::find(&mut statement)?.replace(&mut statement, |place| {
                 let literal = values[place.index].literal(&parameters[place.index], place.sample.is_some());
-                literal.map_err(|error| Error::new(format!("parameter ${}: {error}", place.index + 1)))
+                literal.map_err(|error| error.about(format!("parameter ${}", place.index + 1)))
             })?;
             session.streamed(statement)?.map_rows(|rows| match schema {
                 Some(schema) if rows.schema() != schema => conformed(rows, schema.clone()),
@@ -119,7 +119,7 @@ fn conformed(rows: RowStream, schema: SchemaRef) -> Result<RowStream> {
 fn check_result(actual: &SchemaRef, promised: &SchemaRef) -> Result<()> {
     let names = |schema: &SchemaRef| Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()));
     if names(actual) != names(promised) {
-        return Err(Error::new("the result's columns have changed since the statement was prepared"));
+        return Err(Error::stale("the result's columns have changed since the statement was prepared"));
     }
     let keeps_values = |(from, to): &(&FieldRef, &FieldRef)| {
         let (from, to) = (from.data_type(), to.data_type());
@@ -130,7 +130,7 @@ fn check_result(actual: &SchemaRef, promised: &SchemaRef) -> Result<()> {
             || is_interval(from) && is_interval(to)
     };
     match actual.fields().iter().zip(promised.fields()).find(|pair| !keeps_values(pair)) {
-        Some((from, to)) => Err(Error::new(format!(
+        Some((from, to)) => Err(Error::stale(format!(
             "column {} was prepared as {}, but would now be {}; prepare it again, with a cast if a value is the cause",
             to.name(),
             sql_type_name(to.data_type()),

@@ -15,6 +15,7 @@ use hashbrown::HashMap;
 use crate::{
     Error, Result,
     bind::{self, located},
+    sqlstate,
     temporal::INTERVAL,
     walk::{visit_expressions, visit_expressions_mut, walk_mut},
 };
@@ -82,7 +83,10 @@ fn keep_name(item: &mut SelectItem) {
 
 pub(super) fn refuse_any(statement: &mut Statement) -> Result<()> {
     Places::find(statement)?.replace(statement, |place| {
-        Err(Error::new(format!("there is no value for the parameter ${}", place.index + 1)))
+        Err(Error::coded(
+            sqlstate::UNDEFINED_PARAMETER,
+            format!("there is no value for the parameter ${}", place.index + 1),
+        ))
     })
 }
 

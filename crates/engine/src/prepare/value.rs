@@ -19,7 +19,7 @@ use crate::{
     bind::build,
     cpu,
     plan::{check_cast, scale},
-    sql_type_name,
+    sql_type_name, sqlstate,
     temporal::{INTERVAL, TIME, is_interval, timestamptz},
 };
 
@@ -126,7 +126,10 @@ fn literal(value: &ArrayRef, ty: &DataType, is_bare: bool) -> Result<Expr> {
     let is_rounded = !(value.data_type().is_string() || ty.is_floating() || ty.is_decimal())
         && cpu::cast(&converted, value.data_type(), true)?.as_ref() != value.as_ref();
     if is_rounded {
-        return Err(Error::new(format!("{text} is not a valid {}", sql_type_name(ty))));
+        return Err(Error::coded(
+            sqlstate::INVALID_TEXT,
+            format!("{text} is not a valid {}", sql_type_name(ty)),
+        ));
     }
     let text = spelt(&converted)?;
     if is_bare && ty.is_integer() { Ok(number(&text)) } else { typed(build::text(text), ty) }

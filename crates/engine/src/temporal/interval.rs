@@ -10,7 +10,7 @@ use arrow::{
 };
 
 use super::{DAY, DURATION, HOUR, INTERVAL, MINUTE, MONTH_DAYS, SECOND, instant, ticks, whole_number};
-use crate::{Error, Result};
+use crate::{Error, Result, sqlstate};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Interval {
@@ -26,7 +26,7 @@ impl From<IntervalMonthDayNano> for Interval {
 }
 
 fn out_of_range() -> Error {
-    Error::new("the interval is out of range")
+    Error::coded(sqlstate::TIME_OUT_OF_RANGE, "the interval is out of range")
 }
 
 /// One of a unit.

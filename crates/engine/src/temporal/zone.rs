@@ -4,7 +4,7 @@ use arrow::{array::timezone::Tz, temporal_conversions::timestamp_us_to_datetime}
 use chrono::{Datelike, Offset, TimeZone};
 
 use super::{DAY, HOUR, MINUTE, SECOND, whole_number};
-use crate::{Error, Result};
+use crate::{Error, Result, sqlstate};
 
 /// The zone database lists changes of the clocks up to this year.
 const LAST_KNOWN_YEAR: i32 = 2099;
@@ -43,7 +43,10 @@ impl Zone {
     pub fn parse(text: &str) -> Result<Self> {
         let westwards = offset(text.strip_prefix("UTC").unwrap_or(text));
         westwards.map(|offset| Self::Fixed(-offset)).or_else(|| Self::by_name(text)).ok_or_else(|| {
-            Error::new(format!("there is no time zone '{text}'; use 'UTC' or a name like 'Europe/Paris'"))
+            Error::coded(
+                sqlstate::INVALID_VALUE,
+                format!("there is no time zone '{text}'; use 'UTC' or a name like 'Europe/Paris'"),
+            )
         })
     }
 
@@ -53,9 +56,10 @@ impl Zone {
             (Self::Named(zone), Some(time)) if time.year() <= LAST_KNOWN_YEAR => {
                 Ok(i64::from(zone.offset_from_utc_datetime(&time).fix().local_minus_utc()) * SECOND)
             }
-            _ => {
-                Err(Error::new(format!("the rules of time zones are known up to the year {LAST_KNOWN_YEAR}")))
-            }
+            _ => Err(Error::coded(
+                sqlstate::TIME_OUT_OF_RANGE,
+                format!("the rules of time zones are known up to the year {LAST_KNOWN_YEAR}"),
+            )),
         }
     }
 

@@ -21,7 +21,7 @@ use hashbrown::HashMap;
 use crate::{
     Error, Result,
     plan::{Expr, Op},
-    sql_type_name,
+    sql_type_name, sqlstate,
 };
 
 pub(crate) const NAME: &str = "matches";
@@ -76,7 +76,10 @@ pub(super) fn bad_expression(expressions: &[&str], bad: &[BadExpression]) -> Err
         quoted.replace_range(cut.., "...");
     }
     let others = if bad.len() > 1 { format!(" ({} more are bad)", bad.len() - 1) } else { String::new() };
-    Error::new(format!("bad search expression '{quoted}', at {}{others}", bad[0].error))
+    Error::coded(
+        sqlstate::INVALID_VALUE,
+        format!("bad search expression '{quoted}', at {}{others}", bad[0].error),
+    )
 }
 
 pub(super) fn compile(expressions: &[&str], boundary: Boundary) -> Result<Arc<Search>> {
@@ -115,7 +118,10 @@ impl Matches {
             ));
         }
         if let Some(arg) = args.iter().find(|arg| !arg.ty.is_string() && !arg.ty.is_null()) {
-            return Err(Error::new(format!("MATCHES takes text, not {}", sql_type_name(&arg.ty))));
+            return Err(Error::coded(
+                sqlstate::TYPE_MISMATCH,
+                format!("MATCHES takes text, not {}", sql_type_name(&arg.ty)),
+            ));
         }
         let args: Vec<Expr> = args.into_iter().map(|arg| arg.cast(&DataType::Utf8View)).collect();
         args.last().and_then(Self::literal).map(|text| self.search_for(text)).transpose()?;

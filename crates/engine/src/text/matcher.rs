@@ -148,7 +148,7 @@ impl From<MatchError> for Error {
     fn from(error: MatchError) -> Self {
         match error {
             MatchError::Device(error) => error.into(),
-            other => Error::new(other.to_string()),
+            other => Error::of_cause(&other),
         }
     }
 }

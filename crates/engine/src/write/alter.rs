@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Error, Result,
     bind::{self, build},
+    sqlstate,
 };
 
 impl Writer<'_> {
@@ -62,10 +63,10 @@ impl Writer<'_> {
             AddConstraint { constraint, not_valid: false } => definer.add_constraint(&constraint)?,
             DropConstraint { name, if_exists, .. } => {
                 if !definer.drop_constraint(&bind::normalised(&name)) && !if_exists {
-                    return Err(Error::new(format!(
-                        "table \"{}\" has no constraint {name}",
-                        definer.table.name
-                    )));
+                    return Err(Error::coded(
+                        sqlstate::UNDEFINED_OBJECT,
+                        format!("table \"{}\" has no constraint {name}", definer.table.name),
+                    ));
                 }
             }
             AlterColumn { column_name, op } => {

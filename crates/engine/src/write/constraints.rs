@@ -13,7 +13,7 @@ use super::{
     rules::Formula,
     text::{Clauses, column_names, stored_expression, unqualified},
 };
-use crate::{Error, Result, Session, bind};
+use crate::{Error, Result, Session, bind, sqlstate};
 
 /// A definition that a statement is building. Nothing here looks at rows.
 pub(super) struct Definer<'a> {
@@ -148,10 +148,10 @@ impl Definer<'_> {
     fn name(&self, given: &Option<Ident>, columns: &[String], kind: &str) -> Result<String> {
         if let Some(name) = given.as_ref().map(bind::normalised) {
             if self.has_constraint(&name) {
-                return Err(Error::new(format!(
-                    "table \"{}\" already has a constraint \"{name}\"",
-                    self.table.name
-                )));
+                return Err(Error::coded(
+                    sqlstate::DUPLICATE_OBJECT,
+                    format!("table \"{}\" already has a constraint \"{name}\"", self.table.name),
+                ));
             }
             return Ok(name);
         }

@@ -25,6 +25,7 @@ use super::{
 use crate::{
     Error, Outcome, Placement, Result, Rows,
     bind::{self, build},
+    sqlstate,
     walk::visit_expressions_mut,
 };
 
@@ -125,7 +126,8 @@ impl Writer<'_> {
         mut action: DoUpdate,
     ) -> Result<Vec<u64>> {
         if matches.iter().enumerate().any(|(row, found)| found.first != row) {
-            return Err(Error::new(
+            return Err(Error::coded(
+                sqlstate::TOO_MANY_ROWS,
                 "ON CONFLICT DO UPDATE cannot affect a row a second time: two of the new rows have one key, which violates its constraint",
             ));
         }
@@ -217,11 +219,14 @@ fn arbiters(table: &Table, target: Option<ConflictTarget>) -> Result<Vec<&Key>> 
     };
     let target = target.to_string();
     let refusal = || {
-        Error::new(format!(
-            "ON CONFLICT {} names no primary key or unique constraint of table \"{}\"",
-            target.trim(),
-            table.name()
-        ))
+        Error::coded(
+            sqlstate::INVALID_COLUMN_REFERENCE,
+            format!(
+                "ON CONFLICT {} names no primary key or unique constraint of table \"{}\"",
+                target.trim(),
+                table.name()
+            ),
+        )
     };
     Ok(vec![key.ok_or_else(refusal)?])
 }

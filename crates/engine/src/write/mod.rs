@@ -20,7 +20,7 @@ use datafusion::sql::sqlparser::ast::{self, ObjectName, SetExpr, Statement, With
 
 pub use self::rules::load;
 pub(crate) use self::{insert::filled_columns, transaction::Transaction};
-use crate::{Error, Outcome, Result, Session, bind};
+use crate::{Error, Outcome, Result, Session, bind, sqlstate};
 
 /// One statement's access to a change in progress.
 pub(crate) struct Writer<'a> {
@@ -123,12 +123,14 @@ impl Writer<'_> {
 pub(crate) fn target_columns(table: &str, schema: &Schema, listed: &[ObjectName]) -> Result<Vec<usize>> {
     let mut targets = Vec::new();
     for name in listed {
-        let problem = |problem: &str| {
-            bind::located(Error::new(format!("column {name} {problem} table \"{table}\"")), name)
+        let problem = |code, problem: &str| {
+            bind::located(Error::coded(code, format!("column {name} {problem} table \"{table}\"")), name)
         };
         match bind::column_index(schema, name) {
-            None => return Err(problem("is not in")),
-            Some(index) if targets.contains(&index) => return Err(problem("is listed twice for")),
+            None => return Err(problem(sqlstate::UNDEFINED_COLUMN, "is not in")),
+            Some(index) if targets.contains(&index) => {
+                return Err(problem(sqlstate::DUPLICATE_COLUMN, "is listed twice for"));
+            }
             Some(index) => targets.push(index),
         }
     }

@@ -5,7 +5,7 @@ use basalt_store::View;
 use datafusion::sql::sqlparser::ast::{CreateTableOptions, CreateView, ObjectName, ObjectType};
 
 use super::{Writer, create::storable, refuse_if, text::view_query};
-use crate::{Error, Result, bind, session::result_schema};
+use crate::{Error, Result, bind, session::result_schema, sqlstate};
 
 impl Writer<'_> {
     /// Whether there is a table or a view of this name.
@@ -40,7 +40,10 @@ impl Writer<'_> {
                 .get(index)
                 .map_or_else(|| field.name().clone(), |given| bind::normalised(&given.name));
             if fields.iter().any(|earlier| *earlier.name() == name) {
-                return Err(Error::new(format!("column \"{name}\" is given more than once in the view")));
+                return Err(Error::coded(
+                    sqlstate::DUPLICATE_COLUMN,
+                    format!("column \"{name}\" is given more than once in the view"),
+                ));
             }
             fields.push(Field::clone(field).with_name(name));
         }
@@ -51,7 +54,9 @@ impl Writer<'_> {
     pub(super) fn create_schema(&mut self, name: &ObjectName, if_not_exists: bool) -> Result<()> {
         match schema_name(name)? {
             name if if_not_exists && self.has_schema(&name) => Ok(()),
-            name if name == bind::SCHEMA => Err(Error::new(format!("schema \"{name}\" already exists"))),
+            name if name == bind::SCHEMA => {
+                Err(Error::coded(sqlstate::DUPLICATE_SCHEMA, format!("schema \"{name}\" already exists")))
+            }
             name => Ok(self.write.create_schema(&name)?),
         }
     }
@@ -85,9 +90,9 @@ impl Writer<'_> {
         match bind::table_name(name)? {
             name if self.snapshot.view(&name).is_some() => Ok(name),
             name if self.snapshot.table(&name).is_some() => {
-                Err(Error::new(format!("\"{name}\" is a table, not a view")))
+                Err(Error::coded(sqlstate::WRONG_OBJECT_TYPE, format!("\"{name}\" is a table, not a view")))
             }
-            name => Err(Error::new(format!("view \"{name}\" does not exist"))),
+            name => Err(Error::coded(sqlstate::UNDEFINED_TABLE, format!("view \"{name}\" does not exist"))),
         }
     }
 

@@ -18,7 +18,7 @@ use crate::{
     files::Parsed,
     plan::{Expr, Id, Operator},
     split::significant_tokens,
-    sql_type_name,
+    sql_type_name, sqlstate,
 };
 
 /// The name of the table that a formula reads.
@@ -128,7 +128,7 @@ impl<'a> Condition<'a> {
             let message = format!(
                 "the row ({values}) violates the check constraint \"{name}\" of table \"{table}\": {sql}"
             );
-            (row, Error::new(message))
+            (row, Error::coded(sqlstate::CHECK_VIOLATION, message))
         }))
     }
 

@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use parking_lot::Mutex;
 
-use crate::{Error, Outcome, Result, Session, bind};
+use crate::{Error, Outcome, Result, Session, bind, sqlstate};
 
 pub(crate) struct Transaction {
     write: Mutex<Write>,
@@ -49,7 +49,8 @@ impl Modes {
 impl Transaction {
     pub fn check_usable(&self) -> Result<()> {
         if self.has_failed.load(Relaxed) {
-            return Err(Error::new(
+            return Err(Error::coded(
+                sqlstate::ABORTED_TRANSACTION,
                 "the transaction is aborted, as a statement in it failed: end it with ROLLBACK",
             ));
         }
@@ -58,7 +59,7 @@ impl Transaction {
 
     pub(super) fn change<T>(&self, work: impl FnOnce(&mut Write, Arc<Snapshot>) -> Result<T>) -> Result<T> {
         if self.modes.is_read_only {
-            return Err(Error::new("the transaction is read-only"));
+            return Err(Error::coded(sqlstate::READ_ONLY, "the transaction is read-only"));
         }
         let (mut write, snapshot) = (self.write.lock(), self.snapshot.lock().clone());
         let result = work(&mut write, snapshot)?;
@@ -68,7 +69,10 @@ impl Transaction {
 
     fn commit(self) -> Result<()> {
         if self.has_failed.load(Relaxed) {
-            return Err(Error::new("the transaction was rolled back, as a statement in it failed"));
+            return Err(Error::coded(
+                sqlstate::ABORTED_TRANSACTION,
+                "the transaction was rolled back, as a statement in it failed",
+            ));
         }
         // These would keep the files that the commit replaces.
         drop((self.snapshot, self.savepoints));
@@ -79,7 +83,9 @@ impl Transaction {
     fn savepoint(&self, name: &Ident) -> Result<usize> {
         let wanted = bind::normalised(name);
         let position = self.savepoints.iter().rposition(|savepoint| savepoint.0 == wanted);
-        position.ok_or_else(|| Error::new(format!("savepoint \"{wanted}\" does not exist")))
+        position.ok_or_else(|| {
+            Error::coded(sqlstate::UNDEFINED_SAVEPOINT, format!("savepoint \"{wanted}\" does not exist"))
+        })
     }
 
     fn roll_back_to(&mut self, name: &Ident) -> Result<()> {
@@ -165,7 +171,12 @@ impl Session {
                 | Statement::ReleaseSavepoint { .. }
                 | Statement::Set(Set::SetTransaction { session: false, .. }),
                 None,
-            ) => return Err(Error::new(format!("{statement} needs a transaction: start one with BEGIN"))),
+            ) => {
+                return Err(Error::coded(
+                    sqlstate::NO_TRANSACTION,
+                    format!("{statement} needs a transaction: start one with BEGIN"),
+                ));
+            }
             _ => return Ok(None),
         }
         Ok(Some(outcome))
