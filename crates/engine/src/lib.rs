@@ -74,4 +74,7 @@ pub use write::load;
 struct Manual;
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
-const STACK_BYTES: usize = 256 << 20;
+///
+/// A statement makes itself such a stack, unless its thread has one. No part of the stable interface.
+#[doc(hidden)]
+pub const STACK_BYTES: usize = 256 << 20;

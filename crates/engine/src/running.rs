@@ -18,6 +18,7 @@ use crate::{
 pub(crate) struct Running {
     entry: Arc<Entry>,
     canceller: Canceller,
+    timeout: Option<Duration>,
     alarm: Option<Alarm>,
     /// The mark of a failure in the transaction that it began in.
     aborts: Option<Arc<AtomicBool>>,
@@ -32,6 +33,7 @@ impl Running {
     ) -> Result<Self> {
         Ok(Self {
             entry,
+            timeout,
             alarm: timeout.map(|timeout| canceller.alarm(timeout)).transpose()?,
             canceller,
             aborts,
@@ -57,8 +59,15 @@ impl Running {
         result.map_err(|error| if error.is_cancelled() && is_late() { Error::timed_out() } else { error })
     }
 
+    pub fn stop_timer(&mut self) {
+        self.alarm = None;
+    }
+
     /// A step after the statement has waited for its reader.
-    pub fn resume<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn resume<T>(&mut self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let (Some(timeout), None) = (self.timeout, &self.alarm) {
+            self.alarm = Some(self.canceller.alarm(timeout)?);
+        }
         self.canceller.resume();
         self.set_state(State::OnCpu);
         let result = self.step(|| self.canceller.check().and_then(|()| work()));

@@ -42,6 +42,8 @@ pub struct Session {
     pub(crate) transaction: Option<Transaction>,
     /// The running statement's text.
     pub(crate) sql: String,
+    /// Those of its parameters that are lists, which may be too long to go through its syntax tree.
+    pub(crate) lists: Vec<Option<datafusion::common::ScalarValue>>,
 }
 
 impl Session {
@@ -60,6 +62,7 @@ impl Session {
             progress: None,
             transaction: None,
             sql: String::new(),
+            lists: Vec::new(),
         }
     }
 
@@ -71,6 +74,12 @@ impl Session {
     /// A way for another thread to stop the session's statements.
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
+    }
+
+    /// For Basalt's own server; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn statement_timeout(&self) -> Option<Duration> {
+        self.timeout
     }
 
     /// Runs one statement to its end.
@@ -116,9 +125,11 @@ impl Session {
         let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout, aborts)?;
         (self.entry, self.sql) = (Some(entry), sql.into());
         let result = running.step(|| {
-            stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
+            stacker::maybe_grow(crate::STACK_BYTES, crate::STACK_BYTES, || {
+                work(self).map_err(|error| self.advised(error, sql))
+            })
         });
-        (self.entry, self.sql) = (None, String::new());
+        (self.entry, self.sql, self.lists) = (None, String::new(), Vec::new());
         Ok((result?, running))
     }
 

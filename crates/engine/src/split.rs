@@ -19,7 +19,7 @@ pub fn split_statements(text: &str) -> (Vec<Range<usize>>, usize) {
 }
 
 /// The byte ranges of all but blanks and comments.
-pub(crate) fn significant_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+pub fn significant_tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     let next =
         |start: usize| Some(start..start + token_length(&text[start..], text[start..].chars().next()?)?);
     std::iter::successors(next(0), move |token| next(token.end)).filter(|token| {

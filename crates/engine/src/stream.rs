@@ -25,6 +25,13 @@ impl RowStream {
         &self.schema
     }
 
+    /// Has the statement's timeout start anew with the next batch, as it does for each FETCH of a cursor. For
+    /// Basalt's own server; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn stop_timer(&mut self) {
+        self.running.iter_mut().for_each(Running::stop_timer);
+    }
+
     /// Waits for the first batch, so that most failures come before any of the result is shown.
     pub(crate) fn start(schema: SchemaRef, mut batches: Batches) -> Result<Self> {
         let first = batches.next().transpose()?;
@@ -64,7 +71,7 @@ impl Iterator for RowStream {
     fn next(&mut self) -> Option<Self::Item> {
         let rest = self.rest.as_mut()?;
         let mut pull = || self.first.take().map(Ok).or_else(|| rest.next()).transpose();
-        let next = match &self.running {
+        let next = match &mut self.running {
             Some(running) => running.resume(pull),
             None => pull(),
         };

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-pub use crate::split::token_length;
+pub use crate::split::{significant_tokens, token_length};
 
 /// Those that people type, in order. The parser has a thousand more, from every dialect.
 #[rustfmt::skip]

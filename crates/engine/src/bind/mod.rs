@@ -137,6 +137,7 @@ pub(crate) struct Binder {
     catalog: Catalog,
     /// When each phase of planning ended.
     pub phases: RefCell<Vec<(&'static str, Instant)>>,
+    lists: Vec<Option<datafusion::common::ScalarValue>>,
 }
 
 impl Binder {
@@ -144,6 +145,7 @@ impl Binder {
         Self {
             catalog: Catalog::new(snapshot, boundary, session.database.clone(), session.now),
             phases: RefCell::new(vec![("parse", Instant::now())]),
+            lists: session.lists.clone(),
         }
     }
 
@@ -152,6 +154,10 @@ impl Binder {
         self.catalog.files.cautions.replace(cautions.clone());
         self.catalog.files.canceller.replace(canceller.clone());
         self
+    }
+
+    fn lowering(&self) -> Lowering {
+        Lowering::new(self.catalog.now).with_parameters(&self.lists)
     }
 
     fn end_phase(&self, name: &'static str) {
@@ -209,13 +215,13 @@ impl Binder {
                     check_width(row.len()).map_err(|error| row.iter().take(1).fold(error, located))?;
                     rows.push(row.content.into_iter().map(bind).collect::<Result<Vec<_>, _>>()?);
                 }
-                Lowering::new(self.catalog.now).rows(&rows, types)?
+                self.lowering().rows(&rows, types)?
             }
             _ => {
                 let plan = binder.sql_statement_to_plan(Statement::Query(Box::new(query)))?;
                 check_width(plan.schema().fields().len())?;
                 self.end_phase("bind");
-                Lowering::new(self.catalog.now).query(&plan, types, std::mem::take(&mut names.bare))?
+                self.lowering().query(&plan, types, std::mem::take(&mut names.bare))?
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));

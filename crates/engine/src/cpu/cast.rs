@@ -1,6 +1,6 @@
 //! Casts. Arrow does those in which it agrees with PostgreSQL.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use arrow::{
     array::{
@@ -118,6 +118,20 @@ fn parse_bytes(text: &str) -> Option<Vec<u8>> {
         .collect()
 }
 
+/// Arrow reads no exponent in a decimal.
+fn without_exponent(number: &str) -> Option<Cow<'_, str>> {
+    let Some((mantissa, exponent)) = number.split_once(['e', 'E']) else { return Some(number.into()) };
+    let (sign, mantissa) = mantissa.split_at(mantissa.starts_with(['+', '-']).into());
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let exponent: i16 = exponent.parse().ok().filter(|exponent| (-1000..=1000).contains(exponent))?;
+    let zeros = "0".repeat(exponent.unsigned_abs().into());
+    let digits = format!("{zeros}{whole}{fraction}{zeros}");
+    let is_number = digits.len() > 2 * zeros.len() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let (whole, fraction) =
+        digits.split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
+    is_number.then(|| format!("{sign}0{}.{fraction}0", whole.trim_start_matches('0')).into())
+}
+
 fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let numbers = |parse: &dyn Fn(&str) -> Option<i64>| -> ArrayRef {
         Arc::new(texts.iter().map(|text| parse(text?)).collect::<Int64Array>())
@@ -147,6 +161,9 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
             } else {
                 cast(&(Arc::new(intervals) as _), to, or_null)?
             }
+        }
+        _ if to.is_decimal() => {
+            Arc::new(texts.iter().map(|text| without_exponent(text?.trim())).collect::<StringViewArray>())
         }
         _ if to.is_numeric() => {
             Arc::new(texts.iter().map(|text| text.map(str::trim)).collect::<StringViewArray>())

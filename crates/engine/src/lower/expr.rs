@@ -182,7 +182,10 @@ impl Lowering {
             E::SetComparison(test) => self.set_comparison(test, input)?,
             E::ScalarSubquery(subquery) => self.scalar_subquery(subquery, input)?,
             E::Placeholder(parameter) if let Ok(number @ 1..) = parameter.id[1..].parse::<usize>() => {
-                Expr { op: Op::Parameter(number - 1), args: Vec::new(), ty: DataType::Null }
+                match self.parameters.get(number - 1) {
+                    Some(Some(value)) => literal(value),
+                    _ => Expr { op: Op::Parameter(number - 1), args: Vec::new(), ty: DataType::Null },
+                }
             }
             other => return Err(Error::unsupported(format!("{other} in this place"))),
         })

@@ -23,6 +23,7 @@ mod sets;
 mod sources;
 mod subquery;
 mod time;
+mod unnest;
 mod window;
 
 pub(crate) use self::subquery::too_many_rows;
@@ -32,7 +33,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use basalt_column::canonical_type;
 use datafusion::{
-    common::{DFSchema, DFSchemaRef, NullEquality},
+    common::{DFSchema, DFSchemaRef, NullEquality, ScalarValue},
     logical_expr::{self as df, LogicalPlan, utils::split_conjunction},
 };
 use hashbrown::HashMap;
@@ -80,6 +81,8 @@ pub(crate) struct Lowering {
     shared_ctes: HashMap<usize, (Node, Vec<Id>)>,
     /// The start of the transaction, in microseconds since 1970.
     now: i64,
+    /// By its index, the value of each parameter that is still in the statement.
+    parameters: Vec<Option<ScalarValue>>,
 }
 
 impl Lowering {
@@ -97,7 +100,12 @@ impl Lowering {
             work_tables: Vec::new(),
             shared_ctes: HashMap::new(),
             now,
+            parameters: Vec::new(),
         }
+    }
+
+    pub fn with_parameters(self, parameters: &[Option<ScalarValue>]) -> Self {
+        Self { parameters: parameters.to_vec(), ..self }
     }
 
     /// A query whose columns are cast to `types`, if there are any.
@@ -312,31 +320,5 @@ impl Lowering {
             })
         };
         keys.iter().map(key).collect()
-    }
-
-    fn unnest(&mut self, unnest: &df::Unnest) -> Result<(Node, Vec<Id>)> {
-        let input = self.plan(&unnest.input)?;
-        let simple = |(index, list): &(usize, df::ColumnUnnestList)| {
-            list.depth == 1 && unnest.dependency_indices.iter().filter(|&i| i == index).count() == 1
-        };
-        if !unnest.struct_type_columns.is_empty() || !unnest.list_type_columns.iter().all(simple) {
-            return Err(Error::unsupported("UNNEST of a struct, or of several levels at once,"));
-        }
-        let (mut ids, mut lists) = (input.ids, Vec::new());
-        for (index, list) in &unnest.list_type_columns {
-            let expr = self.columns.expr(ids[*index]);
-            let (DataType::List(element)
-            | DataType::LargeList(element)
-            | DataType::FixedSizeList(element, _)) = &expr.ty
-            else {
-                return Err(Error::new(format!(
-                    "UNNEST takes a list, not {}",
-                    crate::sql_type_name(&expr.ty)
-                )));
-            };
-            ids[*index] = self.columns.fresh(&list.output_column.name, canonical_type(element.data_type()));
-            lists.push((ids[*index], expr));
-        }
-        Ok((input.node.then(Operator::Unnest(lists)), ids))
     }
 }

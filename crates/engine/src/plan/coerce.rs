@@ -31,7 +31,7 @@ pub(crate) fn scale(ty: &DataType) -> i32 {
 }
 
 /// Whether every value of `from` can be cast to `to`.
-pub(super) fn widens(from: &DataType, to: &DataType) -> bool {
+pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
     if !is_exact(from) || !is_exact(to) {
         return from.is_numeric() && *to == DataType::Float64 || from.is_string() && to.is_string();
     }

@@ -17,7 +17,7 @@ use basalt_store::Table;
 use datafusion::logical_expr::{AggregateUDF, TableSource, WindowFrame, WindowUDF, expr::NullTreatment};
 
 pub(crate) use self::{
-    coerce::{check_cast, is_exact, is_opaque, scale, unify},
+    coerce::{check_cast, is_exact, is_opaque, scale, unify, widens},
     expr::{Expr, Op},
     statistic::Statistic,
 };

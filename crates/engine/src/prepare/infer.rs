@@ -148,7 +148,7 @@ impl Inference<'_> {
     }
 
     fn stand_in(&self, place: &Place) -> Result<Expr> {
-        let parameter = Expr::value(ast::Value::Placeholder(format!("${}", place.index + 1)));
+        let parameter = place.parameter();
         let Some(ty) = &self.types[place.index] else { return Ok(parameter) };
         let sample = match &place.sample {
             None => return typed(parameter, ty),

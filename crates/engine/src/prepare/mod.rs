@@ -1,7 +1,7 @@
 //! Prepared statements: their types are worked out once, and their parameters are given for each run.
 //!
 //! A run puts each value into the syntax tree as a literal, so parameters work in every kind of statement, and
-//! the plan is as good as if the values had been written out.
+//! the plan is as good as if the values had been written out. Only a list, which may be long, goes straight to the plan.
 
 mod infer;
 mod places;
@@ -15,8 +15,8 @@ use arrow::{
 };
 use datafusion::sql::sqlparser::ast::Statement;
 
-use self::places::Places;
 pub use self::value::Value;
+use self::{places::Places, value::typed};
 use crate::{
     Error, Outcome, Result, RowStream, Session, bind, cpu,
     plan::{is_exact, scale},
@@ -94,8 +94,13 @@ impl Session {
                     .iter()
                     .try_for_each(|now| check_result(now, schema))?;
             }
+            session.lists = values.iter().zip(parameters).map(|(value, ty)| value.whole_list(ty)).collect();
             Places::find(&mut statement)?.replace(&mut statement, |place| {
-                let literal = values[place.index].literal(&parameters[place.index], place.sample.is_some());
+                let ty = &parameters[place.index];
+                let literal = match session.lists[place.index] {
+                    Some(_) => typed(place.parameter(), ty),
+                    None => values[place.index].literal(ty, place.sample.is_some()),
+                };
                 literal.map_err(|error| error.about(format!("parameter ${}", place.index + 1)))
             })?;
             session.streamed(statement)?.map_rows(|rows| match schema {

@@ -56,6 +56,12 @@ pub(super) struct Place {
     pub cast: Option<ast::DataType>,
 }
 
+impl Place {
+    pub fn parameter(&self) -> Expr {
+        Expr::value(ast::Value::Placeholder(format!("${}", self.index + 1)))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Places(HashMap<Span, Place>);
 

@@ -18,7 +18,7 @@ use crate::{
     Error, Result,
     bind::build,
     cpu,
-    plan::{check_cast, scale},
+    plan::{check_cast, scale, widens},
     sql_type_name, sqlstate,
     temporal::{INTERVAL, TIME, is_interval, timestamptz},
 };
@@ -66,6 +66,33 @@ impl Value {
     pub(super) fn literal(&self, ty: &DataType, is_bare: bool) -> Result<Expr> {
         literal(&self.0.to_array()?, ty, is_bare)
     }
+
+    /// This as a list of type `ty`, if a cast of all its elements at once gives what their literals would.
+    pub(super) fn whole_list(&self, ty: &DataType) -> Option<ScalarValue> {
+        let DataType::List(wanted) = ty else { return None };
+        let is_parsed = |from: &DataType| from.is_string() && !has_decimals(ty);
+        let is_exact = match &self.0.data_type() {
+            DataType::List(own) => {
+                let (own, wanted) = (own.data_type(), wanted.data_type());
+                own == wanted || is_parsed(own) || widens(own, wanted) && !wanted.is_floating()
+            }
+            other => is_parsed(other),
+        };
+        let value = self.0.to_array().ok().filter(|_| is_exact)?;
+        ScalarValue::try_from_array(&cpu::cast(&value, ty, false).ok()?, 0).ok()
+    }
+}
+
+fn has_decimals(ty: &DataType) -> bool {
+    if let DataType::List(item) = ty { has_decimals(item.data_type()) } else { ty.is_decimal() }
+}
+
+/// Lists as deep as those of `ty`, of text.
+fn of_texts(ty: &DataType) -> DataType {
+    match ty {
+        DataType::List(item) => DataType::new_list(of_texts(item.data_type()), true),
+        _ => DataType::Utf8View,
+    }
 }
 
 /// The type that the SQL name of `ty` stands for.
@@ -107,6 +134,9 @@ fn literal(value: &ArrayRef, ty: &DataType, is_bare: bool) -> Result<Expr> {
     }
     let value = &canonicalize(value)?;
     check_cast(value.data_type(), ty)?;
+    if let (true, DataType::List(_)) = (value.data_type().is_string(), ty) {
+        return literal(&cpu::cast(value, &of_texts(ty), false)?, ty, is_bare);
+    }
     if let (Some(list), DataType::List(element)) = (value.as_list_opt::<i32>(), ty) {
         let (items, element) = (list.value(0), named_type(element.data_type()));
         let elem = (0..items.len()).map(|row| literal(&items.slice(row, 1), &element, false));

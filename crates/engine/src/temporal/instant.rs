@@ -90,7 +90,11 @@ impl Written {
         };
         // A short number in front is a month or a day to most people.
         let year = whole_number(year).filter(|_| year.len() >= 4)?;
-        let (nanos, zone) = time_and_zone(time.trim_start())?;
+        let (nanos, zone) = match time.trim_start() {
+            // JDBC's driver writes a date so.
+            zone if zone.starts_with(['+', '-']) => (0, Some(Zone::of_timestamp(zone)?)),
+            time => time_and_zone(time)?,
+        };
         Some(Self { day: day_of(year, whole_number(month)?, whole_number(day)?)?, nanos, zone })
     }
 

@@ -7,6 +7,7 @@ mod constraints;
 mod create;
 mod insert;
 mod objects;
+mod received;
 mod rules;
 mod scratch;
 mod text;

@@ -109,6 +109,13 @@ impl Session {
         self.transaction.as_ref().is_some_and(|transaction| transaction.has_failed.load(Relaxed))
     }
 
+    /// Aborts the open transaction, as a failed statement does. For Basalt's own server; no part of the stable
+    /// interface.
+    #[doc(hidden)]
+    pub fn abort(&self) {
+        self.transaction.iter().for_each(|transaction| transaction.has_failed.store(true, Relaxed));
+    }
+
     /// As [`Database::tables`](crate::Database::tables), but as the open transaction sees them.
     pub fn tables(&self) -> Result<Vec<(String, SchemaRef)>> {
         Ok(self.database.tables_in(&*self.latest_snapshot()?))
