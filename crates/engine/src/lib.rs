@@ -74,7 +74,7 @@ pub use write::load;
 struct Manual;
 
 /// Plans and expressions are walked by recursion. Only the pages that are used cost anything.
-///
-/// A statement makes itself such a stack, unless its thread has one. No part of the stable interface.
+const STACK_BYTES: usize = 256 << 20;
+/// A thread with this much stack runs statements on it. Any other maps a new stack for each, and faults it in.
 #[doc(hidden)]
-pub const STACK_BYTES: usize = 256 << 20;
+pub const THREAD_STACK_BYTES: usize = STACK_BYTES + (8 << 20);
