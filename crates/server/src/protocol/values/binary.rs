@@ -1,0 +1,68 @@
+//! Writing values in their binary forms.
+
+use basalt_engine::{
+    arrow::{
+        array::{Array, ArrayRef, AsArray},
+        datatypes::{
+            DataType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type,
+            Time64MicrosecondType, TimestampMicrosecondType,
+        },
+    },
+    postgres::type_of,
+};
+
+use super::{EPOCH_DAYS, EPOCH_MICROS, Write, each, each_interval, each_list, numeric, text};
+use crate::protocol::fault::Result;
+
+pub(super) fn writer(array: &ArrayRef) -> Result<Write> {
+    use DataType::*;
+    Ok(match array.data_type() {
+        Boolean => {
+            let truths = array.as_boolean().values().clone();
+            Box::new(move |row, out| out.push(truths.value(row).into()))
+        }
+        Int16 => each::<Int16Type>(array, |value, out| out.extend(value.to_be_bytes())),
+        Int32 => each::<Int32Type>(array, |value, out| out.extend(value.to_be_bytes())),
+        Int64 => each::<Int64Type>(array, |value, out| out.extend(value.to_be_bytes())),
+        Float32 => each::<Float32Type>(array, |value, out| out.extend(value.to_be_bytes())),
+        Float64 => each::<Float64Type>(array, |value, out| out.extend(value.to_be_bytes())),
+        Date32 => each::<Date32Type>(array, |day, out| out.extend(day.saturating_sub(EPOCH_DAYS).to_be_bytes())),
+        Time64(_) => each::<Time64MicrosecondType>(array, |micros, out| out.extend(micros.to_be_bytes())),
+        Timestamp(..) => each::<TimestampMicrosecondType>(array, |micros, out| {
+            out.extend(micros.saturating_sub(EPOCH_MICROS).to_be_bytes())
+        }),
+        Duration(_) | Interval(_) => each_interval(array, |months, days, micros, out| {
+            out.extend(micros.to_be_bytes());
+            out.extend(days.to_be_bytes());
+            out.extend(months.to_be_bytes());
+        }),
+        BinaryView => {
+            let values = array.as_binary_view().clone();
+            Box::new(move |row, out| out.extend_from_slice(values.value(row)))
+        }
+        FixedSizeBinary(_) => {
+            let uuids = array.as_fixed_size_binary().clone();
+            Box::new(move |row, out| out.extend_from_slice(uuids.value(row)))
+        }
+        List(item) => {
+            let oid = type_of(item).0;
+            each_list(array, true, move |elements, rows, out| {
+                let has_nulls = rows.clone().any(|row| elements.is_null(row));
+                // An empty array has no dimension, and so no length and no first index.
+                let header = [(!rows.is_empty()).into(), has_nulls.into(), oid, rows.len() as u32, 1];
+                let header = &header[..if rows.is_empty() { 3 } else { 5 }];
+                header.iter().for_each(|word| out.extend(word.to_be_bytes()));
+                rows.for_each(|row| elements.write_with_length(row, out));
+            })?
+        }
+        // Only decimals are left.
+        _ => {
+            let spell = text::writer(array)?;
+            Box::new(move |row, out| {
+                let start = out.len();
+                spell(row, out);
+                numeric::to_binary(out, start);
+            })
+        }
+    })
+}
