@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::shell::Input;
-use crate::{bench, check, doctor, load, matching, shell};
+use crate::{bench, check, doctor, load, matching, serve, shell};
 
 /// A GPU-accelerated columnar SQL engine.
 ///
@@ -36,6 +36,8 @@ pub enum Command {
     Check(check::CheckArgs),
     /// Match a stream of documents against standing keyword expressions
     Match(matching::MatchArgs),
+    /// Serve a database to PostgreSQL's clients
+    Serve(serve::ServeArgs),
     /// Time a workload or an operator
     #[command(subcommand)]
     Bench(bench::Benchmark),

@@ -15,6 +15,7 @@ mod matching;
 mod output;
 mod panics;
 mod script;
+mod serve;
 mod shell;
 
 use std::process::ExitCode;
@@ -47,6 +48,7 @@ fn run(args: Args) -> Result<()> {
         Some(Command::Check(check)) => check::run(check),
         Some(Command::Load(load)) => load::run(load, args.devices.memory),
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
+        Some(Command::Serve(serve)) => serve::run(serve, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
         Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),
     }

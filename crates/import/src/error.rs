@@ -11,6 +11,8 @@ pub enum Error {
     /// A whole file or folder is not what it should be.
     #[error("{path}: {problem}")]
     File { path: PathBuf, problem: String },
+    #[error("{path} is outside the places where this server lets files be used")]
+    Forbidden { path: PathBuf },
     #[error("{path}, line {line}: {problem}")]
     Line { path: PathBuf, line: u64, problem: String },
     #[error("option {name}: {problem}")]

@@ -6,7 +6,7 @@ use basalt_column::Source;
 
 use crate::dataset::{Dataset, identify};
 use crate::format::Format;
-use crate::place::{Input, Listing, Location};
+use crate::place::{Input, Listing, Location, Places};
 use crate::{Error, Options, Result, dat};
 
 /// A table's name and its rows.
@@ -56,7 +56,7 @@ impl Tables {
         let mut tables: Vec<TableFiles> = Vec::new();
         for path in paths {
             let location = Location::parse(path)?;
-            let (format, files) = identify(&Listing::of(std::slice::from_ref(&location))?, options)?;
+            let (format, files) = identify(&Listing::of(std::slice::from_ref(&location), &Places::default())?, options)?;
             if format != Format::Dat {
                 tables.push(TableFiles { name: location.table_name(), format, files });
                 continue;

@@ -60,6 +60,11 @@ impl Options {
         self.set_key(&key, value).map_err(|problem| Error::Option { name: name.to_owned(), problem })
     }
 
+    /// The file that reading will write, if there is one.
+    pub fn rejects_file(&self) -> Option<&std::path::Path> {
+        self.rejects.as_ref().map(|rejects| rejects.path.as_path())
+    }
+
     /// Reads for a table with these columns: values are parsed as its types, and the fields of a file without
     /// a header are its columns in order.
     pub fn with_target(self, columns: SchemaRef) -> Options {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use glob::{MatchOptions, Pattern};
 
-use super::{Input, Location, WILDCARDS, remote};
+use super::{Input, Location, Places, WILDCARDS, remote};
 use crate::{Error, Result};
 
 /// A Delta table keeps files that no longer count, and only this folder says which.
@@ -27,14 +27,15 @@ pub struct Listing(pub(crate) Vec<Input>);
 
 impl Listing {
     /// The files of each location in turn, in natural order, so that part 2 precedes part 10.
-    pub fn of(locations: &[Location]) -> Result<Listing> {
+    pub fn of(locations: &[Location], places: &Places) -> Result<Listing> {
         let mut all = Vec::new();
         for location in locations {
+            places.check(location)?;
             let label = location.label();
             let mut files = match location {
-                Location::Path(path) => local_files(path)?,
+                Location::Path(path) => local_files(path, places)?,
                 Location::S3 { bucket, key } => objects(bucket, key, &label)?,
-                Location::Http(url) => vec![remote::web_file(url, &label)?],
+                Location::Http(url) => vec![remote::web_file(url, &label, places)?],
                 Location::Standard if !take_standard_input() => {
                     return Err(Error::file(&label, "it has been read already, for data or for statements"));
                 }
@@ -98,6 +99,21 @@ impl<'a> Glob<'a> {
         let rest = self.rest.trim_end_matches('/');
         rest.strip_suffix('*').filter(|rest| rest.ends_with('*')).unwrap_or(rest)
     }
+
+    /// Gives `take` what `pattern` matches in the folder on this machine.
+    fn each_match(&self, pattern: &str, label: &Path, mut take: impl FnMut(PathBuf) -> Result<()>) -> Result<()> {
+        let folder: PathBuf =
+            Path::new(self.folder).components().skip_while(|part| part.as_os_str() == ".").collect();
+        for found in glob::glob(&(Pattern::escape(self.folder) + pattern)).map_err(bad_pattern(label))? {
+            let found =
+                found.map_err(|error| Error::Io { path: error.path().to_owned(), cause: error.into() })?;
+            let below = found.strip_prefix(self.folder).or(found.strip_prefix(&folder)).unwrap_or(&found);
+            if !self.passes_over(&below.to_string_lossy()) {
+                take(found)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 fn bad_pattern(label: &Path) -> impl Fn(glob::PatternError) -> Error {
@@ -108,29 +124,28 @@ fn delta_table(label: &Path) -> Error {
     Error::file(label, "it is a Delta table, whose log Basalt does not read: name its current files instead")
 }
 
-fn local_files(path: &Path) -> Result<Vec<Input>> {
+fn local_files(path: &Path, places: &Places) -> Result<Vec<Input>> {
     let mut files = Vec::new();
     let Some(glob) = path.to_str().and_then(Glob::of).filter(|_| !path.exists()) else {
         if path.metadata().map_err(Error::io(path))?.file_type().is_fifo() {
             let pipe = File::open(path).map_err(Error::io(path))?;
             return Ok(vec![Input::spooled(path.display().to_string(), pipe)?]);
         }
-        return add_files(path.to_owned(), &mut files).map(|()| files);
+        return add_files(path.to_owned(), places, &mut files).map(|()| files);
     };
-    let folder: PathBuf =
-        Path::new(glob.folder).components().skip_while(|part| part.as_os_str() == ".").collect();
-    for found in glob::glob(&(Pattern::escape(glob.folder) + glob.pattern())).map_err(bad_pattern(path))? {
-        let found =
-            found.map_err(|error| Error::Io { path: error.path().to_owned(), cause: error.into() })?;
-        let below = found.strip_prefix(glob.folder).or(found.strip_prefix(&folder)).unwrap_or(&found);
-        if !glob.passes_over(&below.to_string_lossy()) {
-            add_files(found, &mut files)?;
+    if !places.is_everywhere() {
+        // Whether a pattern matches anything must tell nothing of a folder outside, so each on its way is checked.
+        let (pattern, check) = (glob.pattern(), |found: PathBuf| places.check_path(&found));
+        for end in pattern.match_indices('/').map(|slash| slash.0) {
+            glob.each_match(&pattern[..end], path, |found| if found.is_dir() { check(found) } else { Ok(()) })?;
         }
     }
+    glob.each_match(glob.pattern(), path, |found| add_files(found, places, &mut files))?;
     Ok(files)
 }
 
-fn add_files(path: PathBuf, files: &mut Vec<Input>) -> Result<()> {
+fn add_files(path: PathBuf, places: &Places, files: &mut Vec<Input>) -> Result<()> {
+    places.check_path(&path)?;
     let file = path.metadata().map_err(Error::io(&path))?;
     if file.is_file() {
         files.push(Input::on_disk(path, &file));
@@ -144,7 +159,7 @@ fn add_files(path: PathBuf, files: &mut Vec<Input>) -> Result<()> {
         match entry.file_name().to_string_lossy().as_ref() {
             DELTA_LOG => return Err(delta_table(&path)),
             name if is_hidden(name) => {}
-            _ => add_files(entry.path(), files)?,
+            _ => add_files(entry.path(), places, files)?,
         }
     }
     Ok(())

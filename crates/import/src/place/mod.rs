@@ -2,6 +2,7 @@
 //!
 //! This module knows nothing about what is in them.
 
+mod allowed;
 mod credentials;
 mod input;
 mod listing;
@@ -11,6 +12,7 @@ mod remote;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use self::allowed::Places;
 pub(crate) use self::input::Input;
 pub use self::listing::{Listing, take_standard_input};
 pub(crate) use self::output::{NewFolder, Output};

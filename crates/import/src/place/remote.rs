@@ -8,18 +8,19 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream::FuturesUnordered};
-use object_store::client::{HttpConnector, HttpRequest, HttpRequestBody, ReqwestConnector};
+use object_store::client::{HttpClient, HttpConnector, HttpRequest, HttpRequestBody};
 use object_store::http::HttpBuilder;
 use object_store::path::Path as Key;
 use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Input, credentials, input::changed};
+use super::{Input, Places, credentials, input::changed};
 use crate::{Error, Result};
 
 /// Requests spend their time waiting, so more of them than there are cores should be under way.
 const REQUESTS: usize = 32;
+const CONNECTING: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(30);
 
 pub(crate) type Store = Arc<dyn ObjectStore>;
@@ -141,13 +142,40 @@ pub(super) fn upload(mut file: std::fs::File, store: Store, name: &str) -> io::R
     })?
 }
 
+/// The store's own client would follow a redirect to any place.
+#[derive(Clone, Debug)]
+struct WebClient(HttpClient);
+
+impl WebClient {
+    fn new(url: &url::Url, places: Places) -> io::Result<WebClient> {
+        let follow = move |redirect: reqwest::redirect::Attempt| match places.has_url(redirect.url()) {
+            true => reqwest::redirect::Policy::default().redirect(redirect),
+            false => redirect.error("it redirects to outside the places where this server lets files be used"),
+        };
+        let client = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::custom(follow))
+            .user_agent(concat!("basalt/", env!("CARGO_PKG_VERSION")))
+            .https_only(url.scheme() != "http")
+            .http1_only()
+            .connect_timeout(CONNECTING)
+            .read_timeout(SILENCE);
+        Ok(WebClient(HttpClient::new(client.build().map_err(io::Error::other)?)))
+    }
+}
+
+impl HttpConnector for WebClient {
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(self.0.clone())
+    }
+}
+
 /// Downloads it at once if its server does not serve ranges.
-pub(super) fn web_file(url: &str, label: &Path) -> Result<Input> {
+pub(super) fn web_file(url: &str, label: &Path, places: &Places) -> Result<Input> {
     let name = label.display().to_string();
     let url = url::Url::parse(url)
         .map_err(|error| Error::file(label, format!("it is not a valid URL: {error}")))?;
-    let options = ClientOptions::new().with_allow_http(url.scheme() == "http");
-    let builder = HttpBuilder::new().with_url(url.as_str()).with_client_options(options.clone());
+    let client = WebClient::new(&url, places.clone()).map_err(Error::io(label))?;
+    let builder = HttpBuilder::new().with_url(url.as_str()).with_http_connector(client.clone());
     let store: Store =
         Arc::new(builder.with_retry(retries()).build().map_err(explained).map_err(Error::io(label))?);
     // A GET, since a signed URL allows no HEAD.
@@ -156,23 +184,22 @@ pub(super) fn web_file(url: &str, label: &Path) -> Result<Input> {
     match answer.map_err(Error::io(label))? {
         Ok(meta) => Ok(Input::remote(name, Object { store, meta })),
         Err(object_store::Error::NotSupported { .. }) => {
-            Input::copied(name, |copy| wait(download(url, options, copy.try_clone()?))?)
+            Input::copied(name, |copy| wait(download(url, client.0, copy.try_clone()?))?)
         }
         Err(error) => Err(Error::io(label)(explained(error))),
     }
 }
 
 /// Without the store, which wants a length that generated pages do not state.
-async fn download(url: url::Url, options: ClientOptions, mut copy: std::fs::File) -> io::Result<()> {
-    let client = ReqwestConnector::default().connect(&options.with_timeout_disabled()).map_err(explained)?;
+async fn download(url: url::Url, client: HttpClient, mut copy: std::fs::File) -> io::Result<()> {
     let mut request = HttpRequest::new(HttpRequestBody::empty());
     *request.uri_mut() = url.as_str().parse().map_err(io::Error::other)?;
-    let answer = tokio::time::timeout(SILENCE, client.execute(request)).await?.map_err(io::Error::other)?;
+    let answer = client.execute(request).await.map_err(io::Error::other)?;
     if answer.status() != 200 {
         return Err(io::Error::other(format!("the server answered {}", answer.status())));
     }
     let mut body = answer.into_body().bytes_stream();
-    while let Some(bytes) = tokio::time::timeout(SILENCE, body.next()).await? {
+    while let Some(bytes) = body.next().await {
         copy.write_all(&bytes.map_err(io::Error::other)?)?;
     }
     Ok(())

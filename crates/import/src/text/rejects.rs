@@ -14,7 +14,7 @@ const HEADER: &[u8] = b"file,line,problem,row\n";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Rejects {
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     /// The tables that are read with the same options share the file.
     is_begun: Arc<AtomicBool>,
 }

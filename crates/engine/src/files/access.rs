@@ -1,0 +1,40 @@
+//! Which files a statement may use. Every path that SQL names passes through here.
+
+use basalt_import::{Listing, Location, Places};
+
+use super::Request;
+use crate::{Error, Result, Session, sqlstate::INSUFFICIENT_PRIVILEGE, users::User};
+
+/// What one session may do with files.
+pub(crate) struct FileAccess {
+    /// `None` if SQL may use no file at all.
+    places: Option<Places>,
+    user: User,
+}
+
+impl Session {
+    pub(crate) fn file_access(&self) -> FileAccess {
+        FileAccess { places: self.database.places(), user: self.user.clone() }
+    }
+}
+
+impl FileAccess {
+    fn places(&self) -> Result<&Places> {
+        let none = || Error::coded(INSUFFICIENT_PRIVILEGE, "this database does not let SQL read or write files");
+        self.places.as_ref().ok_or_else(none)
+    }
+
+    /// The files to be read. A mistake in an option is told before anything is fetched.
+    pub(super) fn list(&self, request: &Request) -> Result<Listing> {
+        let places = self.places()?;
+        if let Some(rejects) = request.options()?.rejects_file() {
+            self.check_output(&Location::Path(rejects.to_owned()))?;
+        }
+        Ok(Listing::of(&request.locations, places)?)
+    }
+
+    pub(super) fn check_output(&self, location: &Location) -> Result<()> {
+        self.user.check_may_write()?;
+        Ok(self.places()?.check_output(location)?)
+    }
+}
