@@ -6,16 +6,23 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use arrow::datatypes::SchemaRef;
 use basalt_device::{DeviceStatus, Emulation, Scheduler};
+use basalt_import::Places;
 use basalt_store::{Snapshot, Store, Table};
 use parking_lot::Mutex;
 
 use crate::{
-    DeviceMode, Error, Options, Result, Session, activity::Activity, cpu::Memory, execute::Rates,
-    files::FileCache, registered::Registered, text::RuleIndexes,
+    DeviceMode, Error, Options, Result, Session,
+    activity::{Activity, State},
+    cpu::Memory,
+    execute::Rates,
+    files::FileCache,
+    registered::Registered,
+    text::RuleIndexes,
 };
 
 /// The shares of a limit on host memory. The rest is for results, and for what operators do not account for.
@@ -58,11 +65,12 @@ impl Database {
             let invalid = |_| Error::new(format!("BASALT_EMULATED_GPUS must be a number, not '{count}'"));
             options.emulated_gpus = Some(count.parse::<u8>().map_err(invalid)?.into());
         }
+        options.places = store.path().into_iter().fold(options.places, Places::except);
         let limit = options.memory.map(|bytes| bytes as usize);
         limit.inspect(|bytes| store.set_memory_budget(bytes / 8 * COLUMN_EIGHTHS));
         Ok(Self(Arc::new(Shared {
             memory: Memory::new(limit.map(|bytes| bytes / 8 * OPERATOR_EIGHTHS))?,
-            files: FileCache::new(!options.forbids_files, limit.map(|bytes| bytes / 8 * COLUMN_EIGHTHS)),
+            files: FileCache::new(limit.map(|bytes| bytes / 8 * COLUMN_EIGHTHS)),
             store,
             options: Mutex::new(options),
             scheduler: Arc::default(),
@@ -92,6 +100,16 @@ impl Database {
 
     pub(crate) fn device(&self) -> DeviceMode {
         self.0.options.lock().device
+    }
+
+    /// `None` if SQL may use no file at all.
+    pub(crate) fn places(&self) -> Option<Places> {
+        let options = self.0.options.lock();
+        (!options.forbids_files).then(|| options.places.clone())
+    }
+
+    pub(crate) fn statement_timeout(&self) -> Option<Duration> {
+        self.0.options.lock().statement_timeout
     }
 
     /// The names and columns of the tables and views.
@@ -125,6 +143,12 @@ impl Database {
     #[doc(hidden)]
     pub fn device_status(&self) -> Vec<DeviceStatus> {
         self.started().map(Scheduler::status).unwrap_or_default()
+    }
+
+    /// How many statements are running, and how many of those wait for a GPU. No part of the stable interface.
+    #[doc(hidden)]
+    pub fn statement_counts(&self) -> (usize, usize) {
+        (self.0.activity.list().len(), self.0.activity.count(State::Queued))
     }
 
     fn started(&self) -> Option<&Scheduler> {
@@ -162,7 +186,7 @@ impl Database {
             rule_indexes: RuleIndexes::default(),
             registered: Registered::default(),
             memory: self.0.memory.clone(),
-            files: FileCache::new(false, None),
+            files: FileCache::new(None),
         }))
     }
 

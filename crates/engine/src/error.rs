@@ -289,6 +289,7 @@ fn code_of_store(error: &basalt_store::Error) -> String {
 fn code_of_file(error: &basalt_import::Error) -> &'static str {
     match error {
         basalt_import::Error::Io { cause, .. } => code_of_io(cause),
+        basalt_import::Error::Forbidden { .. } => sqlstate::INSUFFICIENT_PRIVILEGE,
         basalt_import::Error::Option { .. } => sqlstate::INVALID_VALUE,
         _ => sqlstate::BAD_COPY_DATA,
     }

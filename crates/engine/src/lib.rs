@@ -47,6 +47,8 @@ mod system;
 mod temporal;
 mod text;
 #[doc(hidden)]
+pub mod users;
+#[doc(hidden)]
 pub mod vocabulary;
 mod walk;
 mod wording;

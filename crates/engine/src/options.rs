@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
+use basalt_import::Places;
+
 use crate::{Error, Result, sqlstate};
 
 /// Where queries run.
@@ -51,6 +53,8 @@ pub struct Options {
     pub(crate) memory: Option<u64>,
     pub(crate) emulated_gpus: Option<usize>,
     pub(crate) forbids_files: bool,
+    pub(crate) places: Places,
+    pub(crate) statement_timeout: Option<Duration>,
 }
 
 impl Options {
@@ -74,6 +78,18 @@ impl Options {
     /// Whether SQL may read and write files and URLs, with all the rights of the process. By default it may.
     pub fn file_access(self, is_allowed: bool) -> Self {
         Self { forbids_files: !is_allowed, ..self }
+    }
+
+    /// The only places where SQL may use files. For Basalt's own server; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn places(self, places: Places) -> Self {
+        Self { places, ..self }
+    }
+
+    /// The timeout that sessions start with. For Basalt's own server; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn statement_timeout(self, statement_timeout: Option<Duration>) -> Self {
+        Self { statement_timeout, ..self }
     }
 
     /// Uses this many emulated GPUs, which need the `emulator` feature; 0 is the real ones. The default
@@ -116,7 +132,7 @@ pub(crate) fn parse_timeout(text: &str) -> Result<Option<Duration>> {
     let units =
         [("", 1e-3), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("h", 3600.0), ("d", 86400.0)];
     let seconds = || Some(number.trim().parse::<f64>().ok()? * units.iter().find(|known| known.0 == unit)?.1);
-    match if text == "default" { Some(0.0) } else { seconds() }.map(Duration::try_from_secs_f64) {
+    match seconds().map(Duration::try_from_secs_f64) {
         Some(Ok(time)) => Ok(Some(time).filter(|time| !time.is_zero())),
         _ => Err(Error::coded(
             sqlstate::INVALID_VALUE,

@@ -20,17 +20,19 @@ use crate::{
     plan::{Operator, Query},
     prepare::parse_plain,
     running::Running,
+    users::{self, User},
     write::{Transaction, is_write},
 };
 
 /// One user's connection to a [`Database`].
 pub struct Session {
     pub(crate) database: Database,
+    pub(crate) user: User,
     pub(crate) device: DeviceMode,
     pub(crate) aggregate_locks: bool,
     pub(crate) boundary: Boundary,
     pub(crate) canceller: Canceller,
-    cautions: crate::files::Cautions,
+    pub(crate) cautions: crate::files::Cautions,
     started: Instant,
     /// What `now()` gives: the start of the transaction, or else of the statement, in microseconds since 1970.
     pub(crate) now: i64,
@@ -47,7 +49,9 @@ pub struct Session {
 impl Session {
     pub(crate) fn new(database: Database, device: DeviceMode) -> Self {
         Self {
+            timeout: database.statement_timeout(),
             database,
+            user: User::administrator(None),
             device,
             aggregate_locks: false,
             boundary: Boundary::default(),
@@ -55,7 +59,6 @@ impl Session {
             cautions: Default::default(),
             started: Instant::now(),
             now: clock(),
-            timeout: None,
             entry: None,
             progress: None,
             transaction: None,
@@ -111,11 +114,12 @@ impl Session {
         self.canceller.reset();
         self.cautions.take();
         self.progress.iter().for_each(|progress| progress.reset(None));
-        let entry = Arc::new(self.database.activity().begin(sql));
+        let entry = Arc::new(self.database.activity().begin(users::without_secrets(sql)));
         let aborts = self.transaction.as_ref().map(|transaction| transaction.has_failed.clone());
         let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout, aborts)?;
         (self.entry, self.sql) = (Some(entry), sql.into());
         let result = running.step(|| {
+            self.refresh_user()?;
             stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
         });
         (self.entry, self.sql) = (None, String::new());
@@ -137,6 +141,7 @@ impl Session {
         }
         match statement {
             _ if is_write(&statement) => self.write(statement),
+            _ if users::is_stand_in(&statement) => self.manage_users(),
             Statement::Query(query) => self.query(&self.binder()?.query(*query, &[])?),
             _ if let Some((kind, query)) = Listing::of_query(&statement) => self.list_columns(kind, query),
             Statement::Explain { analyze, statement, format: None, options, .. } => {
@@ -165,7 +170,7 @@ impl Session {
     }
 
     pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
-        Binder::new(snapshot, self.boundary, self).watched_by(&self.canceller, &self.cautions)
+        Binder::new(snapshot, self.boundary, self).watched_by(self)
     }
 
     fn context(&self) -> Context<'_> {

@@ -53,6 +53,7 @@ const SETTINGS: [Setting; 5] = [
         name: "basalt.gpu_memory",
         get: |session| session.database.gpu_memory().map_or(DEFAULT.into(), |bytes| bytes.to_string()),
         set: |session, value| {
+            session.user.check_is_administrator("set basalt.gpu_memory, which all sessions share")?;
             session.database.limit_gpu_memory((value != DEFAULT).then(|| parse_size(value)).transpose()?);
             Ok(())
         },
@@ -67,7 +68,11 @@ const SETTINGS: [Setting; 5] = [
             }
             None => "0".into(),
         },
-        set: |session, value| parse_timeout(value).map(|timeout| session.timeout = timeout),
+        set: |session, value| {
+            session.timeout =
+                if value == DEFAULT { session.database.statement_timeout() } else { parse_timeout(value)? };
+            Ok(())
+        },
     },
 ];
 

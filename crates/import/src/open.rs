@@ -56,7 +56,8 @@ impl Tables {
         let mut tables: Vec<TableFiles> = Vec::new();
         for path in paths {
             let location = Location::parse(path)?;
-            let (format, files) = identify(&Listing::of(std::slice::from_ref(&location), &Places::default())?, options)?;
+            let (format, files) =
+                identify(&Listing::of(std::slice::from_ref(&location), &Places::default())?, options)?;
             if format != Format::Dat {
                 tables.push(TableFiles { name: location.table_name(), format, files });
                 continue;

@@ -76,7 +76,8 @@ impl Clients {
             message_bytes: config.max_message_bytes,
             idle_in_transaction: config.idle_in_transaction_timeout,
         };
-        let (slots, keys, connected) = (Semaphore::new(config.max_connections), Default::default(), Mutex::default());
+        let (slots, keys, connected) =
+            (Semaphore::new(config.max_connections), Default::default(), Mutex::default());
         Self { database, gate, metrics, limits, slots, keys, connected, shutdown }
     }
 
@@ -153,7 +154,8 @@ impl Clients {
         let conversation = async {
             let application = parameters.get("application_name");
             tracing::info!(tls = greeting.socket.is_secure(), application, "connected");
-            let connection = Connection::new(self.database.session_as(user), parameters, self.metrics.clone());
+            let connection =
+                Connection::new(self.database.session_as(user), parameters, self.metrics.clone());
             self.connected.lock().insert(id, (key.to_bytes(), connection.interrupt()));
             self.metrics.connections.inc();
             let _listed = Listed(self, id);

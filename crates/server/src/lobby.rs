@@ -69,7 +69,9 @@ impl Waiting {
         let mut counts = HashMap::<Origin, usize>::new();
         self.sockets.values().for_each(|(origin, _)| *counts.entry(*origin).or_default() += 1);
         let chosen = self.sockets.iter().rev().max_by_key(|(_, (origin, _))| counts[origin]);
-        if let Some((_, displaced)) = chosen.map(|(number, _)| *number).and_then(|it| self.sockets.remove(&it)) {
+        if let Some((_, displaced)) =
+            chosen.map(|(number, _)| *number).and_then(|it| self.sockets.remove(&it))
+        {
             displaced.cancel();
         }
     }
@@ -97,7 +99,10 @@ mod tests {
         let lobby = Lobby::new(3, Duration::MAX);
         let addresses = ["192.0.2.1", "2001:db8::1", "2001:db8::2", "2001:db8::3", "2001:db8::4"];
         let stays = addresses.map(|address| lobby.enter(address.parse::<IpAddr>().unwrap().into()));
-        assert_eq!(stays.each_ref().map(|stay| stay.displaced.is_cancelled()), [false, true, true, false, false]);
+        assert_eq!(
+            stays.each_ref().map(|stay| stay.displaced.is_cancelled()),
+            [false, true, true, false, false]
+        );
         drop(stays);
         assert!(lobby.waiting.lock().sockets.is_empty());
     }

@@ -23,7 +23,9 @@ pub fn start_logs(format: LogFormat, level: Level) {
     };
     // Libraries may log requests with their headers.
     let only_ours = Targets::new().with_target("basalt", level);
-    if tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(only_ours)).is_ok() {
+    if tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(only_ours))
+        .is_ok()
+    {
         let earlier = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             // The message, which may quote data, goes to the client alone.

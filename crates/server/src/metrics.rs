@@ -45,7 +45,8 @@ impl Metrics {
 
     /// A statement has ended, with `sqlstate` if it failed.
     pub fn statement(&self, sqlstate: Option<&str>, elapsed: Duration, rows: u64) {
-        let outcome = sqlstate.map_or("ok", |sqlstate| if sqlstate == "57014" { "cancelled" } else { "error" });
+        let outcome =
+            sqlstate.map_or("ok", |sqlstate| if sqlstate == "57014" { "cancelled" } else { "error" });
         count(&self.statements, "outcome", outcome);
         sqlstate.inspect(|sqlstate| count(&self.errors, "sqlstate", sqlstate));
         self.durations.observe(elapsed.as_secs_f64());
@@ -81,7 +82,8 @@ impl Metrics {
 
 fn add_database(page: &mut Registry, database: &Database) {
     let (running, queued) = database.statement_counts();
-    let mut gauge = |name: &str, help: &str, value: usize| page.register(name, help, ConstGauge::new(value as i64));
+    let mut gauge =
+        |name: &str, help: &str, value: usize| page.register(name, help, ConstGauge::new(value as i64));
     gauge("statements_running", "Statements that have started and not ended", running);
     gauge("statements_queued", "Those of them that wait for a GPU", queued);
     gauge("host_cached_bytes", "Host memory that holds columns", database.store().cached_bytes());

@@ -48,7 +48,8 @@ pub(crate) async fn serve(
     loop {
         let (stream, peer) = listener.accept().await;
         let service = TowerToHyperService::new(routes.clone());
-        let exchange = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
+        let exchange =
+            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
         tokio::spawn(lobby.enter(peer.ip().into()).during(exchange));
     }
 }

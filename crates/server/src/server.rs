@@ -65,7 +65,8 @@ impl Server {
         config.check()?;
         let gate = Gate::new(&config)?;
         let runtime = Builder::new_multi_thread().thread_name("basalt-socket").enable_all().build();
-        let runtime = runtime.map_err(|error| Error(format!("cannot start the server's threads: {error}")))?;
+        let runtime =
+            runtime.map_err(|error| Error(format!("cannot start the server's threads: {error}")))?;
         let (listener, monitor) = {
             let _inside = runtime.enter();
             (Listener::bind(config.listen)?, config.metrics.map(Listener::bind).transpose()?)

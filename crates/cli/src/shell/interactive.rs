@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::ControlFlow;
 
+use basalt_engine::{split_statements, users::is_about_users};
 use rustyline::config::{Behavior, BellStyle};
 use rustyline::error::ReadlineError;
 use rustyline::history::DefaultHistory;
@@ -16,6 +17,15 @@ use crate::error::{Result, Stop};
 use crate::script::Script;
 
 const HISTORY_ENTRIES: usize = 10_000;
+
+fn may_hold_password(entry: &str) -> bool {
+    let (statements, rest) = split_statements(entry);
+    statements
+        .iter()
+        .map(|statement| statement.start)
+        .chain([rest])
+        .any(|start| is_about_users(&entry[start..]))
+}
 
 pub(super) fn run(shell: &mut Shell) -> Result<()> {
     let config = Config::builder()
@@ -50,7 +60,8 @@ pub(super) fn run(shell: &mut Shell) -> Result<()> {
             }
             Err(error) => return Err(error.into()),
         };
-        if editor.add_history_entry(entry.trim_end())?
+        if !may_hold_password(&entry)
+            && editor.add_history_entry(entry.trim_end())?
             && let Some(path) = &history
         {
             let _ = editor.append_history(path);

@@ -58,6 +58,9 @@ pub(crate) use self::{
 use crate::{Error, Result, lower::Lowering, plan::Query, rewrite, sqlstate};
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
+    if crate::users::is_about_users(sql) {
+        return Ok(crate::users::stand_in());
+    }
     let tokens = from_first::with_selects(tokens::tokenize(sql)?);
     let dialect = dialect::Bounded::for_tokens(&tokens);
     let parser = Parser::new(&dialect).with_recursion_limit(crate::limits::NESTING.most);
@@ -147,10 +150,11 @@ impl Binder {
         }
     }
 
-    /// Files are read while a query is planned, which `canceller` can stop, and `cautions` hears of.
-    pub fn watched_by(self, canceller: &crate::Canceller, cautions: &crate::files::Cautions) -> Self {
-        self.catalog.files.cautions.replace(cautions.clone());
-        self.catalog.files.canceller.replace(canceller.clone());
+    /// Files are read while a query is planned, with the rights of `session`, which can stop that and hears of them.
+    pub fn watched_by(self, session: &crate::Session) -> Self {
+        self.catalog.files.access.replace(session.file_access());
+        self.catalog.files.cautions.replace(session.cautions.clone());
+        self.catalog.files.canceller.replace(session.canceller.clone());
         self
     }
 

@@ -6,27 +6,25 @@ use super::Request;
 use crate::{Error, Result, Session, sqlstate::INSUFFICIENT_PRIVILEGE, users::User};
 
 /// What one session may do with files.
-pub(crate) struct FileAccess {
-    /// `None` if SQL may use no file at all.
-    places: Option<Places>,
-    user: User,
-}
+#[derive(Default)]
+pub(crate) struct FileAccess(Option<(Places, User)>);
 
 impl Session {
     pub(crate) fn file_access(&self) -> FileAccess {
-        FileAccess { places: self.database.places(), user: self.user.clone() }
+        FileAccess(self.database.places().map(|places| (places, self.user.clone())))
     }
 }
 
 impl FileAccess {
-    fn places(&self) -> Result<&Places> {
-        let none = || Error::coded(INSUFFICIENT_PRIVILEGE, "this database does not let SQL read or write files");
-        self.places.as_ref().ok_or_else(none)
+    fn granted(&self) -> Result<&(Places, User)> {
+        let none =
+            || Error::coded(INSUFFICIENT_PRIVILEGE, "this database does not let SQL read or write files");
+        self.0.as_ref().ok_or_else(none)
     }
 
     /// The files to be read. A mistake in an option is told before anything is fetched.
     pub(super) fn list(&self, request: &Request) -> Result<Listing> {
-        let places = self.places()?;
+        let (places, _) = self.granted()?;
         if let Some(rejects) = request.options()?.rejects_file() {
             self.check_output(&Location::Path(rejects.to_owned()))?;
         }
@@ -34,7 +32,8 @@ impl FileAccess {
     }
 
     pub(super) fn check_output(&self, location: &Location) -> Result<()> {
-        self.user.check_may_write()?;
-        Ok(self.places()?.check_output(location)?)
+        let (places, user) = self.granted()?;
+        user.check_may_write()?;
+        Ok(places.check_output(location)?)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use basalt_column::{is_json, with_json};
-use basalt_import::{Dataset, Export, ExportOptions, Listing, Location};
+use basalt_import::{Dataset, Export, ExportOptions, Location};
 use datafusion::sql::sqlparser::ast::{
     self, CopySource, CopyTarget, Expr, Ident, ObjectName, SelectItem, SetExpr, TableFactor,
 };
@@ -24,7 +24,6 @@ impl Session {
         target: CopyTarget,
         values: Vec<Option<String>>,
     ) -> Result<Outcome> {
-        self.database.files().check_allowed()?;
         let CopyTarget::File { filename } = target else {
             return Err(Error::unsupported(format!("COPY with {target}")));
         };
@@ -41,6 +40,7 @@ impl Session {
     }
 
     fn copy_to(&self, mut query: ast::Query, mut request: Request) -> Result<Outcome> {
+        self.file_access().check_output(&request.locations[0])?;
         let mut options = ExportOptions::default();
         request.options.iter().try_for_each(|(name, value)| options.set(name, value))?;
         if !options.partition_by().is_empty() {
@@ -59,13 +59,13 @@ impl Session {
     }
 
     fn copy_from(&mut self, name: &ObjectName, listed: &[Ident], request: &Request) -> Result<Outcome> {
-        let canceller = self.canceller.clone();
+        let (canceller, access) = (self.canceller.clone(), self.file_access());
         self.writing(|writer| {
             let table = writer.table(name)?;
             let target =
                 Arc::new(table.schema().project(&named_columns(table.name(), table.schema(), listed)?)?);
             let options = request.options()?.with_target(target.clone());
-            let dataset = Dataset::open(&Listing::of(&request.locations)?, &options)?;
+            let dataset = Dataset::open(&access.list(request)?, &options)?;
             let rows = Loading::whole(Arc::new(dataset), canceller).matched(&target);
             let rows = rows.map_err(|problem| Error::new(format!("{}: {problem}", request.locations[0])))?;
             let changed = Some(writer.append_files(&table, &rows)?);

@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use super::Request;
-use crate::{Error, Result};
+use crate::Result;
 
 /// Each holds its footers, and perhaps a temporary copy.
 const MAX_OPEN: usize = 32;
@@ -33,7 +33,6 @@ pub(super) struct Kept {
 }
 
 pub(crate) struct FileCache {
-    is_allowed: bool,
     limit: Option<usize>,
     /// The most recently used is last.
     open: Mutex<Vec<Arc<OpenFiles>>>,
@@ -41,14 +40,8 @@ pub(crate) struct FileCache {
 
 impl FileCache {
     /// `limit` is the bytes for columns, if the database has a limit.
-    pub fn new(is_allowed: bool, limit: Option<usize>) -> Self {
-        Self { is_allowed, limit, open: Mutex::default() }
-    }
-
-    pub(super) fn check_allowed(&self) -> Result<()> {
-        self.is_allowed
-            .then_some(())
-            .ok_or_else(|| Error::new("this database does not let SQL read or write files"))
+    pub fn new(limit: Option<usize>) -> Self {
+        Self { limit, open: Mutex::default() }
     }
 
     /// The bytes that the columns of files may take.

@@ -3,6 +3,7 @@
 //! A statement first learns only the columns of its files. Once its filters are pushed down, [`read`] gives each
 //! scan a table of just the groups of rows and the columns that it needs, which both devices treat like any other.
 
+mod access;
 mod copy;
 mod groups;
 mod kept;
@@ -24,6 +25,7 @@ use parking_lot::Mutex;
 
 use self::kept::OpenFiles;
 pub(crate) use self::{
+    access::FileAccess,
     kept::FileCache,
     loading::Loading,
     parsed::Parsed,
@@ -78,6 +80,8 @@ impl Cautions {
 /// The files that one statement names.
 pub(crate) struct Files {
     database: Database,
+    /// None is granted until a session is known.
+    pub access: RefCell<FileAccess>,
     pub canceller: RefCell<Canceller>,
     pub cautions: RefCell<Cautions>,
     /// Kept for a second attempt, as standard input cannot be listed twice.
@@ -88,23 +92,28 @@ pub(crate) struct Files {
 
 impl Files {
     pub fn new(database: Database) -> Self {
-        let (cautions, listed, tables, trusts_samples) = Default::default();
-        Self { database, canceller: Canceller::new().into(), cautions, listed, tables, trusts_samples }
+        let (access, cautions, listed, tables, trusts_samples) = Default::default();
+        Self {
+            database,
+            access,
+            canceller: Canceller::new().into(),
+            cautions,
+            listed,
+            tables,
+            trusts_samples,
+        }
     }
 
     /// Returns a name for the table, which is the same only for the same request.
     pub fn open(&self, request: Request) -> Result<String> {
-        self.database.files().check_allowed()?;
         let mut tables = self.tables.borrow_mut();
         if let Some(known) = tables.iter().find(|table| table.files.request == request) {
             return Ok(known.outline.name().to_owned());
         }
-        // A mistake in an option is told before anything is fetched.
-        request.options()?;
         let mut listed = self.listed.borrow_mut();
         let listing = match listed.iter().find(|known| known.0 == request) {
             Some(known) => known.1.clone(),
-            None => Listing::of(&request.locations)?,
+            None => self.access.borrow().list(&request)?,
         };
         listed.push((request.clone(), listing.clone()));
 

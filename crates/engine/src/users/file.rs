@@ -54,7 +54,8 @@ impl Users {
         };
         // The parser's message might quote a verifier.
         serde_json::from_slice(&bytes).ok().filter(|own: &Self| own.format == FORMAT).ok_or_else(|| {
-            let problem = "is damaged or from a newer Basalt: restore it, or remove it and create the users again";
+            let problem =
+                "is damaged or from a newer Basalt: restore it, or remove it and create the users again";
             Error::coded(sqlstate::DAMAGED_DATA, format!("{} {problem}", path.display()))
         })
     }

@@ -63,7 +63,9 @@ impl User {
 
     pub(crate) fn check_is_administrator(&self, in_order_to: &str) -> Result<()> {
         let refusal = || format!("permission denied: only the user {ADMINISTRATOR} may {in_order_to}");
-        self.is_administrator().then_some(()).ok_or_else(|| Error::coded(sqlstate::INSUFFICIENT_PRIVILEGE, refusal()))
+        self.is_administrator()
+            .then_some(())
+            .ok_or_else(|| Error::coded(sqlstate::INSUFFICIENT_PRIVILEGE, refusal()))
     }
 }
 
@@ -103,8 +105,11 @@ impl Session {
     pub(crate) fn refresh_user(&mut self) -> Result<()> {
         if !self.user.is_administrator() {
             let (users, User { name, created, .. }) = (self.database.users()?, &self.user);
-            let dropped = || Error::coded(sqlstate::INSUFFICIENT_PRIVILEGE, format!("user \"{name}\" has been dropped"));
-            self.user = users.named(name).filter(|user| user.created == *created).ok_or_else(dropped)?.clone();
+            let dropped = || {
+                Error::coded(sqlstate::INSUFFICIENT_PRIVILEGE, format!("user \"{name}\" has been dropped"))
+            };
+            self.user =
+                users.named(name).filter(|user| user.created == *created).ok_or_else(dropped)?.clone();
         }
         Ok(())
     }
@@ -120,7 +125,10 @@ impl Session {
         }
         let mut users = self.database.users()?;
         let mut pending = self.transaction.as_mut().map(|open| open.user_changes()).transpose()?;
-        pending.iter().flat_map(|earlier| earlier.iter()).try_for_each(|change| change.apply(&mut users).map(drop))?;
+        pending
+            .iter()
+            .flat_map(|earlier| earlier.iter())
+            .try_for_each(|change| change.apply(&mut users).map(drop))?;
         let notices: Vec<_> = changes.iter().map(|change| change.apply(&mut users)).collect::<Result<_>>()?;
         match &mut pending {
             Some(pending) => pending.extend(changes),

@@ -77,7 +77,8 @@ pub(super) fn parse(sql: &str) -> Result<Vec<Change>> {
     while parser.consume_token(&Token::SemiColon) {}
     let verb = parser.expect_one_of_keywords(&[CREATE, ALTER, DROP])?;
     parser.advance_token();
-    let is_conditional = parser.parse_keywords(if verb == CREATE { &[IF, NOT, EXISTS] } else { &[IF, EXISTS] });
+    let is_conditional =
+        parser.parse_keywords(if verb == CREATE { &[IF, NOT, EXISTS] } else { &[IF, EXISTS] });
     let mut changes = Vec::new();
     while changes.is_empty() || verb == DROP && parser.consume_token(&Token::Comma) {
         let name = name(parser)?;
@@ -102,7 +103,10 @@ fn name(parser: &mut Parser) -> Result<String> {
     parser.advance_token();
     match bind::normalised(&word.to_ident(next.span)) {
         name if (1..=MAX_NAME_BYTES).contains(&name.len()) => Ok(name),
-        _ => Err(Error::coded(sqlstate::INVALID_VALUE, format!("a user's name has 1 to {MAX_NAME_BYTES} bytes"))),
+        _ => Err(Error::coded(
+            sqlstate::INVALID_VALUE,
+            format!("a user's name has 1 to {MAX_NAME_BYTES} bytes"),
+        )),
     }
 }
 
@@ -149,7 +153,8 @@ impl Change {
     pub(super) fn apply(&self, all: &mut Users) -> Result<Option<String>> {
         let (name, users) = (&self.name, &mut all.users);
         if name == ADMINISTRATOR {
-            let refusal = format!("user \"{name}\" is built in, and has the password in the server's BASALT_PASSWORD");
+            let refusal =
+                format!("user \"{name}\" is built in, and has the password in the server's BASALT_PASSWORD");
             return Err(Error::coded(sqlstate::INSUFFICIENT_PRIVILEGE, refusal));
         }
         let skip = |code, problem| match format!("user \"{name}\" {problem}") {
@@ -158,10 +163,15 @@ impl Change {
         };
         match (&self.action, users.iter().position(|user| user.name == *name)) {
             (Action::Create(_), Some(_)) => return skip(sqlstate::DUPLICATE_OBJECT, "already exists"),
-            (Action::Alter(_) | Action::Drop, None) => return skip(sqlstate::UNDEFINED_OBJECT, "does not exist"),
-            (Action::Create(settings), None) => {
-                settings.apply(users.push_mut(User { name: name.clone(), read_only: false, created: clock(), verifier: None }))
+            (Action::Alter(_) | Action::Drop, None) => {
+                return skip(sqlstate::UNDEFINED_OBJECT, "does not exist");
             }
+            (Action::Create(settings), None) => settings.apply(users.push_mut(User {
+                name: name.clone(),
+                read_only: false,
+                created: clock(),
+                verifier: None,
+            })),
             (Action::Alter(settings), Some(index)) => settings.apply(&mut users[index]),
             (Action::Drop, Some(index)) => _ = users.remove(index),
         }

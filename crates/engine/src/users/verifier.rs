@@ -91,7 +91,8 @@ impl TryFrom<String> for Verifier {
 
 impl From<Verifier> for String {
     fn from(own: Verifier) -> Self {
-        let [salt, stored, server] = [own.salt, own.stored_key, own.server_key].map(|bytes| BASE64.encode(bytes));
+        let [salt, stored, server] =
+            [own.salt, own.stored_key, own.server_key].map(|bytes| BASE64.encode(bytes));
         format!("{PREFIX}{}:{salt}${stored}:{server}", own.iterations)
     }
 }

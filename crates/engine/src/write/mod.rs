@@ -54,6 +54,7 @@ impl Session {
     /// Does `work` in the open transaction, or else in one of its own, which waits for other writers and so
     /// meets no conflict.
     pub(crate) fn writing<T>(&mut self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        self.user.check_may_write()?;
         let run = |write: &mut Write, snapshot: Arc<Snapshot>| {
             let result = work(&mut Writer { session: self, write, snapshot: snapshot.clone(), with: None })?;
             self.database.registered().check_unhidden(&snapshot, write)?;

@@ -12,14 +12,17 @@ use datafusion::sql::sqlparser::ast::{
 };
 use parking_lot::Mutex;
 
-use crate::{Error, Outcome, Result, Session, bind, sqlstate};
+use crate::{Database, Error, Outcome, Result, Session, bind, sqlstate, users::Change};
 
 pub(crate) struct Transaction {
     write: Mutex<Write>,
     /// The write's, as the last statement left it.
     snapshot: Mutex<Arc<Snapshot>>,
     modes: Modes,
-    savepoints: Vec<(String, Draft)>,
+    /// They are made at the commit.
+    user_changes: Vec<Change>,
+    /// Each with the number of changes to users before it.
+    savepoints: Vec<(String, Draft, usize)>,
     /// A statement has failed, and may have left a part of its work. Its stream may be the one to find out.
     pub has_failed: Arc<AtomicBool>,
 }
@@ -57,17 +60,26 @@ impl Transaction {
         Ok(())
     }
 
-    pub(super) fn change<T>(&self, work: impl FnOnce(&mut Write, Arc<Snapshot>) -> Result<T>) -> Result<T> {
+    fn check_may_write(&self) -> Result<()> {
         if self.modes.is_read_only {
             return Err(Error::coded(sqlstate::READ_ONLY, "the transaction is read-only"));
         }
+        Ok(())
+    }
+
+    pub fn user_changes(&mut self) -> Result<&mut Vec<Change>> {
+        self.check_may_write().map(|()| &mut self.user_changes)
+    }
+
+    pub(super) fn change<T>(&self, work: impl FnOnce(&mut Write, Arc<Snapshot>) -> Result<T>) -> Result<T> {
+        self.check_may_write()?;
         let (mut write, snapshot) = (self.write.lock(), self.snapshot.lock().clone());
         let result = work(&mut write, snapshot)?;
         *self.snapshot.lock() = write.snapshot();
         Ok(result)
     }
 
-    fn commit(self) -> Result<()> {
+    fn commit(self, database: &Database) -> Result<()> {
         if self.has_failed.load(Relaxed) {
             return Err(Error::coded(
                 sqlstate::ABORTED_TRANSACTION,
@@ -77,7 +89,9 @@ impl Transaction {
         // These would keep the files that the commit replaces.
         drop((self.snapshot, self.savepoints));
         let write = self.write.into_inner();
-        Ok(if self.modes.is_serializable { write.commit_alone() } else { write.commit() }?)
+        database.change_users(&self.user_changes, || {
+            Ok(if self.modes.is_serializable { write.commit_alone() } else { write.commit() }?)
+        })
     }
 
     fn savepoint(&self, name: &Ident) -> Result<usize> {
@@ -91,6 +105,7 @@ impl Transaction {
     fn roll_back_to(&mut self, name: &Ident) -> Result<()> {
         let position = self.savepoint(name)?;
         self.savepoints.truncate(position + 1);
+        self.user_changes.truncate(self.savepoints[position].2);
         let write = self.write.get_mut();
         write.restore(self.savepoints[position].1.clone());
         (*self.snapshot.get_mut(), self.has_failed) = (write.snapshot(), Arc::default());
@@ -138,7 +153,7 @@ impl Session {
                 let modes = open.as_ref().map(|open| open.modes).filter(|_| *chain);
                 open.take()
                     .filter(|_| matches!(statement, Statement::Commit { .. }))
-                    .map_or(Ok(()), Transaction::commit)?;
+                    .map_or(Ok(()), |open| open.commit(&self.database))?;
                 modes.map_or(Ok(()), |modes| self.begin(modes))?
             }
             // Settings are no part of a transaction.
@@ -153,9 +168,11 @@ impl Session {
             (Statement::Set(Set::SetTransaction { modes, snapshot: None, session: false }), Some(open)) => {
                 open.modes = open.modes.with(modes)
             }
-            (Statement::Savepoint { name }, Some(open)) => {
-                open.savepoints.push((bind::normalised(name), open.write.get_mut().draft()))
-            }
+            (Statement::Savepoint { name }, Some(open)) => open.savepoints.push((
+                bind::normalised(name),
+                open.write.get_mut().draft(),
+                open.user_changes.len(),
+            )),
             (Statement::ReleaseSavepoint { name }, Some(open)) => {
                 open.savepoints.truncate(open.savepoint(name)?)
             }
@@ -186,8 +203,14 @@ impl Session {
         let write = self.database.store().begin()?;
         self.now = crate::session::clock();
         let (snapshot, write) = (write.snapshot().into(), write.into());
-        self.transaction =
-            Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: Arc::default() });
+        self.transaction = Some(Transaction {
+            write,
+            snapshot,
+            modes,
+            user_changes: Vec::new(),
+            savepoints: Vec::new(),
+            has_failed: Arc::default(),
+        });
         Ok(())
     }
 }

@@ -149,7 +149,8 @@ impl Listed {
             match at.symlink_metadata().map_err(|error| error.kind()) {
                 Ok(found) if found.is_symlink() => at = at.canonicalize().ok()?,
                 // Opening it will fail likewise, or it is a pattern or a new file.
-                Ok(_) | Err(ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied) => {}
+                Ok(_) | Err(ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied) => {
+                }
                 Err(_) => return None,
             }
             if !self.holds(&at) && !self.approaches.contains(&at) {

@@ -101,7 +101,12 @@ impl<'a> Glob<'a> {
     }
 
     /// Gives `take` what `pattern` matches in the folder on this machine.
-    fn each_match(&self, pattern: &str, label: &Path, mut take: impl FnMut(PathBuf) -> Result<()>) -> Result<()> {
+    fn each_match(
+        &self,
+        pattern: &str,
+        label: &Path,
+        mut take: impl FnMut(PathBuf) -> Result<()>,
+    ) -> Result<()> {
         let folder: PathBuf =
             Path::new(self.folder).components().skip_while(|part| part.as_os_str() == ".").collect();
         for found in glob::glob(&(Pattern::escape(self.folder) + pattern)).map_err(bad_pattern(label))? {
@@ -137,7 +142,11 @@ fn local_files(path: &Path, places: &Places) -> Result<Vec<Input>> {
         // Whether a pattern matches anything must tell nothing of a folder outside, so each on its way is checked.
         let (pattern, check) = (glob.pattern(), |found: PathBuf| places.check_path(&found));
         for end in pattern.match_indices('/').map(|slash| slash.0) {
-            glob.each_match(&pattern[..end], path, |found| if found.is_dir() { check(found) } else { Ok(()) })?;
+            glob.each_match(
+                &pattern[..end],
+                path,
+                |found| if found.is_dir() { check(found) } else { Ok(()) },
+            )?;
         }
     }
     glob.each_match(glob.pattern(), path, |found| add_files(found, places, &mut files))?;

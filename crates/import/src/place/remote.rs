@@ -150,7 +150,9 @@ impl WebClient {
     fn new(url: &url::Url, places: Places) -> io::Result<WebClient> {
         let follow = move |redirect: reqwest::redirect::Attempt| match places.has_url(redirect.url()) {
             true => reqwest::redirect::Policy::default().redirect(redirect),
-            false => redirect.error("it redirects to outside the places where this server lets files be used"),
+            false => {
+                redirect.error("it redirects to outside the places where this server lets files be used")
+            }
         };
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::custom(follow))

@@ -33,7 +33,13 @@ impl Attempts {
 
     /// Runs `check` and counts its failure, or gives `None` after too many. One lock covers both, so guesses made
     /// side by side gain nothing.
-    pub fn make<T>(&self, origin: Origin, name: &str, now: Instant, check: impl FnOnce() -> Option<T>) -> Option<Option<T>> {
+    pub fn make<T>(
+        &self,
+        origin: Origin,
+        name: &str,
+        now: Instant,
+        check: impl FnOnce() -> Option<T>,
+    ) -> Option<Option<T>> {
         let mut failures = self.failures.lock();
         let is_recent = |failure: &(Instant, String)| now - failure.0 < WINDOW;
         if now - failures.swept > WINDOW {

@@ -53,7 +53,8 @@ impl Greeting {
                 return Err(Refusal::Malformed("a password message was expected".into()));
             }
             let decoded = self.socket.codec_mut().decode(&mut self.unread);
-            let malformed = |_| Refusal::Malformed("the message is not a login of PostgreSQL's protocol 3".into());
+            let malformed =
+                |_| Refusal::Malformed("the message is not a login of PostgreSQL's protocol 3".into());
             if let Some(message) = decoded.map_err(malformed)? {
                 return Ok(message);
             }

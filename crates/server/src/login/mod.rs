@@ -37,7 +37,10 @@ pub(crate) enum Refusal {
     Malformed(String),
     NoTls,
     /// The name is kept from the log unless it is a user's, since it may be a password in the wrong field.
-    WrongPassword { name: String, is_user: bool },
+    WrongPassword {
+        name: String,
+        is_user: bool,
+    },
     TooManyAttempts,
     NoSuchDatabase(String),
     TooManyConnections,
@@ -65,7 +68,9 @@ impl Refusal {
         Some(match self {
             Self::Gone => return None,
             Self::Malformed(problem) => ("08P01", problem.clone()),
-            Self::NoTls => ("28000", "this server needs TLS: connect with sslmode=require or stricter".into()),
+            Self::NoTls => {
+                ("28000", "this server needs TLS: connect with sslmode=require or stricter".into())
+            }
             Self::WrongPassword { name, .. } => {
                 ("28P01", format!("password authentication failed for user \"{name}\""))
             }
@@ -165,14 +170,17 @@ impl Gate {
         {
             return Err(Refusal::Malformed(format!("the login must use {}", methods.join(" or "))));
         }
-        let (challenge, exchange) = scram.on_client_first_message_with_secret(&data, secret).map_err(malformed)?;
+        let (challenge, exchange) =
+            scram.on_client_first_message_with_secret(&data, secret).map_err(malformed)?;
         let proof = greeting.ask(Authentication::SASLContinue(challenge.into())).await?;
         let proof = proof.into_sasl_response().map_err(malformed)?;
 
         let (origin, is_user) = (greeting.socket.socket_addr().ip().into(), user.is_some());
         let check = || exchange.on_client_final_message(&proof.data).ok().zip(user);
-        let checked = self.attempts.make(origin, name, Instant::now(), check).ok_or(Refusal::TooManyAttempts)?;
-        let (signature, user) = checked.ok_or_else(|| Refusal::WrongPassword { name: name.into(), is_user })?;
+        let checked =
+            self.attempts.make(origin, name, Instant::now(), check).ok_or(Refusal::TooManyAttempts)?;
+        let (signature, user) =
+            checked.ok_or_else(|| Refusal::WrongPassword { name: name.into(), is_user })?;
         greeting.tell(Authentication::SASLFinal(signature.into())).await?;
         Ok(user)
     }
