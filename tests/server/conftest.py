@@ -7,7 +7,7 @@ from harness import Server
 
 @pytest.fixture
 def start(tmp_path):
-    """Starts servers for one test: `start("--max-connections", "2")`. They share the database `tmp_path / "db"`."""
+    """Starts servers for one test: `start("--max-connections", "2")`. They share one database."""
     servers = []
 
     def start(*arguments, **settings):

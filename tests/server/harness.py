@@ -23,7 +23,9 @@ ENDLESS = "SELECT max(n % 7) FROM generate_series(1, 1000000000000) AS s(n)"
 
 def missing(what):
     """Skips the test, except where every client is meant to be installed."""
-    (pytest.fail if os.environ.get("BASALT_TEST_CLIENTS") == "all" else pytest.skip)(f"{what} is not installed")
+    (pytest.fail if os.environ.get("BASALT_TEST_CLIENTS") == "all" else pytest.skip)(
+        f"{what} is not installed"
+    )
 
 
 def program(name):
@@ -33,16 +35,16 @@ def program(name):
 def wait_until(condition):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
+    while not (found := condition()):
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.01)
-    return value
+    return found
 
 
 def environment(**variables):
     """This process's, without what would steer a client or the server. A value of None is left out."""
-    own = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "AWS_"))}
-    return {name: str(value) for name, value in (own | variables).items() if value is not None}
+    own = {name: text for name, text in os.environ.items() if not name.startswith(("PG", "AWS_"))}
+    return {name: str(text) for name, text in (own | variables).items() if text is not None}
 
 
 class Server:
@@ -131,3 +133,40 @@ class Server:
         self.process.kill()
         self.process.wait()
         assert not self.events("panic"), self.log()
+
+
+def refused_start(folder, *arguments, **variables):
+    """What `basalt serve` says when it will not start."""
+    done = subprocess.run(
+        [BASALT, "serve", folder / "db", *arguments],
+        env=environment(**{"BASALT_PASSWORD": PASSWORD} | variables),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert done.returncode in (1, 2) and "listening" not in done.stderr, done.stderr
+    return done.stderr
+
+
+def refused_login(server, **parameters):
+    """What libpq says when the server will not let it in."""
+    with pytest.raises(psycopg.OperationalError) as refusal:
+        server.connect(**parameters)
+    return str(refusal.value)
+
+
+def failure(connection, sql, *parameters, **settings):
+    """The error with which a statement fails."""
+    with pytest.raises(psycopg.Error) as caught:
+        connection.execute(sql, *parameters, **settings)
+    return caught.value
+
+
+def value(connection, sql):
+    return connection.execute(sql).fetchone()[0]
+
+
+def wait_until_running(connection, sql):
+    """Waits until some other connection is past planning `sql`."""
+    found = "SELECT count(*) FROM basalt_queries WHERE sql = %s AND state <> 'planning'"
+    wait_until(lambda: connection.execute(found, [sql]).fetchone()[0])
