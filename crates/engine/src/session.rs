@@ -120,7 +120,9 @@ impl Session {
         (self.entry, self.sql) = (Some(entry), sql.into());
         let result = running.step(|| {
             self.refresh_user()?;
-            stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
+            stacker::maybe_grow(crate::STACK_BYTES, crate::STACK_BYTES, || {
+                work(self).map_err(|error| self.advised(error, sql))
+            })
         });
         (self.entry, self.sql) = (None, String::new());
         Ok((result?, running))
