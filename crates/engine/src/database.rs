@@ -23,6 +23,7 @@ use crate::{
     files::FileCache,
     registered::Registered,
     text::RuleIndexes,
+    write::sequences::Sequences,
 };
 
 /// The shares of a limit on host memory. The rest is for results, and for what operators do not account for.
@@ -44,6 +45,7 @@ struct Shared {
     told_of_no_gpu: AtomicBool,
     rule_indexes: RuleIndexes,
     registered: Registered,
+    sequences: Sequences,
     files: FileCache,
 }
 
@@ -79,6 +81,7 @@ impl Database {
             told_of_no_gpu: false.into(),
             rule_indexes: RuleIndexes::default(),
             registered: Registered::default(),
+            sequences: Sequences::default(),
         })))
     }
 
@@ -92,6 +95,10 @@ impl Database {
 
     pub(crate) fn registered(&self) -> &Registered {
         &self.0.registered
+    }
+
+    pub(crate) fn sequences(&self) -> &Sequences {
+        &self.0.sequences
     }
 
     pub(crate) fn files(&self) -> &FileCache {
@@ -185,6 +192,7 @@ impl Database {
             told_of_no_gpu: true.into(),
             rule_indexes: RuleIndexes::default(),
             registered: Registered::default(),
+            sequences: Sequences::default(),
             memory: self.0.memory.clone(),
             files: FileCache::new(None),
         }))

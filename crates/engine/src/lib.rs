@@ -31,6 +31,8 @@ mod lower;
 mod options;
 mod outcome;
 mod plan;
+#[doc(hidden)]
+pub mod postgres;
 mod prepare;
 mod progress;
 mod registered;

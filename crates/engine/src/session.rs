@@ -9,7 +9,7 @@ use arrow::{
     array::{RecordBatch, RecordBatchOptions},
     datatypes::{Field, Schema, SchemaRef},
 };
-use datafusion::sql::sqlparser::ast::{self, Set, Statement};
+use datafusion::sql::sqlparser::ast::{self, Statement};
 
 use crate::{
     Boundary, Canceller, Database, DeviceMode, Error, Outcome, Placement, Progress, Result, RowStream, Rows,
@@ -18,7 +18,6 @@ use crate::{
     describe::{self, Listing},
     execute::Context,
     plan::{Operator, Query},
-    prepare::parse_plain,
     running::Running,
     users::{self, User},
     write::{Transaction, is_write},
@@ -37,6 +36,7 @@ pub struct Session {
     /// What `now()` gives: the start of the transaction, or else of the statement, in microseconds since 1970.
     pub(crate) now: i64,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) settings: crate::settings::Settings,
     /// Lists the running statement among the database's.
     entry: Option<Arc<Entry>>,
     /// Rows are counted only once somebody has asked for this.
@@ -59,6 +59,7 @@ impl Session {
             cautions: Default::default(),
             started: Instant::now(),
             now: clock(),
+            settings: Default::default(),
             entry: None,
             progress: None,
             transaction: None,
@@ -78,14 +79,14 @@ impl Session {
 
     /// Runs one statement to its end.
     pub fn execute(&mut self, sql: &str) -> Result<Outcome> {
-        let (mut outcome, _) = self.guarded(sql, |session| session.statement(parse_plain(sql)?))?;
+        let (mut outcome, _) = self.guarded(sql, |session| session.statement(session.parse_plain(sql)?))?;
         outcome.notices.extend(self.cautions.take().into_iter().chain(self.database.notice()));
         Ok(outcome)
     }
 
     /// Runs one statement up to its first rows. The others are made as they are read, in bounded memory.
     pub fn stream(&mut self, sql: &str) -> Result<Outcome<RowStream>> {
-        self.start_stream(sql, |session| session.streamed(parse_plain(sql)?))
+        self.start_stream(sql, |session| session.streamed(session.parse_plain(sql)?))
     }
 
     pub(crate) fn start_stream(
@@ -107,6 +108,8 @@ impl Session {
         sql: &str,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Running)> {
+        // A stream may have made them after its statement had returned.
+        self.take_requested_settings(true)?;
         self.started = Instant::now();
         if self.transaction.is_none() {
             self.now = clock();
@@ -123,6 +126,7 @@ impl Session {
             stacker::grow(crate::STACK_BYTES, || work(self).map_err(|error| self.advised(error, sql)))
         });
         (self.entry, self.sql) = (None, String::new());
+        self.take_requested_settings(result.is_ok())?;
         Ok((result?, running))
     }
 
@@ -155,8 +159,12 @@ impl Session {
             Statement::Explain { .. } => Err(Error::unsupported("a FORMAT for EXPLAIN")),
             Statement::ExplainTable { table_name, .. } => self.describe(&table_name),
             Statement::ShowTables { .. } if statement.to_string() == "SHOW TABLES" => self.show_tables(),
-            Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
-                self.set(&variable.to_string(), &values)
+            Statement::Set(set) => self.set(&set),
+            // There are no dead rows, and statistics are kept as rows are written.
+            Statement::Vacuum(ast::VacuumStatement { table_name, .. })
+            | Statement::Analyze(ast::Analyze { table_name, .. }) => {
+                table_name.iter().try_for_each(|name| self.binder()?.table(name).map(drop))?;
+                Ok(Outcome::default())
             }
             Statement::Copy { source, to, target, values, .. } => self.copy(source, to, target, values),
             Statement::Reset(reset) => self.reset(&reset.reset),

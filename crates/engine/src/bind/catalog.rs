@@ -32,6 +32,7 @@ use crate::{
     cpu::{STATE, evaluate_constant},
     files::Files,
     lower::Lowering,
+    postgres::{Call, Facts, function_named},
     text::Matches,
 };
 
@@ -77,30 +78,33 @@ pub(super) struct Catalog {
     boundary: Boundary,
     database: Database,
     pub now: i64,
+    pub facts: Arc<Facts>,
     pub files: Rc<Files>,
     pub scope: Option<Scope>,
     pub view_plans: Arc<Mutex<HashMap<String, Arc<LogicalPlan>>>>,
 }
 
 impl Catalog {
-    pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, database: Database, now: i64) -> Self {
+    pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, facts: Arc<Facts>, now: i64) -> Self {
+        let database = facts.settings.database.clone();
         let files = Rc::new(Files::new(database.clone()));
-        Self { snapshot, boundary, database, now, files, scope: None, view_plans: Arc::default() }
+        Self { snapshot, boundary, database, now, facts, files, scope: None, view_plans: Arc::default() }
     }
 
     /// The catalog for a view's query.
     pub fn within(&self, scope: Scope) -> Self {
-        let own = Self::new(self.snapshot.clone(), self.boundary, self.database.clone(), self.now);
+        let own = Self::new(self.snapshot.clone(), self.boundary, self.facts.clone(), self.now);
         Self { scope: Some(scope), view_plans: self.view_plans.clone(), files: self.files.clone(), ..own }
     }
 
     /// Makes the changes that a query needs before it is bound.
     pub fn prepare(&self, query: &mut Query) -> crate::Result<Names> {
         super::files::open_files(query, self)?;
-        if self.snapshot.schemas().next().is_some() {
+        let mut names = Names::of_tables(query, self);
+        if self.snapshot.schemas().next().is_some() || self.facts.needs_cpu() {
             schemas::alias_tables(query);
         }
-        let names = Names::prepare(query, self)?;
+        names.prepare(query, self)?;
         matches::name_text_columns(query, self)?;
         Ok(names)
     }
@@ -118,6 +122,7 @@ impl Catalog {
             .or_else(|error| self.files.table(name).ok_or(error))
             .or_else(|error| self.database.registered().get(name).ok_or(error))
             .or_else(|error| crate::system::table(&self.database, name)?.ok_or(error))
+            .or_else(|error| self.facts.table(name)?.ok_or(error))
     }
 
     pub fn table(&self, name: &str) -> crate::Result<Arc<Table>> {
@@ -226,7 +231,9 @@ impl ContextProvider for Catalog {
         if let Some(function) = Matches::named(name, self.boundary) {
             return Some(function);
         }
-        functions::scalar(name)
+        function_named(name)
+            .map(|function| Call::udf(function, &self.facts))
+            .or_else(|| functions::scalar(name))
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {

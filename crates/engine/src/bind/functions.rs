@@ -20,6 +20,7 @@ use super::{located, normalised};
 use crate::{
     Error,
     cpu::STATE,
+    postgres,
     temporal::{INTERVAL, TIME, TIMESTAMP, is_interval},
     vocabulary::{did_you_mean, functions},
 };
@@ -28,13 +29,15 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its arguments'.
-const SCALARS: [(&str, Option<DataType>); 19] = [
+const SCALARS: [(&str, Option<DataType>); 22] = [
     (super::CHAIN, None),
     (super::EXCLUDE, None),
     (super::LABELLED, None),
     (super::OUTER_CALL, Some(DataType::Null)),
     (super::WITH_CALLS, None),
     (super::WITH_TIES, None),
+    ("array_lower", Some(DataType::Int32)),
+    ("array_upper", Some(DataType::Int32)),
     ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
@@ -44,6 +47,7 @@ const SCALARS: [(&str, Option<DataType>); 19] = [
     ("localtimestamp", Some(TIMESTAMP)),
     ("mod", None),
     ("month", Some(DataType::Int32)),
+    ("pg_typeof", Some(DataType::Utf8View)),
     (ROW_VALUE, Some(DataType::Null)),
     ("timezone", Some(TIMESTAMP)),
     ("to_char", Some(DataType::Utf8View)),
@@ -181,7 +185,8 @@ pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
         };
     };
     let name = part.as_ident().map(normalised).unwrap_or_default();
-    let is_scalar = scalar(&name).is_some() || name == crate::text::NAME;
+    let is_scalar =
+        scalar(&name).is_some() || name == crate::text::NAME || postgres::function_named(&name).is_some();
     let is_aggregate = aggregate(&name).is_some();
     let is_window = STATE.window_functions().contains_key(&name);
     let is_plain =
@@ -207,7 +212,11 @@ pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
         .chain(STATE.window_functions().keys())
         .chain(STATE.table_functions().keys());
     let ours = SCALARS.map(|own| own.0).into_iter().chain(AGGREGATES).chain(SYNONYMS.map(|names| names.0));
-    theirs.map(String::as_str).chain(ours).chain(["unnest"])
+    theirs
+        .map(String::as_str)
+        .chain(ours)
+        .chain(postgres::function_names())
+        .chain(["generate_subscripts", "unnest"])
 }
 
 fn unknown(name: &str) -> String {

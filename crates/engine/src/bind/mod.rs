@@ -14,11 +14,14 @@ mod members;
 mod nested_types;
 mod order_by;
 mod outer_calls;
+mod postgres;
 mod respell;
+mod result_names;
 mod rows;
 mod schemas;
 mod scopes;
 mod sealed;
+mod search_path;
 mod series;
 mod syntax;
 mod tokens;
@@ -51,11 +54,13 @@ pub(crate) use self::{
     labels::LABELLED,
     outer_calls::{OUTER_CALL, WITH_CALLS},
     sealed::{CORRELATED_CTE, Sealed},
+    search_path::qualify,
     syntax::WITH_TIES,
+    types::serial_type,
     views::{ViewPlan, dependencies},
     windows::EXCLUDE,
 };
-use crate::{Error, Result, lower::Lowering, plan::Query, rewrite, sqlstate};
+use crate::{Error, Result, lower::Lowering, plan::Query, postgres::Facts, rewrite, sqlstate};
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
     if crate::users::is_about_users(sql) {
@@ -144,8 +149,9 @@ pub(crate) struct Binder {
 
 impl Binder {
     pub fn new(snapshot: Arc<Snapshot>, boundary: crate::Boundary, session: &crate::Session) -> Self {
+        let facts = Arc::new(Facts::new(snapshot.clone(), session));
         Self {
-            catalog: Catalog::new(snapshot, boundary, session.database.clone(), session.now),
+            catalog: Catalog::new(snapshot, boundary, facts, session.now),
             phases: RefCell::new(vec![("parse", Instant::now())]),
         }
     }
@@ -168,7 +174,10 @@ impl Binder {
 
     /// Their names and types, without their options.
     pub fn columns(&self, columns: &[ColumnDef]) -> Result<Schema> {
-        let field = |column: &ColumnDef| self.field(&normalised(&column.name), &column.data_type);
+        let field = |column: &ColumnDef| match serial_type(&column.data_type) {
+            Some(ty) => Ok(arrow::datatypes::Field::new(normalised(&column.name), ty, true)),
+            None => self.field(&normalised(&column.name), &column.data_type),
+        };
         Ok(Schema::new(columns.iter().map(field).collect::<Result<Vec<_>>>()?))
     }
 
@@ -190,6 +199,8 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
+        let is_remote = self.catalog.facts.settings.is_remote();
+        let expected = if is_remote { result_names::result_names(&query.body) } else { Vec::new() };
         let mut names = self.catalog.prepare(&mut query)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
@@ -223,6 +234,10 @@ impl Binder {
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));
+        let renamed =
+            query.result.iter_mut().zip(expected).filter_map(|(column, name)| Some((column, name?)));
+        renamed.for_each(|(column, name)| column.0 = name);
+        query.is_for_cpu = self.catalog.facts.needs_cpu();
         query.files = self.catalog.files.tables();
         Ok(query)
     }

@@ -18,6 +18,9 @@ use super::{
 };
 use crate::{Error, Result, walk::walk_mut};
 
+/// Starts the name that a subquery in FROM gets if it has none.
+pub(super) const UNNAMED: &str = "subquery ";
+
 /// A table's column names, if they are known.
 type Names = Option<Vec<String>>;
 
@@ -219,7 +222,7 @@ impl Resolver<'_> {
             }
             TableFactor::Derived { subquery, alias, .. } => {
                 self.unnamed += 1;
-                alias.get_or_insert_with(|| build::alias(quoted(&format!("subquery {}", self.unnamed)), []));
+                alias.get_or_insert_with(|| build::alias(quoted(&format!("{UNNAMED}{}", self.unnamed)), []));
                 (self.query(subquery)?, alias, None)
             }
             TableFactor::Table { alias, .. } | TableFactor::UNNEST { alias, .. } => (None, alias, None),

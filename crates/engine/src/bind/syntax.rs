@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::{
     build,
     catalog::{Catalog, folded_columns},
-    chains, functions, labels, located, normalised, outer_calls, respell, series, windows,
+    chains, functions, labels, located, normalised, outer_calls, postgres, respell, series, windows,
 };
 use crate::{
     Error, Result, limits,
@@ -23,12 +23,15 @@ pub(crate) const WITH_TIES: &str = "with ties";
 /// Follows a repeated column's name while it is bound, and comes before its position.
 const REPEAT_MARK: char = '\u{1}';
 
+const BARE_CALLS: [&str; 4] = ["current_catalog", "current_schema", "current_user", "session_user"];
+
 #[derive(Default)]
 pub(super) struct Names {
     /// The real names of the columns that the binder sees in lower case.
     folded: Vec<String>,
     /// The names of the members of structs, in lower case, but for those that a column has too.
     members: Vec<String>,
+    tables: Vec<std::sync::Arc<basalt_store::Table>>,
     /// The expressions around the one being visited.
     depth: usize,
     /// The subqueries visited so far that are within expressions, and before each enclosing query.
@@ -48,8 +51,7 @@ fn flow(outcome: Result<()>) -> ControlFlow<Error> {
 }
 
 impl Names {
-    pub fn prepare(query: &mut Query, catalog: &Catalog) -> Result<Self> {
-        super::scopes::resolve(query, catalog)?;
+    pub fn of_tables(query: &Query, catalog: &Catalog) -> Self {
         let (mut folded, mut members, mut tables) = (Vec::new(), Vec::new(), Vec::new());
         let _ = visit_relations(query, |name| {
             let table = super::table_name(name).ok().and_then(|name| catalog.readable_table(&name).ok());
@@ -62,8 +64,31 @@ impl Names {
         });
         let columns = || tables.iter().flat_map(|table| table.schema().fields());
         members.retain(|member| columns().all(|column| !column.name().eq_ignore_ascii_case(member)));
-        let mut names = Self { folded, members, ..Self::default() };
-        walk_mut(query, &mut names).break_value().map_or(Ok(names), Err)
+        Self { folded, members, tables, ..Self::default() }
+    }
+
+    pub fn prepare(&mut self, query: &mut Query, catalog: &Catalog) -> Result<()> {
+        super::scopes::resolve(query, catalog)?;
+        walk_mut(query, self).break_value().map_or(Ok(()), Err)
+    }
+
+    /// A word such as `current_user` is a call, unless a table has a column of that name.
+    fn settle_bare_call(&self, expr: &mut Expr) {
+        let word = match &*expr {
+            Expr::Identifier(word) => word,
+            Expr::Function(ast::Function { name, args: ast::FunctionArguments::None, .. })
+                if let Some(word) = name.0[0].as_ident() =>
+            {
+                word
+            }
+            _ => return,
+        };
+        let is_word = |own: &str| own.eq_ignore_ascii_case(&word.value);
+        if let Some(name) = BARE_CALLS.into_iter().find(|name| is_word(name) && word.quote_style.is_none()) {
+            let mut columns = self.tables.iter().flat_map(|table| table.schema().fields());
+            let is_column = columns.any(|column| is_word(column.name()));
+            *expr = if is_column { Expr::Identifier(word.clone()) } else { build::call(name, Vec::new()) };
+        }
     }
 
     /// Turns a result column's bound name back into the one to show.
@@ -126,6 +151,7 @@ pub(super) fn column_name(expr: &Expr) -> String {
 
 /// The one column of `generate_series` or `unnest` is named after its table, or else after the function.
 pub(super) fn name_table_function(factor: &mut TableFactor) {
+    postgres::table_function(factor);
     let (function, alias) = match factor {
         TableFactor::Table { name, alias, args: Some(_), .. } => {
             // The binder looks the name up as it is written.
@@ -186,7 +212,8 @@ impl VisitorMut for Names {
         fetch_as_limit(query)?;
         chains::balance_union(&mut query.body);
         flow(limits::CTES.check(query.with.as_ref().map_or(0, |with| with.cte_tables.len())))?;
-        if let SetExpr::Select(select) = &*query.body {
+        if let SetExpr::Select(select) = &mut *query.body {
+            labels::spell_as_keys(&mut query.order_by, &mut select.group_by);
             flow(windows::write_out(&mut query.order_by, &select.named_window))?;
         }
         check_body(&query.body, 0)
@@ -223,6 +250,8 @@ impl VisitorMut for Names {
         }
         plain_groups(select);
         self.name_columns(select);
+        labels::spell_as_keys(&mut select.projection, &mut select.group_by);
+        labels::spell_as_keys(&mut select.having, &mut select.group_by);
         let windows = std::mem::take(&mut select.named_window);
         if windows.is_empty() {
             ControlFlow::Continue(())
@@ -249,6 +278,8 @@ impl VisitorMut for Names {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.depth += 1;
         flow(limits::NESTING.check(self.depth))?;
+        self.settle_bare_call(expr);
+        flow(postgres::before_operands(expr).map_err(|error| located(error, &*expr)))?;
         match expr {
             Expr::Identifier(ident) => self.fold(ident),
             Expr::CompoundIdentifier(idents) => {

@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::{
     tokenizer::{Token, TokenWithSpan, Tokenizer},
 };
 
-use super::windows::EXCLUSION_MARK;
+use super::{postgres, windows::EXCLUSION_MARK};
 use crate::{Result, limits, split::token_length};
 
 /// An operator takes the signs that follow it only if it has one of these, so `a>-1` is `a > -1`.
@@ -23,10 +23,11 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().map_err(ParserError::from)
     };
     let mut tokens = Vec::new();
-    let (mut has_exclude, mut has_sets) = (false, false);
+    let (mut has_exclude, mut has_sets, mut has_catalog) = (false, false, false);
     for token in cut(&scanned(sql)?)? {
         has_exclude |= keyword(&token.token) == Keyword::EXCLUDE;
         has_sets |= GROUPING_LISTS.contains(&keyword(&token.token));
+        has_catalog |= postgres::is_catalog(&token.token);
         match &token.token {
             Token::CustomBinaryOperator(text) if text.ends_with(['+', '-']) && !text.contains(UNUSUAL) => {
                 let (operator, signs) = text.split_at(text.trim_end_matches(['+', '-']).len());
@@ -39,6 +40,8 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     }
     crate::summarize::respell(&mut tokens);
     super::nested_types::respell(&mut tokens);
+    postgres::respell_verb(&mut tokens);
+    let tokens = if has_catalog { postgres::without_catalog(tokens) } else { tokens };
     let tokens = if has_sets { with_keys_enclosed(tokens) } else { tokens };
     Ok(if has_exclude { with_exclusions_as_names(tokens) } else { tokens })
 }

@@ -59,8 +59,31 @@ impl TypePlanner for Types {
             Uuid => basalt_column::UUID,
             Blob(None) => DataType::BinaryView,
             Character(_) | CharacterVarying(_) | CharVarying(_) => DataType::Utf8View,
+            // A reference to an object is its name.
+            JSON | Regclass => DataType::Utf8View,
+            Custom(name, modifiers) if modifiers.is_empty() => {
+                match name.to_string().to_ascii_lowercase().as_str() {
+                    "oid" | "xid" => DataType::Int64,
+                    "name" | "\"char\"" | "bpchar" | "regtype" | "regnamespace" | "regrole" | "regproc" => {
+                        DataType::Utf8View
+                    }
+                    _ => return Ok(None),
+                }
+            }
             _ => return Ok(None),
         };
         Ok(Some(Arc::new(Field::new("", data_type, true))))
+    }
+}
+
+/// The type of a column that is declared as `SERIAL` or the like.
+pub(crate) fn serial_type(sql_type: &ast::DataType) -> Option<DataType> {
+    let ast::DataType::Custom(name, modifiers) = sql_type else { return None };
+    match name.to_string().to_ascii_lowercase().as_str() {
+        _ if !modifiers.is_empty() => None,
+        "smallserial" | "serial2" => Some(DataType::Int16),
+        "serial" | "serial4" => Some(DataType::Int32),
+        "bigserial" | "serial8" => Some(DataType::Int64),
+        _ => None,
     }
 }

@@ -20,12 +20,34 @@ use crate::{Error, Result, split::significant_tokens, walk::walk};
 /// How deep views may be built on views.
 const MAX_DEPTH: usize = 200;
 
+/// For each query around a place in a walk, its CTEs and how many of those are in sight yet.
+#[derive(Default)]
+pub(super) struct CtesInSight(Vec<(Vec<String>, usize)>);
+
+impl CtesInSight {
+    pub fn enter(&mut self, query: &Query) {
+        let names =
+            query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| normalised(&cte.alias.name));
+        let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
+        self.0.push((names.collect(), is_recursive.into()));
+    }
+
+    pub fn leave(&mut self) {
+        self.0.pop();
+        // A query's CTEs are the first queries in it.
+        self.0.last_mut().into_iter().for_each(|outer| outer.1 += 1);
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(names, seen)| names.iter().take(*seen).any(|cte| cte == name))
+    }
+}
+
 /// The tables and views that a query names.
 #[derive(Default)]
 struct Relations {
     names: Vec<String>,
-    /// For each enclosing query, its CTEs and how many of those are in sight yet.
-    ctes: Vec<(Vec<String>, usize)>,
+    ctes: CtesInSight,
     /// Whether it uses columns without naming them.
     takes_all: bool,
 }
@@ -34,17 +56,12 @@ impl Visitor for Relations {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
-        let names =
-            query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| normalised(&cte.alias.name));
-        let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
-        self.ctes.push((names.collect(), is_recursive.into()));
+        self.ctes.enter(query);
         ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, _: &Query) -> ControlFlow<()> {
-        self.ctes.pop();
-        // A query's CTEs are the first queries in it.
-        self.ctes.last_mut().into_iter().for_each(|outer| outer.1 += 1);
+        self.ctes.leave();
         ControlFlow::Continue(())
     }
 
@@ -60,8 +77,7 @@ impl Visitor for Relations {
             && let Ok(full) = table_name(name)
         {
             self.takes_all |= alias.as_ref().is_some_and(|alias| !alias.columns.is_empty());
-            let is_cte = name.0.len() == 1
-                && self.ctes.iter().any(|(names, seen)| names.iter().take(*seen).any(|cte| *cte == full));
+            let is_cte = name.0.len() == 1 && self.ctes.has(&full);
             if !is_cte && !self.names.contains(&full) {
                 self.names.push(full);
             }

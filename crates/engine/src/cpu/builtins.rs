@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{kernels::Kernel, numerals::Numerals, ordinals, patterns};
+use super::{kernels::Kernel, nested_cast, numerals::Numerals, ordinals, patterns};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
@@ -46,6 +46,8 @@ pub(crate) enum Builtin {
     LikePattern,
     SimilarPattern,
     ByteLength,
+    /// A struct and the position of a member.
+    Member,
     /// See [`ordinals`].
     Ordinal,
     OfOrdinal,
@@ -160,6 +162,7 @@ impl Builtin {
                 Arc::new(pairs(texts(0), texts(1), respell).collect::<Result<StringViewArray>>()?)
             }
             Self::ByteLength => arrow::compute::kernels::length::length(&args[0])?,
+            Self::Member => nested_cast::member(args[0].as_struct(), ticks(&args[1])?.value(0) as usize)?,
             Self::Ordinal => ordinals::encode(&args[0])?,
             Self::OfOrdinal => ordinals::decode(&args[0], ty)?,
             Self::Mode => {

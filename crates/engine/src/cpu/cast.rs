@@ -13,7 +13,10 @@ use arrow::{
 use basalt_column::{UUID, parse_uuid, uuid_text};
 use basalt_operators::Error::Overflow;
 
-use super::list_text::parse_lists;
+use super::{
+    list_text::parse_lists,
+    nested_cast::{cast_maps, cast_structs},
+};
 use crate::{
     Error, Result,
     plan::is_exact,
@@ -34,6 +37,12 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
             let values = cast(&values, item.data_type(), or_null)?;
             return Ok(Arc::new(ListArray::try_new(item.clone(), offsets, values, nulls)?));
         }
+        (Struct(_), Struct(members)) => return cast_structs(array, members, or_null),
+        (Map(..), Map(entry, is_sorted)) => return cast_maps(array, entry, *is_sorted, or_null),
+        (LargeList(own) | FixedSizeList(own, _), List(_)) => {
+            return cast(&cast_with_options(array, &List(own.clone()), &options)?, to, or_null);
+        }
+        (List(_), LargeList(item) | FixedSizeList(item, _)) => cast(array, &List(item.clone()), or_null)?,
         _ if from.is_string() && !to.is_string() => {
             return parse(arrow::compute::cast(array, &Utf8View)?.as_string_view(), to, or_null);
         }

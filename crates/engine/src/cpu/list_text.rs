@@ -14,7 +14,7 @@ use crate::Result;
 /// Text that is no list gives NULL. `or_null` is about the elements.
 pub(super) fn parse_lists(texts: &StringViewArray, item: &FieldRef, or_null: bool) -> Result<ArrayRef> {
     let has_lists = matches!(item.data_type(), DataType::List(_));
-    let lists: Vec<_> = texts.iter().map(|text| elements(text?, has_lists)).collect();
+    let lists: Vec<_> = texts.iter().map(|text| list_elements(text?, has_lists)).collect();
     let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));
     let nulls = lists.iter().map(Option::is_some).collect();
     let values: ArrayRef = Arc::new(lists.into_iter().flatten().flatten().collect::<StringViewArray>());
@@ -27,7 +27,7 @@ fn is_blank(character: char) -> bool {
 }
 
 /// With `has_lists`, they are as they were written.
-fn elements(text: &str, has_lists: bool) -> Option<Vec<Option<String>>> {
+pub(crate) fn list_elements(text: &str, has_lists: bool) -> Option<Vec<Option<String>>> {
     let inner = text.trim_matches(is_blank).strip_prefix('{')?.strip_suffix('}')?;
     if inner.chars().all(is_blank) {
         return Some(Vec::new());

@@ -7,6 +7,7 @@ mod expr;
 mod kernels;
 mod list_text;
 mod memory;
+mod nested_cast;
 mod numerals;
 mod order;
 mod ordinals;
@@ -34,6 +35,7 @@ pub(crate) use self::{
     cast::cast,
     expr::{Evaluator, evaluate_constant, exact_value},
     kernels::negative_root,
+    list_text::list_elements,
     memory::Memory,
     plan::{limited, of_batches, operator, renamed},
     probe::{counted, tallied},

@@ -78,6 +78,7 @@ impl<'a> Context<'a> {
         let small = || placement::too_small(query).filter(|_| !self.database.has_real_gpu());
         match self.mode {
             DeviceMode::Cpu => return Ok((None, set())),
+            _ if query.is_for_cpu => return Ok((None, "it uses the catalog or the session".into())),
             DeviceMode::Auto | DeviceMode::Both if crate::files::exceed_memory(query) => {
                 return Ok((None, "its files are streamed, as they would not fit in memory".into()));
             }

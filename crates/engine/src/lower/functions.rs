@@ -49,7 +49,7 @@ pub(super) fn coerced(args: Vec<Expr>, function: &impl UDFCoercionExt) -> Result
 }
 
 /// A call of DataFusion's own function.
-fn call(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
+pub(super) fn call(udf: &Arc<ScalarUDF>, args: Vec<Expr>) -> Result<Expr> {
     let args = coerced(args, &**udf)?;
     let literals: Vec<_> = args.iter().map(Expr::as_literal).collect();
     let fields = ReturnFieldArgs { arg_fields: &fields_of(&args), scalar_arguments: &literals };
@@ -164,6 +164,9 @@ impl Lowering {
         if let Some(matches) = crate::text::Matches::of_udf(udf) {
             return matches.call(args);
         }
+        if let Some(own) = super::postgres::function(udf, &args)? {
+            return Ok(own);
+        }
         if args.iter().all(|arg| arg.ty.is_numeric())
             && let Some(number) = of_numbers(udf, &args)?
         {
@@ -202,9 +205,13 @@ impl Lowering {
                 call(udf, vec![map.clone(), key.clone().converted(pair[0].data_type())?])
             }
             // DataFusion gives whatever lies in the member of a struct that is NULL.
-            ("get_field", [parent, key, rest @ ..]) if matches!(parent.ty, DataType::Struct(_)) => {
-                let exists = parent.clone().null_test().negated();
-                let member = call(udf, vec![parent.clone(), key.clone()])?.only_if(exists);
+            ("get_field", [parent, key, rest @ ..]) if let DataType::Struct(members) = &parent.ty => {
+                let name = key.as_literal().and_then(|name| name.try_as_str()?);
+                let (position, field) = name
+                    .and_then(|name| members.find(name))
+                    .ok_or_else(|| no_function("get_field", &args))?;
+                let operands = vec![parent.clone(), Expr::literal(position as i64)];
+                let member = Builtin::Member.call(operands, field.data_type().clone()).canonical();
                 if rest.is_empty() { Ok(member) } else { self.function(udf, [&[member], rest].concat()) }
             }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),

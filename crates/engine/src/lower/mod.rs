@@ -19,6 +19,7 @@ mod limit;
 mod number;
 mod operators;
 mod order;
+mod postgres;
 mod sets;
 mod sources;
 mod subquery;
@@ -143,6 +144,7 @@ impl Lowering {
             columns: self.columns,
             result: names.zip(bound.ids).collect(),
             files: Vec::new(),
+            is_for_cpu: false,
         }
     }
 

@@ -1,7 +1,7 @@
 //! The types of operands and results. These are DataFusion's rules, except that a decimal beside a float
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use basalt_column::{UUID, canonical_type};
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
@@ -56,10 +56,47 @@ fn are_alike(a: &DataType, b: &DataType) -> bool {
     a == b || kinds.iter().any(|is_of_kind| is_of_kind(a) && is_of_kind(b))
 }
 
+/// Which member of `from` each of `to` is cast from. They go by name, and by position only from a `ROW(..)`.
+pub(crate) fn member_sources(from: &Fields, to: &Fields) -> Result<Vec<Option<usize>>> {
+    let mut sources = vec![None; to.len()];
+    for (index, member) in from.iter().enumerate() {
+        let alike = || to.iter().position(|own| own.name().eq_ignore_ascii_case(member.name()));
+        match to.find(member.name()).map(|found| found.0).or_else(alike) {
+            Some(place) if sources[place].is_none() => sources[place] = Some(index),
+            _ if from.len() == to.len()
+                && from.iter().zip(0..).all(|(own, at)| *own.name() == format!("c{at}")) =>
+            {
+                return Ok((0..to.len()).map(Some).collect());
+            }
+            _ => {
+                let to = sql_type_name(&DataType::Struct(to.clone()));
+                return Err(Error::coded(
+                    sqlstate::CANNOT_CAST,
+                    format!("{to} has no member \"{}\"", member.name()),
+                ));
+            }
+        }
+    }
+    Ok(sources)
+}
+
 /// Whether SQL has the cast. Arrow has more, such as from the number of a day to its date.
 pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
     let has_meaning = match (from, to) {
         (DataType::List(from), DataType::List(to)) => return check_cast(from.data_type(), to.data_type()),
+        (DataType::Struct(from), DataType::Struct(to)) => {
+            let mut pairs =
+                member_sources(from, to)?.into_iter().zip(to).filter_map(|(at, to)| Some((&from[at?], to)));
+            return pairs.try_for_each(|(from, to)| check_cast(from.data_type(), to.data_type()));
+        }
+        (DataType::Map(from, _), DataType::Map(to, _))
+            if let (DataType::Struct(from), DataType::Struct(to)) = (from.data_type(), to.data_type()) =>
+        {
+            return from
+                .iter()
+                .zip(to)
+                .try_for_each(|(from, to)| check_cast(from.data_type(), to.data_type()));
+        }
         (_, DataType::List(_)) if from.is_string() => return Ok(()),
         (DataType::Null, _) | (DataType::Timestamp(..), DataType::Time64(_)) => true,
         (DataType::Boolean, number) | (number, DataType::Boolean) if number.is_integer() => true,

@@ -17,7 +17,7 @@ use basalt_store::Table;
 use datafusion::logical_expr::{AggregateUDF, TableSource, WindowFrame, WindowUDF, expr::NullTreatment};
 
 pub(crate) use self::{
-    coerce::{check_cast, is_exact, is_opaque, scale, unify},
+    coerce::{check_cast, is_exact, is_opaque, member_sources, scale, unify},
     expr::{Expr, Op},
     statistic::Statistic,
 };
@@ -101,6 +101,8 @@ pub(crate) struct Query {
     pub result: Vec<(String, Id)>,
     /// Its tables of files, until a rewrite has read them.
     pub files: Vec<crate::files::FileTable>,
+    /// Whether it reads the catalog or acts on its session, which no GPU has a part in.
+    pub is_for_cpu: bool,
 }
 
 #[derive(Clone)]

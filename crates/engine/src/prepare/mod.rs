@@ -46,16 +46,25 @@ impl Prepared {
     }
 }
 
-/// A statement that is to run without values.
-pub(crate) fn parse_plain(sql: &str) -> Result<Statement> {
-    let mut statement = bind::parse(sql)?;
-    if sql.contains('$') {
-        places::refuse_any(&mut statement)?;
-    }
-    Ok(statement)
-}
-
 impl Session {
+    /// With the names of its tables as the search path has them.
+    fn parse(&self, sql: &str) -> Result<Statement> {
+        let mut statement = bind::parse(sql)?;
+        if self.has_search_path() {
+            bind::qualify(&mut statement, self.readings().search_path(), &*self.latest_snapshot()?)?;
+        }
+        Ok(statement)
+    }
+
+    /// A statement that is to run without values.
+    pub(crate) fn parse_plain(&self, sql: &str) -> Result<Statement> {
+        let mut statement = self.parse(sql)?;
+        if sql.contains('$') {
+            places::refuse_any(&mut statement)?;
+        }
+        Ok(statement)
+    }
+
     /// Checks a statement and works out its types, without running it. A parameter takes the type that its place
     /// calls for, or else is text.
     pub fn prepare(&mut self, sql: &str) -> Result<Prepared> {
@@ -65,7 +74,7 @@ impl Session {
     /// As [`Self::prepare`], with the types of the first parameters given, except where they are `None`.
     pub fn prepare_typed(&mut self, sql: &str, types: &[Option<DataType>]) -> Result<Prepared> {
         let prepare = |session: &mut Self| {
-            let (parameters, schema) = session.infer(bind::parse(sql)?, types)?;
+            let (parameters, schema) = session.infer(session.parse(sql)?, types)?;
             Ok(Prepared { sql: sql.into(), parameters, schema })
         };
         Ok(self.guarded(sql, prepare)?.0)
@@ -82,7 +91,7 @@ impl Session {
                     "the statement takes {wanted} {noun}, but was given {given}"
                 )));
             }
-            let mut statement = bind::parse(sql)?;
+            let mut statement = session.parse(sql)?;
             if let Some(schema) =
                 schema.as_ref().filter(|_| !matches!(statement, Statement::Query(_)) || is_write(&statement))
             {

@@ -100,6 +100,12 @@ impl Writer<'_> {
     }
 
     fn add_column(&mut self, definer: &mut Definer, added: ColumnDef) -> Result<()> {
+        let is_identity =
+            added.options.iter().any(|own| matches!(own.option, ColumnOption::Generated { .. }));
+        refuse_if(
+            is_identity || bind::serial_type(&added.data_type).is_some(),
+            "adding a SERIAL or GENERATED column",
+        )?;
         let column =
             definer.table.add_column(self.binder().columns(std::slice::from_ref(&added))?.field(0))?;
         // The rows get their values before the constraints apply.
@@ -125,6 +131,7 @@ impl Writer<'_> {
         data_type: ast::DataType,
         using: Option<Expr>,
     ) -> Result<()> {
+        refuse_if(bind::serial_type(&data_type).is_some(), "changing a column's type to SERIAL")?;
         let name = definer.table.column_name(column).to_owned();
         let typed = self.binder().columns(&[ColumnDef {
             name: build::quoted(&name),

@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use basalt_store::Table;
 use datafusion::sql::sqlparser::ast::{
     Assignment, AssignmentTarget, Delete, Expr, FromTable, Ident, ObjectName, SelectItem, TableFactor,
-    TableWithJoins, Truncate, Update, UpdateTableFromKind, Value,
+    TableWithJoins, Truncate, TruncateIdentityOption, Update, UpdateTableFromKind, Value,
 };
 
 use super::{
@@ -161,7 +161,11 @@ impl Writer<'_> {
         refuse_if(truncate.partitions.is_some() || truncate.on_cluster.is_some(), "TRUNCATE of a partition")?;
         for target in &truncate.table_names {
             if !truncate.if_exists || self.exists(&target.name)? {
-                self.write.truncate(self.table(&target.name)?.name())?;
+                let table = self.table(&target.name)?;
+                self.write.truncate(table.name())?;
+                if truncate.identity == Some(TruncateIdentityOption::Restart) {
+                    self.session.database.sequences().restart(&table);
+                }
             }
         }
         Ok(())

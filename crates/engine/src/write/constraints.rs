@@ -50,12 +50,27 @@ impl Definer<'_> {
         Formula::default_of(self.session, &self.table, column)
     }
 
+    pub fn add_sequence(&mut self, column: usize) {
+        self.session.database.sequences().create(&mut self.table, column);
+        self.table.set_nullable(column, false);
+    }
+
     pub fn add_options(&mut self, column: usize, options: &[ColumnOptionDef]) -> Result<()> {
         for ColumnOptionDef { name, option } in options {
             match option {
                 ColumnOption::Null => {}
                 ColumnOption::NotNull => self.table.set_nullable(column, false),
                 ColumnOption::Default(value) => self.set_default(column, value)?,
+                ColumnOption::Generated {
+                    generated_as: ast::GeneratedAs::ByDefault,
+                    sequence_options,
+                    generation_expr: None,
+                    ..
+                } if sequence_options.iter().flatten().next().is_none()
+                    && self.table.schema().field(column).data_type().is_integer() =>
+                {
+                    self.add_sequence(column)
+                }
                 ColumnOption::PrimaryKey(key) if is_immediate(&key.characteristics) => {
                     self.add_key(name, vec![column], true)?
                 }
@@ -100,7 +115,7 @@ impl Definer<'_> {
         is_there
     }
 
-    fn key_columns(&self, columns: &[IndexColumn]) -> Result<Vec<usize>> {
+    pub fn key_columns(&self, columns: &[IndexColumn]) -> Result<Vec<usize>> {
         let name = |column: &IndexColumn| match &column.column.expr {
             Expr::Identifier(name) => Ok(name.clone()),
             other => Err(bind::located(Error::unsupported("a key of anything but columns"), other)),
@@ -116,7 +131,7 @@ impl Definer<'_> {
         columns.into_iter().map(|column| self.table.column_name(column).to_owned()).collect()
     }
 
-    fn add_key(&mut self, name: &Option<Ident>, columns: Vec<usize>, primary: bool) -> Result<()> {
+    pub fn add_key(&mut self, name: &Option<Ident>, columns: Vec<usize>, primary: bool) -> Result<()> {
         columns.iter().filter(|_| primary).for_each(|&column| self.table.set_nullable(column, false));
         let columns = self.names(columns);
         let name = if primary { self.name(name, &[], "pkey")? } else { self.name(name, &columns, "key")? };
@@ -139,7 +154,7 @@ impl Definer<'_> {
         Ok(())
     }
 
-    fn has_constraint(&self, name: &str) -> bool {
+    pub fn has_constraint(&self, name: &str) -> bool {
         self.table.keys.iter().any(|key| key.name == name)
             || self.table.checks.iter().any(|check| check.name == name)
     }

@@ -8,7 +8,9 @@ use arrow::{
 };
 use basalt_column::{MemorySource, Source};
 use basalt_store::{Definition, Name};
-use datafusion::sql::sqlparser::ast::{CreateTable, Query, helpers::stmt_create_table::CreateTableBuilder};
+use datafusion::sql::sqlparser::ast::{
+    CreateTable, CreateTableOptions, Query, SqlOption, helpers::stmt_create_table::CreateTableBuilder,
+};
 
 use super::{Writer, refuse_if};
 use crate::{Outcome, Result, bind};
@@ -18,6 +20,13 @@ impl Writer<'_> {
         let (columns, constraints) =
             (std::mem::take(&mut create.columns), std::mem::take(&mut create.constraints));
         let query = create.query.take();
+        // No room is ever left for updates, so this hint has nothing to steer.
+        if let CreateTableOptions::With(options) = &create.table_options
+            && let [SqlOption::KeyValue { key, .. }] = &options[..]
+            && bind::normalised(key) == "fillfactor"
+        {
+            create.table_options = CreateTableOptions::None;
+        }
         let plain = CreateTableBuilder::new(create.name.clone())
             .or_replace(create.or_replace)
             .if_not_exists(create.if_not_exists);
@@ -38,6 +47,7 @@ impl Writer<'_> {
         }
         let mut definer = self.definer(Definition::new(name.clone(), &self.binder().columns(&columns)?)?);
         for (index, column) in columns.iter().enumerate() {
+            bind::serial_type(&column.data_type).inspect(|_| definer.add_sequence(index));
             definer.add_options(index, &column.options)?;
         }
         constraints.iter().try_for_each(|constraint| definer.add_constraint(constraint))?;

@@ -5,10 +5,13 @@ mod alter;
 mod change;
 mod constraints;
 mod create;
+mod indexes;
 mod insert;
+mod modes;
 mod objects;
 mod rules;
 mod scratch;
+pub(crate) mod sequences;
 mod text;
 mod transaction;
 
@@ -19,7 +22,7 @@ use basalt_store::{Snapshot, Table, Write};
 use datafusion::sql::sqlparser::ast::{self, ObjectName, SetExpr, Statement, With};
 
 pub use self::rules::load;
-pub(crate) use self::{insert::filled_columns, transaction::Transaction};
+pub(crate) use self::{insert::filled_columns, modes::Modes, transaction::Transaction};
 use crate::{Error, Outcome, Result, Session, bind, sqlstate};
 
 /// One statement's access to a change in progress.
@@ -38,10 +41,16 @@ pub(crate) fn is_write(statement: &Statement) -> bool {
     match statement {
         Query(query) => matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_)),
         Drop { object_type, .. } => {
-            matches!(object_type, ast::ObjectType::Table | ast::ObjectType::View | ast::ObjectType::Schema)
+            matches!(
+                object_type,
+                ast::ObjectType::Table
+                    | ast::ObjectType::View
+                    | ast::ObjectType::Schema
+                    | ast::ObjectType::Index
+            )
         }
         Insert(_) | Update(_) | Delete(_) | Truncate(_) => true,
-        CreateTable(_) | AlterTable(_) | CreateView(_) | CreateSchema { .. } => true,
+        CreateTable(_) | AlterTable(_) | CreateView(_) | CreateIndex(_) | CreateSchema { .. } => true,
         _ => false,
     }
 }
@@ -55,6 +64,7 @@ impl Session {
     /// meets no conflict.
     pub(crate) fn writing<T>(&mut self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
         self.user.check_may_write()?;
+        self.modes().check_may_write()?;
         let run = |write: &mut Write, snapshot: Arc<Snapshot>| {
             let result = work(&mut Writer { session: self, write, snapshot: snapshot.clone(), with: None })?;
             self.database.registered().check_unhidden(&snapshot, write)?;
@@ -95,6 +105,7 @@ impl Writer<'_> {
             Statement::CreateTable(create) => self.create_table(create),
             Statement::AlterTable(alter) => self.alter_table(alter).map(done),
             Statement::CreateView(create) => self.create_view(create).map(done),
+            Statement::CreateIndex(create) => self.create_index(create),
             Statement::CreateSchema {
                 schema_name: ast::SchemaName::Simple(name),
                 if_not_exists,

@@ -5,7 +5,12 @@ use basalt_store::View;
 use datafusion::sql::sqlparser::ast::{CreateTableOptions, CreateView, ObjectName, ObjectType};
 
 use super::{Writer, create::storable, refuse_if, text::view_query};
-use crate::{Error, Result, bind, session::result_schema, sqlstate};
+use crate::{
+    Error, Result, bind,
+    postgres::{CATALOG, STANDARD},
+    session::result_schema,
+    sqlstate,
+};
 
 impl Writer<'_> {
     /// Whether there is a table or a view of this name.
@@ -54,7 +59,7 @@ impl Writer<'_> {
     pub(super) fn create_schema(&mut self, name: &ObjectName, if_not_exists: bool) -> Result<()> {
         match schema_name(name)? {
             name if if_not_exists && self.has_schema(&name) => Ok(()),
-            name if name == bind::SCHEMA => {
+            name if [bind::SCHEMA, CATALOG, STANDARD].contains(&name.as_str()) => {
                 Err(Error::coded(sqlstate::DUPLICATE_SCHEMA, format!("schema \"{name}\" already exists")))
             }
             name => Ok(self.write.create_schema(&name)?),
@@ -76,6 +81,7 @@ impl Writer<'_> {
         for name in names {
             match kind {
                 ObjectType::Schema => self.drop_schema(&schema_name(name)?, if_exists, cascade)?,
+                ObjectType::Index => self.drop_index(name, if_exists)?,
                 _ if if_exists && !self.exists(name)? => {}
                 ObjectType::Table => dropped.push(self.table(name)?.name().to_owned()),
                 _ => dropped.push(self.view_named(name).map_err(|error| bind::located(error, name))?),

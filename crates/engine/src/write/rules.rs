@@ -164,7 +164,10 @@ impl<'a> Rules<'a> {
             given.fields().iter().filter_map(|field| definition.column(field.name()).ok()).collect();
         let default = |column| match given.contains(&column) {
             true => Ok(None),
-            false => Formula::default_of(session, definition, column),
+            false => {
+                session.database.sequences().raise(table, column)?;
+                Formula::default_of(session, definition, column)
+            }
         };
         let conditions = definition.checks.iter().map(|check| Condition::new(session, definition, check));
         Ok(Self {

@@ -7,11 +7,10 @@ use std::sync::{
 
 use arrow::datatypes::SchemaRef;
 use basalt_store::{Draft, Snapshot, Write};
-use datafusion::sql::sqlparser::ast::{
-    Ident, Set, Statement, TransactionAccessMode, TransactionIsolationLevel, TransactionMode,
-};
+use datafusion::sql::sqlparser::ast::{Ident, Set, Statement};
 use parking_lot::Mutex;
 
+use super::Modes;
 use crate::{Database, Error, Outcome, Result, Session, bind, sqlstate, users::Change};
 
 pub(crate) struct Transaction {
@@ -27,28 +26,6 @@ pub(crate) struct Transaction {
     pub has_failed: Arc<AtomicBool>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Modes {
-    is_read_only: bool,
-    is_serializable: bool,
-}
-
-impl Modes {
-    fn with(mut self, modes: &[TransactionMode]) -> Self {
-        for mode in modes {
-            match *mode {
-                TransactionMode::AccessMode(mode) => {
-                    self.is_read_only = mode == TransactionAccessMode::ReadOnly
-                }
-                TransactionMode::IsolationLevel(level) => {
-                    self.is_serializable = level == TransactionIsolationLevel::Serializable
-                }
-            }
-        }
-        self
-    }
-}
-
 impl Transaction {
     pub fn check_usable(&self) -> Result<()> {
         if self.has_failed.load(Relaxed) {
@@ -60,19 +37,12 @@ impl Transaction {
         Ok(())
     }
 
-    fn check_may_write(&self) -> Result<()> {
-        if self.modes.is_read_only {
-            return Err(Error::coded(sqlstate::READ_ONLY, "the transaction is read-only"));
-        }
-        Ok(())
-    }
-
     pub fn user_changes(&mut self) -> Result<&mut Vec<Change>> {
-        self.check_may_write().map(|()| &mut self.user_changes)
+        self.modes.check_may_write().map(|()| &mut self.user_changes)
     }
 
     pub(super) fn change<T>(&self, work: impl FnOnce(&mut Write, Arc<Snapshot>) -> Result<T>) -> Result<T> {
-        self.check_may_write()?;
+        self.modes.check_may_write()?;
         let (mut write, snapshot) = (self.write.lock(), self.snapshot.lock().clone());
         let result = work(&mut write, snapshot)?;
         *self.snapshot.lock() = write.snapshot();
@@ -90,7 +60,7 @@ impl Transaction {
         drop((self.snapshot, self.savepoints));
         let write = self.write.into_inner();
         database.change_users(&self.user_changes, || {
-            Ok(if self.modes.is_serializable { write.commit_alone() } else { write.commit() }?)
+            Ok(if self.modes.is_serializable() { write.commit_alone() } else { write.commit() }?)
         })
     }
 
@@ -151,7 +121,9 @@ impl Session {
             (Statement::Rollback { savepoint: Some(name), .. }, Some(open)) => open.roll_back_to(name)?,
             (Statement::Commit { chain, .. } | Statement::Rollback { chain, .. }, open @ Some(_)) => {
                 let modes = open.as_ref().map(|open| open.modes).filter(|_| *chain);
-                open.take()
+                let ended = open.take();
+                self.end_local_settings()?;
+                ended
                     .filter(|_| matches!(statement, Statement::Commit { .. }))
                     .map_or(Ok(()), |open| open.commit(&self.database))?;
                 modes.map_or(Ok(()), |modes| self.begin(modes))?
@@ -163,7 +135,7 @@ impl Session {
                 outcome.notices.push("a transaction is open already".into())
             }
             (Statement::StartTransaction { modes, statements, .. }, None) if statements.is_empty() => {
-                self.begin(Modes::default().with(modes))?
+                self.begin(self.default_modes().with(modes))?
             }
             (Statement::Set(Set::SetTransaction { modes, snapshot: None, session: false }), Some(open)) => {
                 open.modes = open.modes.with(modes)
@@ -197,6 +169,19 @@ impl Session {
             _ => return Ok(None),
         }
         Ok(Some(outcome))
+    }
+
+    /// The open transaction's, or else those that one would start with.
+    pub(crate) fn modes(&self) -> Modes {
+        self.transaction.as_ref().map_or_else(|| self.default_modes(), |open| open.modes)
+    }
+
+    pub(crate) fn set_modes(&mut self, modes: Modes) -> Result<()> {
+        let none = || {
+            Error::coded(sqlstate::NO_TRANSACTION, "this setting needs a transaction: start one with BEGIN")
+        };
+        self.transaction.as_mut().ok_or_else(none)?.modes = modes;
+        Ok(())
     }
 
     fn begin(&mut self, modes: Modes) -> Result<()> {

@@ -1,0 +1,34 @@
+//! What PostgreSQL's tools ask about: `pg_catalog`, `information_schema`, and the functions that go with them.
+//!
+//! The tables are made from a statement's snapshot when it names them, and are then read like any other.
+//!
+//! Public for Basalt's own server; no part of the stable interface.
+
+mod call;
+mod catalog_rows;
+mod facts;
+mod functions;
+mod layouts;
+pub(crate) mod names;
+mod objects;
+mod references;
+mod standard_rows;
+mod text;
+mod types;
+
+pub use self::types::{Type, type_of};
+pub(crate) use self::{
+    call::Call,
+    facts::Facts,
+    functions::{function_named, function_names},
+    layouts::counts_from_zero,
+    references::Class,
+    types::{short_type_name, type_name},
+};
+
+/// The name of the database, and of the role that owns all that is in it.
+pub(crate) const NAME: &str = crate::users::ADMINISTRATOR;
+/// The release whose catalog this is.
+pub(crate) const VERSION: &str = concat!("15.0 (Basalt ", env!("CARGO_PKG_VERSION"), ")");
+pub(crate) const CATALOG: &str = "pg_catalog";
+pub(crate) const STANDARD: &str = "information_schema";
