@@ -29,7 +29,7 @@ macro_rules! folders {
     };
 }
 
-folders!(aggregate expression join select set sort statement string subquery text types window write);
+folders!(aggregate catalog expression join select set sort statement string subquery text types window write);
 
 fn root() -> PathBuf {
     repository().join("tests/sql")

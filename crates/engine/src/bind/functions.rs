@@ -147,6 +147,11 @@ pub(super) fn scalar(name: &str) -> Option<Arc<ScalarUDF>> {
     }
 }
 
+pub(super) fn is_only_scalar(name: &str) -> bool {
+    !STATE.table_functions().contains_key(name)
+        && (scalar(name).is_some() || postgres::function_named(name).is_some())
+}
+
 pub(super) fn aggregate(name: &str) -> Option<Arc<AggregateUDF>> {
     if AGGREGATES.contains(&name) {
         return Some(Arc::new(AggregateUDF::new_from_impl(StandIn::new(name, None))));

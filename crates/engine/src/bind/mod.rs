@@ -8,6 +8,7 @@ mod dialect;
 mod files;
 mod from_first;
 mod functions;
+mod key_groups;
 mod labels;
 mod matches;
 mod members;

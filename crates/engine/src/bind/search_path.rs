@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use basalt_store::Snapshot;
 use datafusion::sql::sqlparser::ast::{
-    CopySource, FromTable, ObjectName, ObjectNamePart, ObjectType, Query, Statement, TableFactor,
+    CopySource, FromTable, Insert, ObjectName, ObjectNamePart, ObjectType, Query, Statement, TableFactor,
     TableObject, VisitorMut,
 };
 
@@ -100,7 +100,7 @@ impl VisitorMut for Qualifier<'_> {
             Statement::Copy { source: CopySource::Table { table_name, .. }, .. } => {
                 self.find(table_name, Self::has)
             }
-            Statement::Insert(insert) if let TableObject::TableName(name) = &mut insert.table => {
+            Statement::Insert(Insert { table: TableObject::TableName(name), .. }) => {
                 self.find(name, Self::has)
             }
             Statement::Update(update) => self.find_target(&mut update.table.relation),

@@ -1,10 +1,10 @@
 //! `generate_series` and `unnest` in FROM, where they have ordinality or read other tables' columns. The binder
-//! has neither, so they become lateral subqueries that call them in their select lists.
+//! has neither, so they become lateral subqueries that call them in their select lists. So does a scalar function.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, FunctionArgExpr, Ident, TableAliasColumnDef, TableFactor,
+    Expr, FunctionArg, FunctionArgExpr, Ident, SelectItem, TableAliasColumnDef, TableFactor,
 };
 
 use super::build;
@@ -40,6 +40,16 @@ fn reads_rows(args: &Vec<Expr>) -> bool {
 pub(super) fn as_subquery(factor: &mut TableFactor) -> Result<()> {
     let is_series = |name: &dyn ToString| name.to_string().eq_ignore_ascii_case("generate_series");
     let (args, alias, is_numbered, is_list) = match factor {
+        TableFactor::Table { name, args: Some(args), alias, with_ordinality: false, .. }
+            if super::functions::is_only_scalar(&name.to_string())
+                && let Some(args) = values(&args.args) =>
+        {
+            let lateral = reads_rows(&args);
+            let call = SelectItem::UnnamedExpr(build::call(&name.to_string(), args));
+            let subquery = Box::new(build::select(vec![call], Vec::new(), None)?);
+            *factor = TableFactor::Derived { lateral, subquery, alias: alias.take(), sample: None };
+            return Ok(());
+        }
         TableFactor::Table { name, args: Some(args), alias, with_ordinality, .. } if is_series(name) => {
             (values(&args.args), alias, *with_ordinality, false)
         }

@@ -10,7 +10,8 @@ use datafusion::sql::sqlparser::ast::{
 use super::{
     build,
     catalog::{Catalog, folded_columns},
-    chains, functions, labels, located, normalised, outer_calls, postgres, respell, series, windows,
+    chains, functions, key_groups, labels, located, normalised, outer_calls, postgres, respell, series,
+    windows,
 };
 use crate::{
     Error, Result, limits,
@@ -32,6 +33,8 @@ pub(super) struct Names {
     /// The names of the members of structs, in lower case, but for those that a column has too.
     members: Vec<String>,
     tables: Vec<std::sync::Arc<basalt_store::Table>>,
+    ctes: super::views::CtesInSight,
+    reads_catalog: bool,
     /// The expressions around the one being visited.
     depth: usize,
     /// The subqueries visited so far that are within expressions, and before each enclosing query.
@@ -64,7 +67,7 @@ impl Names {
         });
         let columns = || tables.iter().flat_map(|table| table.schema().fields());
         members.retain(|member| columns().all(|column| !column.name().eq_ignore_ascii_case(member)));
-        Self { folded, members, tables, ..Self::default() }
+        Self { folded, members, tables, reads_catalog: catalog.facts.needs_cpu(), ..Self::default() }
     }
 
     pub fn prepare(&mut self, query: &mut Query, catalog: &Catalog) -> Result<()> {
@@ -84,7 +87,11 @@ impl Names {
             _ => return,
         };
         let is_word = |own: &str| own.eq_ignore_ascii_case(&word.value);
-        if let Some(name) = BARE_CALLS.into_iter().find(|name| is_word(name) && word.quote_style.is_none()) {
+        // Elsewhere, `user` is far likelier to be an alias.
+        let user = (self.reads_catalog && is_word("user")).then_some("current_user");
+        if let Some(name) = BARE_CALLS.into_iter().find(|name| is_word(name)).or(user)
+            && word.quote_style.is_none()
+        {
             let mut columns = self.tables.iter().flat_map(|table| table.schema().fields());
             let is_column = columns.any(|column| is_word(column.name()));
             *expr = if is_column { Expr::Identifier(word.clone()) } else { build::call(name, Vec::new()) };
@@ -213,13 +220,20 @@ impl VisitorMut for Names {
         chains::balance_union(&mut query.body);
         flow(limits::CTES.check(query.with.as_ref().map_or(0, |with| with.cte_tables.len())))?;
         if let SetExpr::Select(select) = &mut *query.body {
+            // Its own CTEs are all in sight of its body.
+            let ctes =
+                query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| normalised(&cte.alias.name));
+            let is_cte = |name: &str| self.ctes.has(name) || ctes.clone().any(|own| own == name);
+            key_groups::complete(select, &mut query.order_by, &self.tables, &is_cte);
             labels::spell_as_keys(&mut query.order_by, &mut select.group_by);
             flow(windows::write_out(&mut query.order_by, &select.named_window))?;
         }
+        self.ctes.enter(query);
         check_body(&query.body, 0)
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.ctes.leave();
         if self.subqueries_before.pop() < Some(self.subqueries) {
             super::order_by::refer_to_results(query);
             self.prepare_subqueries(&mut query.body, &mut query.order_by);

@@ -118,9 +118,9 @@ pub(super) fn hashed(parts: &[&str]) -> u32 {
 
 impl Objects {
     pub fn of(snapshot: &Snapshot, registered: &[Arc<Table>]) -> Self {
-        let mut objects = Self::default();
-        objects.schemas =
+        let schemas =
             [(11, CATALOG), (2200, SCHEMA), (13000, STANDARD)].map(|own| (own.0, own.1.into())).into();
+        let mut objects = Self { schemas, ..Self::default() };
         for name in snapshot.schemas() {
             let oid = objects.fresh(&["schema", name]);
             objects.schemas.push((oid, name.into()));

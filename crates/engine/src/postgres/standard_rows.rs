@@ -65,7 +65,7 @@ pub(super) fn of(table: &str, facts: &Facts) -> Vec<Row> {
             let count = if facts.settings.may_write() && is_table(own) { 5 } else { 1 };
             let rights = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"].into_iter().take(count);
             let user = facts.settings.user();
-            let row = |right| {
+            let row = |right: &str| {
                 row![grantee = user, privilege_type = right, with_hierarchy = word(right == "SELECT")]
             };
             rights.map(row).collect()

@@ -77,6 +77,10 @@ impl Users {
         File::open(folder)?.sync_all()
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &User> {
+        self.users.iter()
+    }
+
     pub fn named(&self, name: &str) -> Option<&User> {
         self.users.iter().find(|user| user.name == name)
     }
