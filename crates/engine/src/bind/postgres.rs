@@ -246,11 +246,11 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
-/// `pg_get_keywords()` is a table of the catalog, and `generate_subscripts` a series.
+/// Some functions are tables of the catalog, and `generate_subscripts` is a series.
 pub(super) fn table_function(factor: &mut TableFactor) {
     let TableFactor::Table { name, args: given @ Some(_), alias, .. } = factor else { return };
     match (name.to_string().to_ascii_lowercase().as_str(), given.as_mut()) {
-        ("pg_get_keywords", _) => *given = None,
+        ("pg_available_extensions" | "pg_get_keywords", _) => *given = None,
         (own @ "generate_subscripts", Some(given)) if given.args.len() == 2 => {
             let bounds = bounds(arguments(&given.args)).into_iter();
             given.args = bounds.map(|bound| FunctionArg::Unnamed(FunctionArgExpr::Expr(bound))).collect();

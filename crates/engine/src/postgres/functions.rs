@@ -128,6 +128,8 @@ functions! {
     "pg_backend_pid" (0..=0) Integer Strict |call| some(call.facts.settings.process());
     "pg_client_encoding" (0..=0) Text Strict |call| call.facts.settings.get("client_encoding").map(Some);
     "pg_encoding_to_char" (1..=1) Text Strict |call| some(if call.text(0) == "6" { "UTF8" } else { "" });
+    "pg_char_to_encoding" (1..=1) Integer Strict |call| some(if call.text(0).eq_ignore_ascii_case("utf8") { 6 } else { -1 });
+    "getdatabaseencoding" (0..=0) Text Strict |_| some("UTF8");
     "pg_is_in_recovery" (0..=0) Truth Strict |_| some(false);
     "pg_my_temp_schema" (0..=0) BigInteger Strict |_| some(0);
     "pg_is_other_temp_schema" (1..=1) Truth Strict |_| some(false);
