@@ -1,5 +1,7 @@
 //! The SQLSTATE codes of [`Error::sqlstate`](crate::Error::sqlstate), which are PostgreSQL's.
 
+pub const WARNING: &str = "01000";
+pub const CONNECTION_FAILURE: &str = "08006";
 pub const PROTOCOL_VIOLATION: &str = "08P01";
 pub const UNSUPPORTED: &str = "0A000";
 pub const TOO_MANY_ROWS: &str = "21000";

@@ -24,7 +24,7 @@ pub use basalt_column::Source;
 pub use columnar::Bounds;
 pub use dataset::Dataset;
 pub use error::{Error, Result};
-pub use export::{Export, ExportOptions};
+pub use export::{Export, ExportOptions, json_text};
 pub use open::{NamedSource, Opened, Tables, open, open_all};
 pub use options::Options;
 pub use place::{Listing, Location, Places, take_standard_input};

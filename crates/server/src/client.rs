@@ -154,8 +154,9 @@ impl Clients {
         let conversation = async {
             let application = parameters.get("application_name");
             tracing::info!(tls = greeting.socket.is_secure(), application, "connected");
-            let connection =
-                Connection::new(self.database.session_as(user), parameters, self.metrics.clone());
+            let mut session = self.database.session_as(user);
+            session.log_in(id);
+            let connection = Connection::new(session, parameters, self.metrics.clone());
             self.connected.lock().insert(id, (key.to_bytes(), connection.interrupt()));
             self.metrics.connections.inc();
             let _listed = Listed(self, id);

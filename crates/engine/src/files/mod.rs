@@ -179,3 +179,8 @@ impl From<basalt_import::Error> for Error {
 fn of_source(error: SourceError) -> Error {
     error.downcast::<Error>().map_or_else(|other| Error::of_cause(&*other), |own| *own)
 }
+
+/// Lists, structs or maps as COPY writes them to a file. For Basalt's own server; no part of the stable interface.
+pub fn json_text(array: &arrow::array::ArrayRef) -> Result<arrow::array::StringViewArray> {
+    basalt_import::json_text(array, |array| Ok(crate::temporal_text(array)?)).map_err(of_source)
+}

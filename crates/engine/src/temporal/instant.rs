@@ -7,7 +7,7 @@ use super::{DAY, SECOND, Zone, whole_number};
 const SECOND_NANOS: i64 = SECOND * 1000;
 
 /// The year, the month and the day of a day since 1970.
-pub(super) fn civil(day: i64) -> (i64, i64, i64) {
+pub fn civil(day: i64) -> (i64, i64, i64) {
     let month = month_of_day(day);
     (month.div_euclid(12), month.rem_euclid(12) + 1, day - day_of_month(month) + 1)
 }

@@ -9,7 +9,7 @@ use basalt_store::Table;
 use datafusion::sql::sqlparser::ast::{CopySource, Statement};
 
 use super::{Writer, named_columns};
-use crate::{Canceller, Error, Result, Session, bind, cpu};
+use crate::{Canceller, Error, Result, Session, cpu};
 
 /// Fields that are cast to a table's types as they are read, on all cores.
 struct Received<'a> {
@@ -89,7 +89,8 @@ impl Session {
         work: impl FnOnce(&mut Writer, &Table, SchemaRef) -> Result<T>,
     ) -> Result<T> {
         let copy = |session: &mut Self| {
-            let Statement::Copy { source: CopySource::Table { table_name, columns }, .. } = bind::parse(sql)?
+            let Statement::Copy { source: CopySource::Table { table_name, columns }, .. } =
+                session.parse_plain(sql)?
             else {
                 return Err(Error::internal("rows were received for a statement that is no COPY"));
             };

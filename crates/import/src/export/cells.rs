@@ -94,6 +94,14 @@ fn rebased(offsets: &[i32]) -> (Vec<usize>, Range<usize>) {
     (rebased, offsets[0] as usize..offsets[offsets.len() - 1] as usize)
 }
 
+/// The JSON of each of some lists, structs or maps.
+pub fn json_text(array: &ArrayRef, spelling: Spelling) -> Written<StringViewArray> {
+    let cells = Cells::of(array, &Field::new("", array.data_type().clone(), true), spelling)?;
+    let (mut texts, mut buffer) = (StringViewBuilder::with_capacity(array.len()), String::new());
+    (0..array.len()).for_each(|row| texts.append_option(cells.text(row, &mut buffer)));
+    Ok(texts.finish())
+}
+
 impl Cells {
     pub(super) fn of(array: &ArrayRef, field: &Field, spelling: Spelling) -> Written<Cells> {
         use DataType::*;

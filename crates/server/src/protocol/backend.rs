@@ -118,7 +118,8 @@ impl Backend {
         let patience = self.limits.idle_in_transaction.filter(|_| in_transaction);
         let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
         let is_idle = self.phase == Phase::Ready && !in_transaction;
-        let frame = self.inbox.next(if is_idle { Pause::Idle } else { Pause::BetweenStatements }, deadline)?;
+        let frame =
+            self.inbox.next(if is_idle { Pause::Idle } else { Pause::BetweenStatements }, deadline)?;
         frame.ok_or_else(|| {
             let message = "the connection was idle in a transaction for too long, and that was rolled back";
             Fault::new(sqlstate::IDLE_IN_TRANSACTION, message)
@@ -148,7 +149,8 @@ impl Backend {
         }
         for (number, command) in (1..).zip(&commands) {
             let is_last = number == commands.len();
-            let mut reply = self.start(command, None, if is_last { Place::Last } else { Place::BeforeOthers })?;
+            let mut reply =
+                self.start(command, None, if is_last { Place::Last } else { Place::BeforeOthers })?;
             let formats = self.usual_formats(&reply);
             if let Some(schema) = self.schema_of_reply(&reply) {
                 self.outbox.describe(&schema, &formats)?;

@@ -13,15 +13,39 @@ pub(super) enum Command {
     Empty,
     Engine(Sql, Verb),
     /// With its modes.
-    Begin { sql: Sql, tag: &'static str, modes: String },
+    Begin {
+        sql: Sql,
+        tag: &'static str,
+        modes: String,
+    },
     /// COMMIT or ROLLBACK, with what follows that word.
-    End { commits: bool, rest: String },
-    Declare { name: String, query: Sql, is_binary: bool, is_held: bool },
-    Fetch { name: String, step: Step, is_move: bool },
+    End {
+        commits: bool,
+        rest: String,
+    },
+    Declare {
+        name: String,
+        query: Sql,
+        is_binary: bool,
+        is_held: bool,
+    },
+    Fetch {
+        name: String,
+        step: Step,
+        is_move: bool,
+    },
     /// `None` is all of them.
     Close(Option<String>),
-    Prepare { name: String, types: Vec<String>, sql: Sql, verb: Verb },
-    Execute { name: String, arguments: Option<Sql> },
+    Prepare {
+        name: String,
+        types: Vec<String>,
+        sql: Sql,
+        verb: Verb,
+    },
+    Execute {
+        name: String,
+        arguments: Option<Sql>,
+    },
     Deallocate(Option<String>),
     DiscardAll,
     /// One that forgets a kind of thing that Basalt never has, with its tag.
@@ -76,7 +100,8 @@ impl Command {
         let verb = match first.as_str() {
             "BEGIN" | "START" => {
                 words.take_any(&["WORK", "TRANSACTION"]);
-                let (tag, modes) = (if first == "BEGIN" { "BEGIN" } else { "START TRANSACTION" }, words.rest());
+                let (tag, modes) =
+                    (if first == "BEGIN" { "BEGIN" } else { "START TRANSACTION" }, words.rest());
                 return Ok(Self::Begin { sql, tag, modes: modes.text });
             }
             "COMMIT" | "END" | "ROLLBACK" | "ABORT" => {
@@ -190,7 +215,8 @@ fn of_session(verb: &str, words: &mut Words) -> Result<Command> {
 }
 
 fn step(words: &mut Words) -> Result<Step> {
-    let way = words.take_any(&["NEXT", "FIRST", "FORWARD", "ABSOLUTE", "RELATIVE", "BACKWARD", "PRIOR", "LAST"]);
+    let way =
+        words.take_any(&["NEXT", "FIRST", "FORWARD", "ABSOLUTE", "RELATIVE", "BACKWARD", "PRIOR", "LAST"]);
     let count = if words.take("ALL") { Some(i64::MAX) } else { words.number()? };
     match (way, count.map(u64::try_from)) {
         (Some("BACKWARD" | "PRIOR" | "LAST"), _) | (_, Some(Err(_))) => Err(only_forward()),

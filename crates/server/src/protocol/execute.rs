@@ -101,7 +101,10 @@ impl Backend {
             Command::Declare { name, query, is_binary, is_held } => {
                 if !is_held {
                     self.join_others(place)?;
-                    self.session.in_transaction().then_some(()).ok_or_else(|| needs_transaction("a cursor"))?;
+                    self.session
+                        .in_transaction()
+                        .then_some(())
+                        .ok_or_else(|| needs_transaction("a cursor"))?;
                 }
                 let life = if *is_held { Life::AfterCommit } else { Life::Transaction };
                 self.declare(name, query, bound, Formats::all(*is_binary), life)?;
@@ -113,9 +116,9 @@ impl Backend {
                 self.portals.clear();
                 Reply::plain("CLOSE CURSOR ALL")
             }
-            Command::Prepare { name, types, sql, verb } => {
-                self.prepare(name, types, Command::Engine(sql.clone(), verb.clone())).map(|()| Reply::plain("PREPARE"))?
-            }
+            Command::Prepare { name, types, sql, verb } => self
+                .prepare(name, types, Command::Engine(sql.clone(), verb.clone()))
+                .map(|()| Reply::plain("PREPARE"))?,
             Command::Execute { name, arguments } => {
                 let statement = self.statement(name)?;
                 let values = arguments.as_ref().map_or(Ok(Vec::new()), |list| self.evaluate(list))?;
@@ -208,9 +211,17 @@ impl Backend {
         portal.map_or(Formats::all(false), |portal| portal.formats.clone())
     }
 
-    fn declare(&mut self, name: &str, query: &Sql, bound: Option<Bound>, formats: Formats, life: Life) -> Result<()> {
+    fn declare(
+        &mut self,
+        name: &str,
+        query: &Sql,
+        bound: Option<Bound>,
+        formats: Formats,
+        life: Life,
+    ) -> Result<()> {
         self.check_room_for_portal(name)?;
-        let mut rows = self.run(query, bound)?.rows.ok_or_else(|| Fault::unsupported("a cursor without rows"))?;
+        let mut rows =
+            self.run(query, bound)?.rows.ok_or_else(|| Fault::unsupported("a cursor without rows"))?;
         rows.stop_timer();
         let reply = Reply { rows: Rows::Own(Cursor::new(rows).into()), ..Reply::plain("SELECT") };
         self.portals.insert(name.into(), Portal { stage: Stage::Started(reply), formats, life });

@@ -39,7 +39,12 @@ pub(super) struct Statement {
 
 impl Statement {
     /// `oids` are the client's names for `types`, if it gave any.
-    pub fn new(session: &mut Session, command: Command, types: &[Option<DataType>], oids: &[u32]) -> Result<Self> {
+    pub fn new(
+        session: &mut Session,
+        command: Command,
+        types: &[Option<DataType>],
+        oids: &[u32],
+    ) -> Result<Self> {
         let prepare = |sql: &Sql| session.prepare_typed(&sql.text, types).map_err(|error| sql.fault(error));
         let prepared = command.to_prepare().map(prepare).transpose()?;
         let parameter = |(index, ty): (usize, &DataType)| match oids.get(index) {
@@ -53,7 +58,9 @@ impl Statement {
     /// A `numeric` has no fixed digits, as our decimals do. So the statement is prepared again for those of the
     /// values, provided that its result is still of the types that the client was told.
     fn fitted(&self, session: &mut Session, values: &[Parameter]) -> Result<Option<Prepared>> {
-        let (Some(prepared), Some(sql)) = (&self.prepared, self.command.to_prepare()) else { return Ok(None) };
+        let (Some(prepared), Some(sql)) = (&self.prepared, self.command.to_prepare()) else {
+            return Ok(None);
+        };
         let own = |((ty, &(_, is_given)), value): ((&DataType, &(u32, bool)), &Parameter)| {
             Some(is_given.then(|| value.exact_type(ty)).flatten().unwrap_or_else(|| ty.clone()))
         };
@@ -120,7 +127,11 @@ impl Backend {
             let message = format!("prepared statement \"{name}\" already exists");
             return Err(Fault::new(sqlstate::DUPLICATE_STATEMENT, message));
         }
-        check_room(self.statements.len(), MOST_STATEMENTS + usize::from(name.is_empty()), "prepared statements")
+        check_room(
+            self.statements.len(),
+            MOST_STATEMENTS + usize::from(name.is_empty()),
+            "prepared statements",
+        )
     }
 
     pub fn check_room_for_portal(&self, name: &str) -> Result<()> {
@@ -144,7 +155,8 @@ impl Backend {
         let command = texts.pop().map_or(Ok(Command::Empty), Command::parse)?;
         self.check_usable(command.ends_failure())?;
         self.check_room_for_statement(&name)?;
-        let types = message.type_oids.iter().map(|&oid| values::declared_type(oid)).collect::<Result<Vec<_>>>()?;
+        let types =
+            message.type_oids.iter().map(|&oid| values::declared_type(oid)).collect::<Result<Vec<_>>>()?;
         let statement = Statement::new(&mut self.session, command, &types, &message.type_oids)?;
         self.statements.insert(name, Arc::new(statement));
         self.outbox.send(ParseComplete::new())
@@ -172,7 +184,9 @@ impl Backend {
         let values = parameters.iter().map(Parameter::value).collect::<Result<_>>()?;
 
         let formats = match self.schema_of_command(&statement.command, prepared.as_ref()) {
-            Some(schema) => Formats::new(message.result_column_format_codes, schema.fields().len(), "columns")?,
+            Some(schema) => {
+                Formats::new(message.result_column_format_codes, schema.fields().len(), "columns")?
+            }
             None => Formats::all(message.result_column_format_codes == [1]),
         };
         let stage = Stage::Bound { statement, prepared, values };

@@ -32,7 +32,10 @@ impl Frame {
             'P' | 'B' => 2,
             _ => 0,
         };
-        self.0[HEADER_BYTES..].split(|&byte| byte == 0).take(strings).try_for_each(|text| utf8(text).map(drop))?;
+        self.0[HEADER_BYTES..]
+            .split(|&byte| byte == 0)
+            .take(strings)
+            .try_for_each(|text| utf8(text).map(drop))?;
 
         let mut context = DecodeContext::default();
         (context.awaiting_frontend_ssl, context.awaiting_frontend_startup) = (false, false);

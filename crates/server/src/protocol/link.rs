@@ -154,7 +154,9 @@ impl Link {
                 return Err(Ending::Shutdown.fault());
             }
             match deadline {
-                Some(deadline) if self.changed.wait_until(&mut state, deadline).timed_out() => return Ok(false),
+                Some(deadline) if self.changed.wait_until(&mut state, deadline).timed_out() => {
+                    return Ok(false);
+                }
                 Some(_) => {}
                 None => self.changed.wait(&mut state),
             }

@@ -49,7 +49,8 @@ pub(super) fn start(
     outbox: &mut Outbox,
 ) -> Result<()> {
     let options = of_options(parameters.get("options").map_or("", String::as_str))?;
-    let is_setting = |name: &str| !["user", "database", "options"].contains(&name) && !name.starts_with("_pq_.");
+    let is_setting =
+        |name: &str| !["user", "database", "options"].contains(&name) && !name.starts_with("_pq_.");
     let named = parameters.clone().into_iter().filter(|(name, _)| is_setting(name));
     for (name, value) in options.into_iter().chain(named) {
         session.start_with(&name, &value)?.map_or(Ok(()), |warning| outbox.notice(&warning))?;

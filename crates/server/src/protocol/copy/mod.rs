@@ -50,7 +50,8 @@ impl Backend {
     pub fn copy_in(&mut self, sql: &Sql, options: &Options) -> Result<u64> {
         // A write outside a transaction would hold up all others for as long as the client takes.
         self.begin_implicit()?;
-        let deadline = self.session.statement_timeout().and_then(|timeout| Instant::now().checked_add(timeout));
+        let deadline =
+            self.session.statement_timeout().and_then(|timeout| Instant::now().checked_add(timeout));
         let schema = self.session.columns_to_copy(&sql.text).map_err(|error| sql.fault(error))?;
         let (columns, format) = (count_of_columns(&schema)?, i8::from(options.format == Format::Binary));
         let mut reader = Reader::new(options, schema, self.limits.message_bytes)?;
@@ -82,12 +83,20 @@ impl Backend {
         loop {
             let frame = self.inbox.next(Pause::InStatement, deadline)?;
             let frame = frame.filter(|_| deadline.is_none_or(|deadline| Instant::now() < deadline));
-            let late = || Fault::new(sqlstate::CANCELLED, "the statement was cancelled, as it ran past statement_timeout");
+            let late = || {
+                Fault::new(
+                    sqlstate::CANCELLED,
+                    "the statement was cancelled, as it ran past statement_timeout",
+                )
+            };
             match frame.ok_or_else(late)?.decode()? {
                 Message::CopyData(data) => return Ok(Some(data.data)),
                 Message::CopyDone(_) => return Ok(None),
                 Message::CopyFail(reason) => {
-                    return Err(Fault::new(sqlstate::CANCELLED, format!("the client gave up the COPY: {}", reason.message)));
+                    return Err(Fault::new(
+                        sqlstate::CANCELLED,
+                        format!("the client gave up the COPY: {}", reason.message),
+                    ));
                 }
                 // A client sends these before it knows that its statement is a COPY.
                 Message::Flush(_) | Message::Sync(_) => {}
@@ -108,13 +117,19 @@ impl Backend {
         let (columns, formats) = (count_of_columns(&schema)?, Formats::all(is_binary));
         let always_quoted = options.force_quote.among(&schema)?;
         let Self { outbox, link, .. } = self;
-        outbox.send(CopyOutResponse::new(is_binary.into(), columns, vec![is_binary.into(); columns as usize]))?;
+        outbox.send(CopyOutResponse::new(
+            is_binary.into(),
+            columns,
+            vec![is_binary.into(); columns as usize],
+        ))?;
 
         if options.header == Header::With {
             let name = |name: &str| ("", Arc::new(StringViewArray::from(vec![name])) as ArrayRef);
             let names = RecordBatch::try_from_iter(schema.fields().iter().map(|field| name(field.name())))?;
             let bare = vec![false; always_quoted.len()];
-            outbox.rows(b'd', &names, &formats, |columns, row, out| write::line(options, &bare, columns, row, out))?;
+            outbox.rows(b'd', &names, &formats, |columns, row, out| {
+                write::line(options, &bare, columns, row, out)
+            })?;
         }
         // Clients take each message for a row, and look for the binary header in the first.
         let header = std::cell::Cell::new(BINARY_START);

@@ -32,7 +32,8 @@ impl Chosen {
         let mut chosen = vec![self.0.is_none(); schema.fields().len()];
         for name in self.0.iter().flatten() {
             let alike = || schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(name));
-            let missing = || Fault::new(sqlstate::UNDEFINED_COLUMN, format!("column {name} is not in the COPY"));
+            let missing =
+                || Fault::new(sqlstate::UNDEFINED_COLUMN, format!("column {name} is not in the COPY"));
             chosen[schema.index_of(name).ok().or_else(alike).ok_or_else(missing)?] = true;
         }
         Ok(chosen)
@@ -89,14 +90,18 @@ fn written(words: &mut Words) -> Result<Written> {
         }
         return words.expect(")").map(|()| options);
     }
-    let old = ["binary", "csv", "header", "freeze", "force", "delimiter", "null", "quote", "escape", "encoding"];
+    let old =
+        ["binary", "csv", "header", "freeze", "force", "delimiter", "null", "quote", "escape", "encoding"];
     while let Some(word) = words.take_any(&old) {
         options.push(match word {
             "binary" | "csv" => ("format".into(), Some(vec![word.into()])),
             "header" | "freeze" => (word.into(), Some(Vec::new())),
             "force" => {
                 let not = if words.take("NOT") { "not_" } else { "" };
-                (format!("force_{not}{}", words.name()?), (!words.take("*")).then(|| words.names()).transpose()?)
+                (
+                    format!("force_{not}{}", words.name()?),
+                    (!words.take("*")).then(|| words.names()).transpose()?,
+                )
             }
             _ => {
                 words.take("AS");
@@ -178,7 +183,9 @@ impl Options {
             ("force_quote", _) if is_csv && !is_in => self.force_quote = Chosen(values.clone()),
             ("force_null", _) if is_csv && is_in => self.force_null = Chosen(values.clone()),
             ("force_not_null", _) if is_csv && is_in => self.force_not_null = Chosen(values.clone()),
-            _ => return Err(Fault::unsupported(format!("in this COPY, the option {name} {text}").trim_end())),
+            _ => {
+                return Err(Fault::unsupported(format!("in this COPY, the option {name} {text}").trim_end()));
+            }
         }
         Ok(())
     }
@@ -190,9 +197,13 @@ impl Options {
             byte => matches!(byte, b'\\' | b'.' | b'a'..=b'z' | b'0'..=b'9'),
         };
         if is_taken {
-            return Err(invalid(format!("'{}' cannot be the delimiter of this COPY", char::from(self.delimiter))));
+            return Err(invalid(format!(
+                "'{}' cannot be the delimiter of this COPY",
+                char::from(self.delimiter)
+            )));
         }
-        let is_special = |byte| [self.delimiter, b'\n', b'\r'].contains(&byte) || is_csv && byte == self.quote;
+        let is_special =
+            |byte| [self.delimiter, b'\n', b'\r'].contains(&byte) || is_csv && byte == self.quote;
         if self.null.bytes().any(is_special) {
             return Err(invalid("the text for NULL cannot have the delimiter, the quote or a line break"));
         }

@@ -90,7 +90,8 @@ impl<'a> Reader<'a> {
         while !self.pending.is_empty() {
             let before = (self.fields.bytes.len(), self.fields.cells.len());
             let line = self.lines + 1;
-            let Some(length) = self.record().map_err(|fault| fault.about(format!("COPY, line {line}")))? else {
+            let Some(length) = self.record().map_err(|fault| fault.about(format!("COPY, line {line}")))?
+            else {
                 self.fields.bytes.truncate(before.0);
                 self.fields.cells.truncate(before.1);
                 break;
@@ -112,8 +113,11 @@ impl<'a> Reader<'a> {
     /// Returns its length, or `None` if it is not all there.
     fn record(&mut self) -> Result<Option<usize>> {
         let (input, options, before) = (&self.pending[..], self.options, self.fields.cells.len());
-        let ends: &[&[u8]] = if options.format == Format::Binary { &[BINARY_END] } else { &[b"\\.\n", b"\\.\r\n"] };
-        let is_null = |column: usize, has_quotes| self.nulls.get(column).is_some_and(|null| null[usize::from(has_quotes)]);
+        let ends: &[&[u8]] =
+            if options.format == Format::Binary { &[BINARY_END] } else { &[b"\\.\n", b"\\.\r\n"] };
+        let is_null = |column: usize, has_quotes| {
+            self.nulls.get(column).is_some_and(|null| null[usize::from(has_quotes)])
+        };
         let length = match (self.part, options.format) {
             (Part::End, _) => return Err(bad("there is data after the mark of its end")),
             (Part::Header, Format::Binary) => return self.binary_header(),
@@ -135,7 +139,9 @@ impl<'a> Reader<'a> {
         if self.part == Part::Header {
             let header = std::mem::take(&mut self.fields);
             let mut names = columns.iter().enumerate().filter(|_| options.header == Header::Matching);
-            if let Some((index, column)) = names.find(|(index, own)| header.get(*index) != Some(own.name().as_bytes())) {
+            if let Some((index, column)) =
+                names.find(|(index, own)| header.get(*index) != Some(own.name().as_bytes()))
+            {
                 return Err(bad(format!("field {} of the header is not \"{}\"", index + 1, column.name())));
             }
         }
@@ -144,7 +150,8 @@ impl<'a> Reader<'a> {
     }
 
     fn binary_header(&mut self) -> Result<Option<usize>> {
-        let Some((start, length)) = self.pending.get(..BINARY_START.len()).and_then(<[u8]>::split_last_chunk) else {
+        let Some((start, length)) = self.pending.get(..BINARY_START.len()).and_then(<[u8]>::split_last_chunk)
+        else {
             return Ok(None);
         };
         // The last two bytes of the flags are free to be ignored.

@@ -62,7 +62,8 @@ pub(in crate::protocol) fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
         let rest = &text[at + 1..];
         let number = |digits: &[u8], most: usize, radix: u32| {
             let digits = digits.iter().take(most).map_while(|&digit| char::from(digit).to_digit(radix));
-            let (number, count) = digits.fold((0, 0), |(number, count), digit| (number * radix + digit, count + 1));
+            let (number, count) =
+                digits.fold((0, 0), |(number, count), digit| (number * radix + digit, count + 1));
             (number as u8, count)
         };
         let (byte, length) = match rest {
@@ -71,7 +72,14 @@ pub(in crate::protocol) fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
                 let (byte, count) = number(&rest[1..], 2, 16);
                 (byte, count + 1)
             }
-            _ => (b"btnvfr".iter().zip(8..).find(|letter| *letter.0 == rest[0]).map_or(rest[0], |letter| letter.1), 1),
+            _ => (
+                b"btnvfr"
+                    .iter()
+                    .zip(8..)
+                    .find(|letter| *letter.0 == rest[0])
+                    .map_or(rest[0], |letter| letter.1),
+                1,
+            ),
         };
         out.push(byte);
         text = &rest[length..];
@@ -98,7 +106,8 @@ pub(super) fn csv(
             }
             _ if byte == quote => (is_inside, has_quotes) = (!is_inside, true),
             _ if !is_inside && (byte == delimiter || byte == b'\n' || byte == b'\r') => {
-                let is_null = fields.bytes[first..] == *options.null.as_bytes() && is_null(column, has_quotes);
+                let is_null =
+                    fields.bytes[first..] == *options.null.as_bytes() && is_null(column, has_quotes);
                 fields.cells.push((!is_null).then_some(first..fields.bytes.len()));
                 if byte != delimiter {
                     return Ok(line_break(&input[at - 1..])?.map(|length| at - 1 + length));

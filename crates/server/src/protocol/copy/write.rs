@@ -4,7 +4,13 @@ use super::options::{Format, Options};
 use crate::protocol::values::{Column, escape, quote};
 
 /// `always_quoted` says of each column whether CSV quotes it without need.
-pub(super) fn line(options: &Options, always_quoted: &[bool], columns: &[Column], row: usize, out: &mut Vec<u8>) {
+pub(super) fn line(
+    options: &Options,
+    always_quoted: &[bool],
+    columns: &[Column],
+    row: usize,
+    out: &mut Vec<u8>,
+) {
     for (index, column) in columns.iter().enumerate() {
         out.extend((index > 0).then_some(options.delimiter));
         if column.is_null(row) {

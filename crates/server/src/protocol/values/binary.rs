@@ -26,7 +26,9 @@ pub(super) fn writer(array: &ArrayRef) -> Result<Write> {
         Int64 => each::<Int64Type>(array, |value, out| out.extend(value.to_be_bytes())),
         Float32 => each::<Float32Type>(array, |value, out| out.extend(value.to_be_bytes())),
         Float64 => each::<Float64Type>(array, |value, out| out.extend(value.to_be_bytes())),
-        Date32 => each::<Date32Type>(array, |day, out| out.extend(day.saturating_sub(EPOCH_DAYS).to_be_bytes())),
+        Date32 => {
+            each::<Date32Type>(array, |day, out| out.extend(day.saturating_sub(EPOCH_DAYS).to_be_bytes()))
+        }
         Time64(_) => each::<Time64MicrosecondType>(array, |micros, out| out.extend(micros.to_be_bytes())),
         Timestamp(..) => each::<TimestampMicrosecondType>(array, |micros, out| {
             out.extend(micros.saturating_sub(EPOCH_MICROS).to_be_bytes())

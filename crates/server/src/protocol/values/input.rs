@@ -11,9 +11,10 @@ use basalt_engine::{
         },
         buffer::OffsetBuffer,
         datatypes::{
-            ArrowPrimitiveType, DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Date32Type, Field,
-            Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNano,
-            IntervalMonthDayNanoType, IntervalUnit, Time64MicrosecondType, TimeUnit, TimestampMicrosecondType,
+            ArrowPrimitiveType, DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Date32Type,
+            Field, Float32Type, Float64Type, Int16Type, Int32Type, Int64Type, IntervalMonthDayNano,
+            IntervalMonthDayNanoType, IntervalUnit, Time64MicrosecondType, TimeUnit,
+            TimestampMicrosecondType,
         },
     },
     postgres::Type,
@@ -144,8 +145,12 @@ fn invalid(name: &str) -> Fault {
     Fault::new(sqlstate::INVALID_BINARY, format!("the bytes are not a binary {name} that Basalt can hold"))
 }
 
-fn all<'a, T, C: FromIterator<Option<T>>>(cells: &Cells<'a>, read: impl Fn(&'a [u8]) -> Option<T>) -> Option<C> {
-    let values: Option<Vec<_>> = cells.iter().map(|cell| cell.map_or(Some(None), |bytes| read(bytes).map(Some))).collect();
+fn all<'a, T, C: FromIterator<Option<T>>>(
+    cells: &Cells<'a>,
+    read: impl Fn(&'a [u8]) -> Option<T>,
+) -> Option<C> {
+    let values: Option<Vec<_>> =
+        cells.iter().map(|cell| cell.map_or(Some(None), |bytes| read(bytes).map(Some))).collect();
     Some(values?.into_iter().collect())
 }
 

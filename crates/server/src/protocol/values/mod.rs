@@ -34,7 +34,10 @@ const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * DAY_MICROS;
 pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|error| {
         let (at, byte) = (error.valid_up_to(), bytes[error.valid_up_to()]);
-        Fault::new(sqlstate::INVALID_ENCODING, format!("the text is not UTF-8: its byte {} is {byte:#04x}", at + 1))
+        Fault::new(
+            sqlstate::INVALID_ENCODING,
+            format!("the text is not UTF-8: its byte {} is {byte:#04x}", at + 1),
+        )
     })
 }
 
@@ -115,7 +118,9 @@ pub(super) fn write_row(columns: &[Column], row: usize, out: &mut Vec<u8>) {
 fn as_sent(array: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
     let ty = match array.data_type() {
-        List(item) | LargeList(item) | FixedSizeList(item, _) if !item.data_type().is_nested() => List(item.clone()),
+        List(item) | LargeList(item) | FixedSizeList(item, _) if !item.data_type().is_nested() => {
+            List(item.clone())
+        }
         nested if nested.is_nested() => return Ok(Arc::new(json_text(array)?)),
         Boolean | Float64 | Decimal128(..) | Decimal256(..) | FixedSizeBinary(16) => return Ok(array.clone()),
         Int8 | UInt8 | Int16 => Int16,
@@ -132,7 +137,9 @@ fn as_sent(array: &ArrayRef) -> Result<ArrayRef> {
         Interval(_) => Interval(IntervalUnit::MonthDayNano),
         _ => Utf8View,
     };
-    let cast = |array: &ArrayRef, ty| cast_with_options(array, ty, &CastOptions { safe: false, ..Default::default() });
+    let cast = |array: &ArrayRef, ty| {
+        cast_with_options(array, ty, &CastOptions { safe: false, ..Default::default() })
+    };
     let array = cast(array, &ty)?;
     Ok(if ty == Binary { cast(&array, &BinaryView)? } else { array })
 }

@@ -22,7 +22,8 @@ pub(super) fn to_binary(out: &mut Vec<u8>, start: usize) {
     let end = used.iter().rposition(|&group| group != 0).map_or(0, |last| last + 1);
     let first = used.iter().position(|&group| group != 0).unwrap_or(0);
     let weight = if end == 0 { 0 } else { whole.div_ceil(4) as i16 - 1 - first as i16 };
-    let header = [(end - first) as u16, weight as u16, if is_negative { NEGATIVE } else { POSITIVE }, scale as u16];
+    let header =
+        [(end - first) as u16, weight as u16, if is_negative { NEGATIVE } else { POSITIVE }, scale as u16];
     out.truncate(start);
     header.iter().chain(&used[first..end]).for_each(|word| out.extend_from_slice(&word.to_be_bytes()));
 }

@@ -26,8 +26,12 @@ pub(super) fn writer(array: &ArrayRef) -> Result<Write> {
         Int16 => each::<Int16Type>(array, integer),
         Int32 => each::<Int32Type>(array, integer),
         Int64 => each::<Int64Type>(array, integer),
-        Float32 => each::<Float32Type>(array, |value, out| float(value, (1e-4..1e6).contains(&value.abs()), out)),
-        Float64 => each::<Float64Type>(array, |value, out| float(value, (1e-4..1e15).contains(&value.abs()), out)),
+        Float32 => {
+            each::<Float32Type>(array, |value, out| float(value, (1e-4..1e6).contains(&value.abs()), out))
+        }
+        Float64 => {
+            each::<Float64Type>(array, |value, out| float(value, (1e-4..1e15).contains(&value.abs()), out))
+        }
         Decimal128(_, scale) => each::<Decimal128Type>(array, move |value, out| {
             let start = out.len();
             match i64::try_from(value) {
@@ -73,7 +77,11 @@ pub(super) fn writer(array: &ArrayRef) -> Result<Write> {
             out.push(b'{');
             for row in rows.clone() {
                 out.extend((row > rows.start).then_some(b','));
-                if elements.is_null(row) { out.extend(b"NULL") } else { element(out, |out| elements.write(row, out)) }
+                if elements.is_null(row) {
+                    out.extend(b"NULL")
+                } else {
+                    element(out, |out| elements.write(row, out))
+                }
             }
             out.push(b'}');
         })?,
