@@ -38,14 +38,17 @@ pub(super) fn of(table: &str, facts: &Facts) -> Vec<Row> {
             .flat_map(|table| table.keys().map(move |key| (table, key)))
             .map(|(table, key)| {
                 let definition = objects().with_oid(key.index).and_then(Relation::index_definition);
-                row![schemaname = table.schema, tablename = table.name, indexname = key.name; indexdef = definition]
+                row![
+                    schemaname = table.schema, tablename = table.name, indexname = key.name;
+                    indexdef = definition
+                ]
             })
             .collect(),
         "pg_namespace" => objects().schemas.iter().map(|own| row![oid = own.0, nspname = own.1]).collect(),
         "pg_roles" => (facts.roles().iter())
             .map(|&Role { oid, ref name, .. }| {
- row![oid = oid, rolname = name, rolsuper = oid == OWNER_OID, rolcreaterole = oid == OWNER_OID]
-})
+                row![oid = oid, rolname = name, rolsuper = oid == OWNER_OID, rolcreaterole = oid == OWNER_OID]
+            })
             .collect(),
         "pg_settings" => (facts.settings.all())
             .map(|own| {
@@ -64,16 +67,25 @@ pub(super) fn of(table: &str, facts: &Facts) -> Vec<Row> {
             .collect(),
         "pg_stat_user_tables" => each(&|own| {
             let Kind::Table(table) = &own.kind else { return None };
-            Some(row![relid = own.oid, schemaname = own.schema, relname = own.name, n_live_tup = table.rows()])
+            Some(row![
+                relid = own.oid,
+                schemaname = own.schema,
+                relname = own.name,
+                n_live_tup = table.rows()
+            ])
         }),
         "pg_tables" => each(&|own| {
             matches!(own.kind, Kind::Table(_) | Kind::System).then(|| {
                 row![schemaname = own.schema, tablename = own.name, hasindexes = own.keys().next().is_some()]
             })
         }),
-        "pg_type" => TYPES.iter().flat_map(|ty| [false, true].map(|is_array| type_row(ty, is_array))).flatten().collect(),
+        "pg_type" => {
+            TYPES.iter().flat_map(|ty| [type_row(ty, false), type_row(ty, true)]).flatten().collect()
+        }
         "pg_user" => (facts.roles().iter())
-            .map(|&Role { oid, ref name, .. }| row![usesysid = oid, usename = name, usesuper = oid == OWNER_OID])
+            .map(|&Role { oid, ref name, .. }| {
+                row![usesysid = oid, usename = name, usesuper = oid == OWNER_OID]
+            })
             .collect(),
         "pg_views" => each(&|own| {
             Some(row![schemaname = own.schema, viewname = own.name, definition = own.view_definition()?])

@@ -128,7 +128,9 @@ functions! {
     "pg_backend_pid" (0..=0) Integer Strict |call| some(call.facts.settings.process());
     "pg_client_encoding" (0..=0) Text Strict |call| call.facts.settings.get("client_encoding").map(Some);
     "pg_encoding_to_char" (1..=1) Text Strict |call| some(if call.text(0) == "6" { "UTF8" } else { "" });
-    "pg_char_to_encoding" (1..=1) Integer Strict |call| some(if call.text(0).eq_ignore_ascii_case("utf8") { 6 } else { -1 });
+    "pg_char_to_encoding" (1..=1) Integer Strict |call| {
+        some(if call.text(0).eq_ignore_ascii_case("utf8") { 6 } else { -1 })
+    };
     "getdatabaseencoding" (0..=0) Text Strict |_| some("UTF8");
     "pg_is_in_recovery" (0..=0) Truth Strict |_| some(false);
     "pg_my_temp_schema" (0..=0) BigInteger Strict |_| some(0);
@@ -136,12 +138,14 @@ functions! {
     "pg_sleep" (1..=1) Text Acts sleep;
     "nextval" (1..=1) BigInteger Acts |call| some(call.facts.next_value(call.text(0))?);
 
-    "object name" (2..=2) Text Strict |call| some(references::respelt(call.class()?, call.facts, call.text(1))?);
+    "object name" (2..=2) Text Strict |call| {
+        some(references::respelt(call.class()?, call.facts, call.text(1))?)
+    };
     "object oid" (2..=2) BigInteger Strict |call| some(call.class()?.oid(call.facts, call.text(1))?);
-    "to_regclass" (1..=1) Text Strict |call| Ok(references::respelt(Class::Relation, call.facts, call.text(0)).ok());
-    "to_regtype" (1..=1) Text Strict |call| Ok(references::respelt(Class::Type, call.facts, call.text(0)).ok());
-    "to_regnamespace" (1..=1) Text Strict |call| Ok(references::respelt(Class::Schema, call.facts, call.text(0)).ok());
-    "to_regrole" (1..=1) Text Strict |call| Ok(references::respelt(Class::Role, call.facts, call.text(0)).ok());
+    "to_regclass" (1..=1) Text Strict |call| if_known(Class::Relation, call);
+    "to_regtype" (1..=1) Text Strict |call| if_known(Class::Type, call);
+    "to_regnamespace" (1..=1) Text Strict |call| if_known(Class::Schema, call);
+    "to_regrole" (1..=1) Text Strict |call| if_known(Class::Role, call);
     "format_type" (2..=2) Text SeesNulls format_type;
     "pg_get_userbyid" (1..=1) Text Strict |call| {
         let oid = call.number(0)?;
@@ -154,7 +158,8 @@ functions! {
     "pg_get_indexdef" (1..=3) Text Strict index_definition;
     "pg_get_constraintdef" (1..=2) Text Strict constraint_definition;
     "pg_get_serial_sequence" (2..=2) Text Strict |call| {
-        let default = call.relation(0)?.and_then(|table| table.default_of(table.columns.index_of(call.text(1)).ok()?));
+        let table = call.relation(0)?;
+        let default = table.and_then(|own| own.default_of(own.columns.index_of(call.text(1)).ok()?));
         maybe(default.and_then(sequences::named_in).map(|name| sequences::qualified(&name)))
     };
     // There are no such objects, and no comments.
@@ -166,8 +171,12 @@ functions! {
         | "pg_statistics_obj_is_visible" (1..=1) Truth Strict |_| Ok(None);
     "pg_tablespace_location" (1..=1) Text Strict |_| some("");
     "pg_relation_is_publishable" (1..=1) Truth Strict |call| maybe(call.relation(0)?.map(|_| false));
-    "pg_table_is_visible" (1..=1) Truth Strict |call| maybe(call.relation(0)?.map(|own| call.facts.is_visible(own)));
-    "pg_type_is_visible" (1..=1) Truth Strict |call| maybe(types::Type::of_oid(call.number(0)?).map(|_| true));
+    "pg_table_is_visible" (1..=1) Truth Strict |call| {
+        maybe(call.relation(0)?.map(|own| call.facts.is_visible(own)))
+    };
+    "pg_type_is_visible" (1..=1) Truth Strict |call| {
+        maybe(types::Type::of_oid(call.number(0)?).map(|_| true))
+    };
     "pg_collation_is_visible" (1..=1) Truth Strict |_| some(true);
 
     "has_table_privilege" | "has_any_column_privilege" (2..=3) Truth Strict |call| {
@@ -177,7 +186,9 @@ functions! {
         maybe(call.relation(call.texts.len() - 3)?.map(|_| has_privilege(call, 3)).transpose()?)
     };
     "has_schema_privilege" | "has_database_privilege" | "has_tablespace_privilege" | "has_function_privilege"
-        | "has_sequence_privilege" | "has_type_privilege" (2..=3) Truth Strict |call| some(has_privilege(call, 2)?);
+        | "has_sequence_privilege" | "has_type_privilege" (2..=3) Truth Strict |call| {
+        some(has_privilege(call, 2)?)
+    };
     // All that may change the owner's tables are as good as the owner.
     "pg_has_role" (2..=3) Truth Strict |call| {
         let role = call.text(call.texts.len() - 2);
@@ -213,6 +224,10 @@ pub(crate) fn function_named(name: &str) -> Option<&'static Function> {
 
 pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(|function| function.name)
+}
+
+fn if_known(class: Class, call: &Arguments) -> Text {
+    Ok(references::respelt(class, call.facts, call.text(0)).ok())
 }
 
 fn sleep(call: &Arguments) -> Text {

@@ -102,6 +102,7 @@ fn column(relation: &Relation, column: usize) -> Option<Row> {
         _ => (None, None, None),
     };
     let length = size.filter(|_| name == "varchar");
+    let bytes = length.map(|length| length.saturating_mul(4)).or((name == "text").then_some(1 << 30));
     let fraction = match name {
         "date" => Some(0),
         "time" | "timestamp" | "timestamptz" | "interval" => Some(6),
@@ -117,7 +118,7 @@ fn column(relation: &Relation, column: usize) -> Option<Row> {
         is_updatable = word(is_table(relation));
         column_default = relation.default_of(column),
         character_maximum_length = length,
-        character_octet_length = length.map(|length| length.saturating_mul(4)).or((name == "text").then_some(1 << 30)),
+        character_octet_length = bytes,
         numeric_precision = precision,
         numeric_precision_radix = radix,
         numeric_scale = scale,
