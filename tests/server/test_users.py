@@ -1,12 +1,14 @@
 """Further users, and what they may do."""
 
+import fcntl
 import stat
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from harness import BASALT, failure, refused_login, refused_start, value
+from harness import BASALT, failure, refused_login, refused_start, value, wait_until
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -115,6 +117,8 @@ def test_only_basalt_manages_users_and_shared_settings(server, connection):
             "RESET basalt.gpu_memory",
         ]:
             assert failure(writer, sql).sqlstate == "42501", sql
+    at_login = refused_login(server, user="writer", password="w", options="-c basalt.gpu_memory=1MB")
+    assert "permission denied" in at_login and value(connection, "SHOW basalt.gpu_memory") == "default"
     connection.execute("SET basalt.gpu_memory = DEFAULT")
     assert "BASALT_PASSWORD" in str(failure(connection, "DROP USER basalt"))
 
@@ -173,6 +177,19 @@ def test_a_mistake_changes_nothing_and_quotes_no_password(server, connection, sq
     error = failure(connection, sql)
     assert error.sqlstate == sqlstate and "hush" not in error.diag.message_primary
     assert (server.database / "users.json").read_text() == before
+
+
+def test_others_see_only_the_start_of_a_statement_about_users(server, connection, reader):
+    with (server.database / "users.lock").open() as lock, ThreadPoolExecutor() as threads:
+        # The statement waits for this, as it would for another process's change.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        threads.submit(connection.execute, "/* new */ create user cy password 'hush'")
+        try:
+            others = "SELECT sql FROM basalt_queries WHERE sql NOT LIKE 'SELECT%'"
+            [(seen,)] = wait_until(lambda: reader.execute(others).fetchall())
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)
+    assert seen.endswith("create user")
 
 
 def test_users_are_kept_privately_beside_the_tables(start, tmp_path):

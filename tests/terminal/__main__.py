@@ -169,6 +169,12 @@ class Editing(Case):
         self.assertEqual(shell.wait_for_end(), 0)
         self.assertIn("42", self.shell().enter(UP)[4])
 
+    def test_a_password_is_not_recalled(self):
+        shell = self.shell("db")
+        shell.enter("SELECT 6 * 7;")
+        shell.enter("BEGIN; CREATE USER ana PASSWORD 'hush'; COMMIT;")
+        self.assertIn("42", shell.enter(UP)[4])
+
     def test_an_error_ends_only_its_entry(self):
         shell = self.shell()
         shell.enter(SALES)

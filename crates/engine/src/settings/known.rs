@@ -94,6 +94,7 @@ pub(super) static SETTINGS: &[Setting] = {
         // Drivers ask for these two. Basalt has no such limits.
         setting("max_identifier_length", "63", Nothing),
         setting("max_index_keys", "32", Nothing),
+        setting("password_encryption", "scram-sha-256", OneOf(&["scram-sha-256"])),
         setting("row_security", "on", Truth),
         setting("search_path", "\"$user\", public", Anything),
         setting("server_encoding", "UTF8", Nothing),

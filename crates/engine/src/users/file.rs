@@ -7,6 +7,7 @@ use std::{
     io::{self, ErrorKind, Write},
     os::unix::fs::OpenOptionsExt,
     path::Path,
+    sync::OnceLock,
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
@@ -41,7 +42,7 @@ fn open_private(path: &Path) -> io::Result<File> {
 impl Users {
     pub(super) fn none() -> Result<Self> {
         // Without a user to hide, it need not outlast the process.
-        static SECRET: std::sync::OnceLock<Result<String>> = std::sync::OnceLock::new();
+        static SECRET: OnceLock<Result<String>> = OnceLock::new();
         let secret = SECRET.get_or_init(|| Ok(BASE64.encode(random()?))).clone()?;
         Ok(Self { format: FORMAT, secret, users: Vec::new() })
     }
