@@ -31,6 +31,8 @@ mod lower;
 mod options;
 mod outcome;
 mod plan;
+#[doc(hidden)]
+pub mod postgres;
 mod prepare;
 mod progress;
 mod registered;
@@ -39,11 +41,15 @@ mod running;
 mod session;
 mod settings;
 mod split;
+#[doc(hidden)]
+pub mod sqlstate;
 mod stream;
 mod summarize;
 mod system;
 mod temporal;
 mod text;
+#[doc(hidden)]
+pub mod users;
 #[doc(hidden)]
 pub mod vocabulary;
 mod walk;
@@ -55,6 +61,8 @@ pub use basalt_column::{column_type_name, sql_type_name};
 pub use cancel::Canceller;
 pub use database::Database;
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use files::json_text;
 pub use options::{DeviceMode, Options, parse_size};
 pub use outcome::{Outcome, Placement, Rows};
 pub use prepare::{Prepared, Value};
@@ -62,6 +70,8 @@ pub use progress::Progress;
 pub use session::Session;
 pub use split::split_statements;
 pub use stream::RowStream;
+#[doc(hidden)]
+pub use temporal::civil;
 pub use temporal::temporal_text;
 pub use text::{BadRule, BadRules, Boundary, MatchOptions, Matcher, Pruning};
 pub use write::load;

@@ -9,7 +9,7 @@ use arrow::{
     array::{RecordBatch, RecordBatchOptions},
     datatypes::{Field, Schema, SchemaRef},
 };
-use datafusion::sql::sqlparser::ast::{self, Set, Statement};
+use datafusion::sql::sqlparser::ast::{self, Statement};
 
 use crate::{
     Boundary, Canceller, Database, DeviceMode, Error, Outcome, Placement, Progress, Result, RowStream, Rows,
@@ -18,23 +18,25 @@ use crate::{
     describe::{self, Listing},
     execute::Context,
     plan::{Operator, Query},
-    prepare::parse_plain,
     running::Running,
+    users::{self, User},
     write::{Transaction, is_write},
 };
 
 /// One user's connection to a [`Database`].
 pub struct Session {
     pub(crate) database: Database,
+    pub(crate) user: User,
     pub(crate) device: DeviceMode,
     pub(crate) aggregate_locks: bool,
     pub(crate) boundary: Boundary,
     pub(crate) canceller: Canceller,
-    cautions: crate::files::Cautions,
+    pub(crate) cautions: crate::files::Cautions,
     started: Instant,
     /// What `now()` gives: the start of the transaction, or else of the statement, in microseconds since 1970.
     pub(crate) now: i64,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) settings: crate::settings::Settings,
     /// Lists the running statement among the database's.
     entry: Option<Arc<Entry>>,
     /// Rows are counted only once somebody has asked for this.
@@ -42,12 +44,16 @@ pub struct Session {
     pub(crate) transaction: Option<Transaction>,
     /// The running statement's text.
     pub(crate) sql: String,
+    /// Those of its parameters that are lists, which may be too long to go through its syntax tree.
+    pub(crate) lists: Vec<Option<datafusion::common::ScalarValue>>,
 }
 
 impl Session {
     pub(crate) fn new(database: Database, device: DeviceMode) -> Self {
         Self {
+            timeout: database.statement_timeout(),
             database,
+            user: User::administrator(None),
             device,
             aggregate_locks: false,
             boundary: Boundary::default(),
@@ -55,11 +61,12 @@ impl Session {
             cautions: Default::default(),
             started: Instant::now(),
             now: clock(),
-            timeout: None,
+            settings: Default::default(),
             entry: None,
             progress: None,
             transaction: None,
             sql: String::new(),
+            lists: Vec::new(),
         }
     }
 
@@ -73,16 +80,22 @@ impl Session {
         self.canceller.clone()
     }
 
+    /// For Basalt's own server; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn statement_timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
     /// Runs one statement to its end.
     pub fn execute(&mut self, sql: &str) -> Result<Outcome> {
-        let (mut outcome, _) = self.guarded(sql, |session| session.statement(parse_plain(sql)?))?;
+        let (mut outcome, _) = self.guarded(sql, |session| session.statement(session.parse_plain(sql)?))?;
         outcome.notices.extend(self.cautions.take().into_iter().chain(self.database.notice()));
         Ok(outcome)
     }
 
     /// Runs one statement up to its first rows. The others are made as they are read, in bounded memory.
     pub fn stream(&mut self, sql: &str) -> Result<Outcome<RowStream>> {
-        self.start_stream(sql, |session| session.streamed(parse_plain(sql)?))
+        self.start_stream(sql, |session| session.streamed(session.parse_plain(sql)?))
     }
 
     pub(crate) fn start_stream(
@@ -104,6 +117,8 @@ impl Session {
         sql: &str,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Running)> {
+        // A stream may have made them after its statement had returned.
+        self.take_requested_settings(true)?;
         self.started = Instant::now();
         if self.transaction.is_none() {
             self.now = clock();
@@ -111,16 +126,17 @@ impl Session {
         self.canceller.reset();
         self.cautions.take();
         self.progress.iter().for_each(|progress| progress.reset(None));
-        let entry = Arc::new(self.database.activity().begin(sql));
+        let entry = Arc::new(self.database.activity().begin(users::without_secrets(sql)));
         let aborts = self.transaction.as_ref().map(|transaction| transaction.has_failed.clone());
         let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout, aborts)?;
         (self.entry, self.sql) = (Some(entry), sql.into());
         let result = running.step(|| {
+            self.refresh_user()?;
             stacker::maybe_grow(crate::STACK_BYTES, crate::STACK_BYTES, || {
                 work(self).map_err(|error| self.advised(error, sql))
             })
         });
-        (self.entry, self.sql) = (None, String::new());
+        (self.entry, self.sql, self.lists) = (None, String::new(), Vec::new());
         Ok((result?, running))
     }
 
@@ -139,6 +155,7 @@ impl Session {
         }
         match statement {
             _ if is_write(&statement) => self.write(statement),
+            _ if users::is_stand_in(&statement) => self.manage_users(),
             Statement::Query(query) => self.query(&self.binder()?.query(*query, &[])?),
             _ if let Some((kind, query)) = Listing::of_query(&statement) => self.list_columns(kind, query),
             Statement::Explain { analyze, statement, format: None, options, .. } => {
@@ -152,8 +169,12 @@ impl Session {
             Statement::Explain { .. } => Err(Error::unsupported("a FORMAT for EXPLAIN")),
             Statement::ExplainTable { table_name, .. } => self.describe(&table_name),
             Statement::ShowTables { .. } if statement.to_string() == "SHOW TABLES" => self.show_tables(),
-            Statement::Set(Set::SingleAssignment { variable, values, scope: None, .. }) => {
-                self.set(&variable.to_string(), &values)
+            Statement::Set(set) => self.set(&set),
+            // There are no dead rows, and statistics are kept as rows are written.
+            Statement::Vacuum(ast::VacuumStatement { table_name, .. })
+            | Statement::Analyze(ast::Analyze { table_name, .. }) => {
+                table_name.iter().try_for_each(|name| self.binder()?.table(name).map(drop))?;
+                Ok(Outcome::default())
             }
             Statement::Copy { source, to, target, values, .. } => self.copy(source, to, target, values),
             Statement::Reset(reset) => self.reset(&reset.reset),
@@ -167,7 +188,7 @@ impl Session {
     }
 
     pub(crate) fn binder_of(&self, snapshot: Arc<basalt_store::Snapshot>) -> Binder {
-        Binder::new(snapshot, self.boundary, self).watched_by(&self.canceller, &self.cautions)
+        Binder::new(snapshot, self.boundary, self).watched_by(self)
     }
 
     fn context(&self) -> Context<'_> {

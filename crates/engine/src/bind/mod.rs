@@ -8,17 +8,21 @@ mod dialect;
 mod files;
 mod from_first;
 mod functions;
+mod key_groups;
 mod labels;
 mod matches;
 mod members;
 mod nested_types;
 mod order_by;
 mod outer_calls;
+mod postgres;
 mod respell;
+mod result_names;
 mod rows;
 mod schemas;
 mod scopes;
 mod sealed;
+mod search_path;
 mod series;
 mod syntax;
 mod tokens;
@@ -51,19 +55,25 @@ pub(crate) use self::{
     labels::LABELLED,
     outer_calls::{OUTER_CALL, WITH_CALLS},
     sealed::{CORRELATED_CTE, Sealed},
+    search_path::qualify,
     syntax::WITH_TIES,
+    types::serial_type,
     views::{ViewPlan, dependencies},
     windows::EXCLUDE,
 };
-use crate::{Error, Result, lower::Lowering, plan::Query, rewrite};
+use crate::{Error, Result, lower::Lowering, plan::Query, postgres::Facts, rewrite, sqlstate};
 
 pub(crate) fn parse(sql: &str) -> Result<Statement> {
+    if crate::users::is_about_users(sql) {
+        return Ok(crate::users::stand_in());
+    }
     let tokens = from_first::with_selects(tokens::tokenize(sql)?);
     let dialect = dialect::Bounded::for_tokens(&tokens);
     let parser = Parser::new(&dialect).with_recursion_limit(crate::limits::NESTING.most);
     let parsed = files::parse_statements(parser.with_tokens_with_locations(tokens));
     let mut statements = parsed.map_err(|error: ParserError| match Error::from(error) {
-        _ if dialect.is_spent() => Error::new(
+        _ if dialect.is_spent() => Error::coded(
+            sqlstate::SYNTAX_ERROR,
             "the statement has a syntax error deep in nested parentheses, or too many ways to be read",
         ),
         // The parser names no place when the text ends too soon.
@@ -78,7 +88,10 @@ pub(crate) fn parse(sql: &str) -> Result<Statement> {
     })?;
     match statements.len() {
         1 => Ok(statements.remove(0)),
-        count => Err(Error::new(format!("expected one statement, but there are {count}"))),
+        count => Err(Error::coded(
+            sqlstate::SYNTAX_ERROR,
+            format!("expected one statement, but there are {count}"),
+        )),
     }
 }
 
@@ -133,21 +146,29 @@ pub(crate) struct Binder {
     catalog: Catalog,
     /// When each phase of planning ended.
     pub phases: RefCell<Vec<(&'static str, Instant)>>,
+    lists: Vec<Option<datafusion::common::ScalarValue>>,
 }
 
 impl Binder {
     pub fn new(snapshot: Arc<Snapshot>, boundary: crate::Boundary, session: &crate::Session) -> Self {
+        let facts = Arc::new(Facts::new(snapshot.clone(), session));
         Self {
-            catalog: Catalog::new(snapshot, boundary, session.database.clone(), session.now),
+            catalog: Catalog::new(snapshot, boundary, facts, session.now),
             phases: RefCell::new(vec![("parse", Instant::now())]),
+            lists: session.lists.clone(),
         }
     }
 
-    /// Files are read while a query is planned, which `canceller` can stop, and `cautions` hears of.
-    pub fn watched_by(self, canceller: &crate::Canceller, cautions: &crate::files::Cautions) -> Self {
-        self.catalog.files.cautions.replace(cautions.clone());
-        self.catalog.files.canceller.replace(canceller.clone());
+    /// Files are read while a query is planned, with the rights of `session`, which can stop that and hears of them.
+    pub fn watched_by(self, session: &crate::Session) -> Self {
+        self.catalog.files.access.replace(session.file_access());
+        self.catalog.files.cautions.replace(session.cautions.clone());
+        self.catalog.files.canceller.replace(session.canceller.clone());
         self
+    }
+
+    fn lowering(&self) -> Lowering {
+        Lowering::new(self.catalog.now).with_parameters(&self.lists)
     }
 
     fn end_phase(&self, name: &'static str) {
@@ -160,7 +181,10 @@ impl Binder {
 
     /// Their names and types, without their options.
     pub fn columns(&self, columns: &[ColumnDef]) -> Result<Schema> {
-        let field = |column: &ColumnDef| self.field(&normalised(&column.name), &column.data_type);
+        let field = |column: &ColumnDef| match serial_type(&column.data_type) {
+            Some(ty) => Ok(arrow::datatypes::Field::new(normalised(&column.name), ty, true)),
+            None => self.field(&normalised(&column.name), &column.data_type),
+        };
         Ok(Schema::new(columns.iter().map(field).collect::<Result<Vec<_>>>()?))
     }
 
@@ -182,11 +206,16 @@ impl Binder {
 
     /// As [`Self::query`], but before any rewrite.
     pub fn lowered(&self, mut query: ast::Query, types: &[DataType]) -> Result<Query> {
+        let is_remote = self.catalog.facts.settings.is_remote();
+        let expected = if is_remote { result_names::result_names(&query.body) } else { Vec::new() };
         let mut names = self.catalog.prepare(&mut query)?;
         let binder = SqlToRel::new(&self.catalog);
         let check_width = |width: usize| match types.len() {
             wanted if wanted == 0 || wanted == width => Ok(()),
-            wanted => Err(Error::new(format!("there are {width} values for {wanted} columns"))),
+            wanted => Err(Error::coded(
+                sqlstate::SYNTAX_ERROR,
+                format!("there are {width} values for {wanted} columns"),
+            )),
         };
         let mut query = match &mut *query.body {
             // The binder would first bring each column's values to one type, which may lose digits.
@@ -202,16 +231,20 @@ impl Binder {
                     check_width(row.len()).map_err(|error| row.iter().take(1).fold(error, located))?;
                     rows.push(row.content.into_iter().map(bind).collect::<Result<Vec<_>, _>>()?);
                 }
-                Lowering::new(self.catalog.now).rows(&rows, types)?
+                self.lowering().rows(&rows, types)?
             }
             _ => {
                 let plan = binder.sql_statement_to_plan(Statement::Query(Box::new(query)))?;
                 check_width(plan.schema().fields().len())?;
                 self.end_phase("bind");
-                Lowering::new(self.catalog.now).query(&plan, types, std::mem::take(&mut names.bare))?
+                self.lowering().query(&plan, types, std::mem::take(&mut names.bare))?
             }
         };
         query.result.iter_mut().for_each(|(name, _)| names.restore(name));
+        let renamed =
+            query.result.iter_mut().zip(expected).filter_map(|(column, name)| Some((column, name?)));
+        renamed.for_each(|(column, name)| column.0 = name);
+        query.is_for_cpu = self.catalog.facts.needs_cpu();
         query.files = self.catalog.files.tables();
         Ok(query)
     }

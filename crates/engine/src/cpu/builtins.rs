@@ -11,10 +11,11 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{kernels::Kernel, numerals::Numerals, ordinals, patterns};
+use super::{kernels::Kernel, nested_cast, numerals::Numerals, ordinals, patterns};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
+    sqlstate,
     temporal::{Interval, Zone, template::Template, ticks},
 };
 
@@ -45,6 +46,8 @@ pub(crate) enum Builtin {
     LikePattern,
     SimilarPattern,
     ByteLength,
+    /// A struct and the position of a member.
+    Member,
     /// See [`ordinals`].
     Ordinal,
     OfOrdinal,
@@ -137,7 +140,12 @@ impl Builtin {
             }
             Self::ToTimestamp => {
                 let parse = |text, pattern| {
-                    let misfit = || Error::new(format!("'{text}' is not a time of the form '{pattern}'"));
+                    let misfit = || {
+                        Error::coded(
+                            sqlstate::INVALID_TIME_TEXT,
+                            format!("'{text}' is not a time of the form '{pattern}'"),
+                        )
+                    };
                     template(&mut last, pattern)?.parse(text).ok_or_else(misfit)
                 };
                 Arc::new(pairs(texts(0), texts(1), parse).collect::<Result<Int64Array>>()?)
@@ -154,6 +162,7 @@ impl Builtin {
                 Arc::new(pairs(texts(0), texts(1), respell).collect::<Result<StringViewArray>>()?)
             }
             Self::ByteLength => arrow::compute::kernels::length::length(&args[0])?,
+            Self::Member => nested_cast::member(args[0].as_struct(), ticks(&args[1])?.value(0) as usize)?,
             Self::Ordinal => ordinals::encode(&args[0])?,
             Self::OfOrdinal => ordinals::decode(&args[0], ty)?,
             Self::Mode => {
@@ -171,7 +180,10 @@ impl Builtin {
                     Some(share @ 0.0..=1.0) => {
                         Ok(range.nth(((share * range.len() as f64).ceil() as usize).saturating_sub(1)))
                     }
-                    Some(share) => Err(Error::new(format!("a percentile is from 0 to 1, not {share}"))),
+                    Some(share) => Err(Error::coded(
+                        sqlstate::OUT_OF_RANGE,
+                        format!("a percentile is from 0 to 1, not {share}"),
+                    )),
                     None => Ok(None),
                 }
             })?,

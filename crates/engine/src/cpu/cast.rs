@@ -1,6 +1,6 @@
 //! Casts. Arrow does those in which it agrees with PostgreSQL.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use arrow::{
     array::{
@@ -13,11 +13,14 @@ use arrow::{
 use basalt_column::{UUID, parse_uuid, uuid_text};
 use basalt_operators::Error::Overflow;
 
-use super::list_text::parse_lists;
+use super::{
+    list_text::parse_lists,
+    nested_cast::{cast_maps, cast_structs},
+};
 use crate::{
     Error, Result,
     plan::is_exact,
-    sql_type_name,
+    sql_type_name, sqlstate,
     temporal::{self, DURATION, INTERVAL, Interval, Written, is_interval, temporal_text, tick, ticks},
 };
 
@@ -34,6 +37,12 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
             let values = cast(&values, item.data_type(), or_null)?;
             return Ok(Arc::new(ListArray::try_new(item.clone(), offsets, values, nulls)?));
         }
+        (Struct(_), Struct(members)) => return cast_structs(array, members, or_null),
+        (Map(..), Map(entry, is_sorted)) => return cast_maps(array, entry, *is_sorted, or_null),
+        (LargeList(own) | FixedSizeList(own, _), List(_)) => {
+            return cast(&cast_with_options(array, &List(own.clone()), &options)?, to, or_null);
+        }
+        (List(_), LargeList(item) | FixedSizeList(item, _)) => cast(array, &List(item.clone()), or_null)?,
         _ if from.is_string() && !to.is_string() => {
             return parse(arrow::compute::cast(array, &Utf8View)?.as_string_view(), to, or_null);
         }
@@ -61,9 +70,10 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
 fn durations(intervals: &dyn Array) -> Result<ArrayRef> {
     let span = |interval: Interval| match interval.months {
         0 => interval.span(),
-        _ => {
-            Err(Error::new(format!("a difference of timestamps has no months, so it cannot be '{interval}'")))
-        }
+        _ => Err(Error::coded(
+            sqlstate::TIME_OUT_OF_RANGE,
+            format!("a difference of timestamps has no months, so it cannot be '{interval}'"),
+        )),
     };
     let spans = Interval::all_of(intervals)?.into_iter().map(|interval| interval.map(span).transpose());
     Ok(arrow::compute::cast(&spans.collect::<Result<Int64Array>>()?, &DURATION)?)
@@ -117,6 +127,20 @@ fn parse_bytes(text: &str) -> Option<Vec<u8>> {
         .collect()
 }
 
+/// Arrow reads no exponent in a decimal.
+fn without_exponent(number: &str) -> Option<Cow<'_, str>> {
+    let Some((mantissa, exponent)) = number.split_once(['e', 'E']) else { return Some(number.into()) };
+    let (sign, mantissa) = mantissa.split_at(mantissa.starts_with(['+', '-']).into());
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let exponent: i16 = exponent.parse().ok().filter(|exponent| (-1000..=1000).contains(exponent))?;
+    let zeros = "0".repeat(exponent.unsigned_abs().into());
+    let digits = format!("{zeros}{whole}{fraction}{zeros}");
+    let is_number = digits.len() > 2 * zeros.len() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let (whole, fraction) =
+        digits.split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
+    is_number.then(|| format!("{sign}0{}.{fraction}0", whole.trim_start_matches('0')).into())
+}
+
 fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let numbers = |parse: &dyn Fn(&str) -> Option<i64>| -> ArrayRef {
         Arc::new(texts.iter().map(|text| parse(text?)).collect::<Int64Array>())
@@ -147,6 +171,9 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
                 cast(&(Arc::new(intervals) as _), to, or_null)?
             }
         }
+        _ if to.is_decimal() => {
+            Arc::new(texts.iter().map(|text| without_exponent(text?.trim())).collect::<StringViewArray>())
+        }
         _ if to.is_numeric() => {
             Arc::new(texts.iter().map(|text| text.map(str::trim)).collect::<StringViewArray>())
         }
@@ -157,5 +184,13 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
         return Ok(parsed);
     }
     let misfit = texts.iter().enumerate().find_map(|(row, text)| text.filter(|_| parsed.is_null(row)));
-    Err(Error::new(format!("'{:.80}' is not a valid {}", misfit.unwrap_or_default(), sql_type_name(to))))
+    let misfit = misfit.unwrap_or_default();
+    let is_large = to.is_integer() && misfit.trim().parse::<i128>().is_ok()
+        || to.is_decimal() && misfit.trim().parse().is_ok_and(f64::is_finite);
+    let code = match to {
+        _ if is_large => sqlstate::OUT_OF_RANGE,
+        _ if to.is_temporal() => sqlstate::INVALID_TIME_TEXT,
+        _ => sqlstate::INVALID_TEXT,
+    };
+    Err(Error::coded(code, format!("'{misfit:.80}' is not a valid {}", sql_type_name(to))))
 }

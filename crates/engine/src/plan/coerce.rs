@@ -1,7 +1,7 @@
 //! The types of operands and results. These are DataFusion's rules, except that a decimal beside a float
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use basalt_column::{UUID, canonical_type};
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
@@ -11,7 +11,7 @@ use datafusion::logical_expr::{
 
 use super::{Arithmetic, Expr, Op};
 use crate::{
-    Error, Result, sql_type_name,
+    Error, Result, sql_type_name, sqlstate,
     temporal::{INTERVAL, is_interval},
 };
 
@@ -31,7 +31,7 @@ pub(crate) fn scale(ty: &DataType) -> i32 {
 }
 
 /// Whether every value of `from` can be cast to `to`.
-pub(super) fn widens(from: &DataType, to: &DataType) -> bool {
+pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
     if !is_exact(from) || !is_exact(to) {
         return from.is_numeric() && *to == DataType::Float64 || from.is_string() && to.is_string();
     }
@@ -56,10 +56,47 @@ fn are_alike(a: &DataType, b: &DataType) -> bool {
     a == b || kinds.iter().any(|is_of_kind| is_of_kind(a) && is_of_kind(b))
 }
 
+/// Which member of `from` each of `to` is cast from. They go by name, and by position only from a `ROW(..)`.
+pub(crate) fn member_sources(from: &Fields, to: &Fields) -> Result<Vec<Option<usize>>> {
+    let mut sources = vec![None; to.len()];
+    for (index, member) in from.iter().enumerate() {
+        let alike = || to.iter().position(|own| own.name().eq_ignore_ascii_case(member.name()));
+        match to.find(member.name()).map(|found| found.0).or_else(alike) {
+            Some(place) if sources[place].is_none() => sources[place] = Some(index),
+            _ if from.len() == to.len()
+                && from.iter().zip(0..).all(|(own, at)| *own.name() == format!("c{at}")) =>
+            {
+                return Ok((0..to.len()).map(Some).collect());
+            }
+            _ => {
+                let to = sql_type_name(&DataType::Struct(to.clone()));
+                return Err(Error::coded(
+                    sqlstate::CANNOT_CAST,
+                    format!("{to} has no member \"{}\"", member.name()),
+                ));
+            }
+        }
+    }
+    Ok(sources)
+}
+
 /// Whether SQL has the cast. Arrow has more, such as from the number of a day to its date.
 pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
     let has_meaning = match (from, to) {
         (DataType::List(from), DataType::List(to)) => return check_cast(from.data_type(), to.data_type()),
+        (DataType::Struct(from), DataType::Struct(to)) => {
+            let mut pairs =
+                member_sources(from, to)?.into_iter().zip(to).filter_map(|(at, to)| Some((&from[at?], to)));
+            return pairs.try_for_each(|(from, to)| check_cast(from.data_type(), to.data_type()));
+        }
+        (DataType::Map(from, _), DataType::Map(to, _))
+            if let (DataType::Struct(from), DataType::Struct(to)) = (from.data_type(), to.data_type()) =>
+        {
+            return from
+                .iter()
+                .zip(to)
+                .try_for_each(|(from, to)| check_cast(from.data_type(), to.data_type()));
+        }
         (_, DataType::List(_)) if from.is_string() => return Ok(()),
         (DataType::Null, _) | (DataType::Timestamp(..), DataType::Time64(_)) => true,
         (DataType::Boolean, number) | (number, DataType::Boolean) if number.is_integer() => true,
@@ -69,7 +106,10 @@ pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
     if has_meaning && (is_interval(to) || is_uuid_text || arrow::compute::can_cast_types(from, to)) {
         return Ok(());
     }
-    Err(Error::new(format!("cannot cast {} to {}", sql_type_name(from), sql_type_name(to))))
+    Err(Error::coded(
+        sqlstate::CANNOT_CAST,
+        format!("cannot cast {} to {}", sql_type_name(from), sql_type_name(to)),
+    ))
 }
 
 fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
@@ -85,11 +125,14 @@ fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
         _ if is_interval(a) && is_interval(b) => Ok(INTERVAL),
         _ => comparison_coercion(a, b).filter(|_| are_alike(a, b)).map(|ty| canonical_type(&ty)).ok_or_else(
             || {
-                Error::new(format!(
-                    "types {} and {} do not go together; add a cast",
-                    sql_type_name(a),
-                    sql_type_name(b)
-                ))
+                Error::coded(
+                    sqlstate::TYPE_MISMATCH,
+                    format!(
+                        "types {} and {} do not go together; add a cast",
+                        sql_type_name(a),
+                        sql_type_name(b)
+                    ),
+                )
             },
         ),
     }
@@ -227,6 +270,9 @@ impl Expr {
         {
             return Ok(self.cast(&DataType::Boolean));
         }
-        Err(Error::new(format!("the argument of {clause} must be BOOLEAN, not {}", sql_type_name(&self.ty))))
+        Err(Error::coded(
+            sqlstate::TYPE_MISMATCH,
+            format!("the argument of {clause} must be BOOLEAN, not {}", sql_type_name(&self.ty)),
+        ))
     }
 }

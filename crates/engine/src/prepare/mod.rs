@@ -1,7 +1,8 @@
 //! Prepared statements: their types are worked out once, and their parameters are given for each run.
 //!
 //! A run puts each value into the syntax tree as a literal, so parameters work in every kind of statement, and
-//! the plan is as good as if the values had been written out.
+//! the plan is as good as if the values had been written out. Only a list, which may be long, goes
+//! straight to the plan.
 
 mod infer;
 mod places;
@@ -15,8 +16,8 @@ use arrow::{
 };
 use datafusion::sql::sqlparser::ast::Statement;
 
-use self::places::Places;
 pub use self::value::Value;
+use self::{places::Places, value::typed};
 use crate::{
     Error, Outcome, Result, RowStream, Session, bind, cpu,
     plan::{is_exact, scale},
@@ -46,16 +47,25 @@ impl Prepared {
     }
 }
 
-/// A statement that is to run without values.
-pub(crate) fn parse_plain(sql: &str) -> Result<Statement> {
-    let mut statement = bind::parse(sql)?;
-    if sql.contains('$') {
-        places::refuse_any(&mut statement)?;
-    }
-    Ok(statement)
-}
-
 impl Session {
+    /// With the names of its tables as the search path has them.
+    fn parse(&self, sql: &str) -> Result<Statement> {
+        let mut statement = bind::parse(sql)?;
+        if self.has_search_path() {
+            bind::qualify(&mut statement, self.readings().search_path(), &*self.latest_snapshot()?)?;
+        }
+        Ok(statement)
+    }
+
+    /// A statement that is to run without values.
+    pub(crate) fn parse_plain(&self, sql: &str) -> Result<Statement> {
+        let mut statement = self.parse(sql)?;
+        if sql.contains('$') {
+            places::refuse_any(&mut statement)?;
+        }
+        Ok(statement)
+    }
+
     /// Checks a statement and works out its types, without running it. A parameter takes the type that its place
     /// calls for, or else is text.
     pub fn prepare(&mut self, sql: &str) -> Result<Prepared> {
@@ -65,7 +75,7 @@ impl Session {
     /// As [`Self::prepare`], with the types of the first parameters given, except where they are `None`.
     pub fn prepare_typed(&mut self, sql: &str, types: &[Option<DataType>]) -> Result<Prepared> {
         let prepare = |session: &mut Self| {
-            let (parameters, schema) = session.infer(bind::parse(sql)?, types)?;
+            let (parameters, schema) = session.infer(session.parse(sql)?, types)?;
             Ok(Prepared { sql: sql.into(), parameters, schema })
         };
         Ok(self.guarded(sql, prepare)?.0)
@@ -82,7 +92,7 @@ impl Session {
                     "the statement takes {wanted} {noun}, but was given {given}"
                 )));
             }
-            let mut statement = bind::parse(sql)?;
+            let mut statement = session.parse(sql)?;
             if let Some(schema) =
                 schema.as_ref().filter(|_| !matches!(statement, Statement::Query(_)) || is_write(&statement))
             {
@@ -94,9 +104,14 @@ impl Session {
                     .iter()
                     .try_for_each(|now| check_result(now, schema))?;
             }
+            session.lists = values.iter().zip(parameters).map(|(value, ty)| value.whole_list(ty)).collect();
             Places::find(&mut statement)?.replace(&mut statement, |place| {
-                let literal = values[place.index].literal(&parameters[place.index], place.sample.is_some());
-                literal.map_err(|error| Error::new(format!("parameter ${}: {error}", place.index + 1)))
+                let ty = &parameters[place.index];
+                let literal = match session.lists[place.index] {
+                    Some(_) => typed(place.parameter(), ty),
+                    None => values[place.index].literal(ty, place.sample.is_some()),
+                };
+                literal.map_err(|error| error.about(format!("parameter ${}", place.index + 1)))
             })?;
             session.streamed(statement)?.map_rows(|rows| match schema {
                 Some(schema) if rows.schema() != schema => conformed(rows, schema.clone()),
@@ -119,7 +134,7 @@ fn conformed(rows: RowStream, schema: SchemaRef) -> Result<RowStream> {
 fn check_result(actual: &SchemaRef, promised: &SchemaRef) -> Result<()> {
     let names = |schema: &SchemaRef| Vec::from_iter(schema.fields().iter().map(|field| field.name().clone()));
     if names(actual) != names(promised) {
-        return Err(Error::new("the result's columns have changed since the statement was prepared"));
+        return Err(Error::stale("the result's columns have changed since the statement was prepared"));
     }
     let keeps_values = |(from, to): &(&FieldRef, &FieldRef)| {
         let (from, to) = (from.data_type(), to.data_type());
@@ -130,7 +145,7 @@ fn check_result(actual: &SchemaRef, promised: &SchemaRef) -> Result<()> {
             || is_interval(from) && is_interval(to)
     };
     match actual.fields().iter().zip(promised.fields()).find(|pair| !keeps_values(pair)) {
-        Some((from, to)) => Err(Error::new(format!(
+        Some((from, to)) => Err(Error::stale(format!(
             "column {} was prepared as {}, but would now be {}; prepare it again, with a cast if a value is the cause",
             to.name(),
             sql_type_name(to.data_type()),

@@ -15,6 +15,7 @@ use hashbrown::HashMap;
 use crate::{
     Error, Result,
     bind::{self, located},
+    sqlstate,
     temporal::INTERVAL,
     walk::{visit_expressions, visit_expressions_mut, walk_mut},
 };
@@ -55,6 +56,12 @@ pub(super) struct Place {
     pub cast: Option<ast::DataType>,
 }
 
+impl Place {
+    pub fn parameter(&self) -> Expr {
+        Expr::value(ast::Value::Placeholder(format!("${}", self.index + 1)))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Places(HashMap<Span, Place>);
 
@@ -82,7 +89,10 @@ fn keep_name(item: &mut SelectItem) {
 
 pub(super) fn refuse_any(statement: &mut Statement) -> Result<()> {
     Places::find(statement)?.replace(statement, |place| {
-        Err(Error::new(format!("there is no value for the parameter ${}", place.index + 1)))
+        Err(Error::coded(
+            sqlstate::UNDEFINED_PARAMETER,
+            format!("there is no value for the parameter ${}", place.index + 1),
+        ))
     })
 }
 

@@ -7,7 +7,7 @@ use super::{DAY, SECOND, Zone, whole_number};
 const SECOND_NANOS: i64 = SECOND * 1000;
 
 /// The year, the month and the day of a day since 1970.
-pub(super) fn civil(day: i64) -> (i64, i64, i64) {
+pub fn civil(day: i64) -> (i64, i64, i64) {
     let month = month_of_day(day);
     (month.div_euclid(12), month.rem_euclid(12) + 1, day - day_of_month(month) + 1)
 }
@@ -90,7 +90,11 @@ impl Written {
         };
         // A short number in front is a month or a day to most people.
         let year = whole_number(year).filter(|_| year.len() >= 4)?;
-        let (nanos, zone) = time_and_zone(time.trim_start())?;
+        let (nanos, zone) = match time.trim_start() {
+            // JDBC's driver writes a date so.
+            zone if zone.starts_with(['+', '-']) => (0, Some(Zone::of_timestamp(zone)?)),
+            time => time_and_zone(time)?,
+        };
         Some(Self { day: day_of(year, whole_number(month)?, whole_number(day)?)?, nanos, zone })
     }
 

@@ -14,6 +14,7 @@ use arrow::{
     datatypes::{DataType, Int64Type, IntervalUnit, TimeUnit},
 };
 
+pub use self::instant::civil;
 pub(crate) use self::{
     instant::{Written, parse_time},
     interval::Interval,

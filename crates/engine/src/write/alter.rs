@@ -12,6 +12,7 @@ use super::{
 use crate::{
     Error, Result,
     bind::{self, build},
+    sqlstate,
 };
 
 impl Writer<'_> {
@@ -62,10 +63,10 @@ impl Writer<'_> {
             AddConstraint { constraint, not_valid: false } => definer.add_constraint(&constraint)?,
             DropConstraint { name, if_exists, .. } => {
                 if !definer.drop_constraint(&bind::normalised(&name)) && !if_exists {
-                    return Err(Error::new(format!(
-                        "table \"{}\" has no constraint {name}",
-                        definer.table.name
-                    )));
+                    return Err(Error::coded(
+                        sqlstate::UNDEFINED_OBJECT,
+                        format!("table \"{}\" has no constraint {name}", definer.table.name),
+                    ));
                 }
             }
             AlterColumn { column_name, op } => {
@@ -99,6 +100,12 @@ impl Writer<'_> {
     }
 
     fn add_column(&mut self, definer: &mut Definer, added: ColumnDef) -> Result<()> {
+        let is_identity =
+            added.options.iter().any(|own| matches!(own.option, ColumnOption::Generated { .. }));
+        refuse_if(
+            is_identity || bind::serial_type(&added.data_type).is_some(),
+            "adding a SERIAL or GENERATED column",
+        )?;
         let column =
             definer.table.add_column(self.binder().columns(std::slice::from_ref(&added))?.field(0))?;
         // The rows get their values before the constraints apply.
@@ -124,6 +131,7 @@ impl Writer<'_> {
         data_type: ast::DataType,
         using: Option<Expr>,
     ) -> Result<()> {
+        refuse_if(bind::serial_type(&data_type).is_some(), "changing a column's type to SERIAL")?;
         let name = definer.table.column_name(column).to_owned();
         let typed = self.binder().columns(&[ColumnDef {
             name: build::quoted(&name),

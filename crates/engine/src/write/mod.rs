@@ -5,10 +5,14 @@ mod alter;
 mod change;
 mod constraints;
 mod create;
+mod indexes;
 mod insert;
+mod modes;
 mod objects;
+mod received;
 mod rules;
 mod scratch;
+pub(crate) mod sequences;
 mod text;
 mod transaction;
 
@@ -19,8 +23,8 @@ use basalt_store::{Snapshot, Table, Write};
 use datafusion::sql::sqlparser::ast::{self, ObjectName, SetExpr, Statement, With};
 
 pub use self::rules::load;
-pub(crate) use self::{insert::filled_columns, transaction::Transaction};
-use crate::{Error, Outcome, Result, Session, bind};
+pub(crate) use self::{insert::filled_columns, modes::Modes, transaction::Transaction};
+use crate::{Error, Outcome, Result, Session, bind, sqlstate};
 
 /// One statement's access to a change in progress.
 pub(crate) struct Writer<'a> {
@@ -38,10 +42,16 @@ pub(crate) fn is_write(statement: &Statement) -> bool {
     match statement {
         Query(query) => matches!(*query.body, SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_)),
         Drop { object_type, .. } => {
-            matches!(object_type, ast::ObjectType::Table | ast::ObjectType::View | ast::ObjectType::Schema)
+            matches!(
+                object_type,
+                ast::ObjectType::Table
+                    | ast::ObjectType::View
+                    | ast::ObjectType::Schema
+                    | ast::ObjectType::Index
+            )
         }
         Insert(_) | Update(_) | Delete(_) | Truncate(_) => true,
-        CreateTable(_) | AlterTable(_) | CreateView(_) | CreateSchema { .. } => true,
+        CreateTable(_) | AlterTable(_) | CreateView(_) | CreateIndex(_) | CreateSchema { .. } => true,
         _ => false,
     }
 }
@@ -54,6 +64,8 @@ impl Session {
     /// Does `work` in the open transaction, or else in one of its own, which waits for other writers and so
     /// meets no conflict.
     pub(crate) fn writing<T>(&mut self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        self.user.check_may_write()?;
+        self.modes().check_may_write()?;
         let run = |write: &mut Write, snapshot: Arc<Snapshot>| {
             let result = work(&mut Writer { session: self, write, snapshot: snapshot.clone(), with: None })?;
             self.database.registered().check_unhidden(&snapshot, write)?;
@@ -94,6 +106,7 @@ impl Writer<'_> {
             Statement::CreateTable(create) => self.create_table(create),
             Statement::AlterTable(alter) => self.alter_table(alter).map(done),
             Statement::CreateView(create) => self.create_view(create).map(done),
+            Statement::CreateIndex(create) => self.create_index(create),
             Statement::CreateSchema {
                 schema_name: ast::SchemaName::Simple(name),
                 if_not_exists,
@@ -123,12 +136,14 @@ impl Writer<'_> {
 pub(crate) fn target_columns(table: &str, schema: &Schema, listed: &[ObjectName]) -> Result<Vec<usize>> {
     let mut targets = Vec::new();
     for name in listed {
-        let problem = |problem: &str| {
-            bind::located(Error::new(format!("column {name} {problem} table \"{table}\"")), name)
+        let problem = |code, problem: &str| {
+            bind::located(Error::coded(code, format!("column {name} {problem} table \"{table}\"")), name)
         };
         match bind::column_index(schema, name) {
-            None => return Err(problem("is not in")),
-            Some(index) if targets.contains(&index) => return Err(problem("is listed twice for")),
+            None => return Err(problem(sqlstate::UNDEFINED_COLUMN, "is not in")),
+            Some(index) if targets.contains(&index) => {
+                return Err(problem(sqlstate::DUPLICATE_COLUMN, "is listed twice for"));
+            }
             Some(index) => targets.push(index),
         }
     }

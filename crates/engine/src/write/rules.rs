@@ -18,7 +18,7 @@ use crate::{
     files::Parsed,
     plan::{Expr, Id, Operator},
     split::significant_tokens,
-    sql_type_name,
+    sql_type_name, sqlstate,
 };
 
 /// The name of the table that a formula reads.
@@ -128,7 +128,7 @@ impl<'a> Condition<'a> {
             let message = format!(
                 "the row ({values}) violates the check constraint \"{name}\" of table \"{table}\": {sql}"
             );
-            (row, Error::new(message))
+            (row, Error::coded(sqlstate::CHECK_VIOLATION, message))
         }))
     }
 
@@ -164,7 +164,10 @@ impl<'a> Rules<'a> {
             given.fields().iter().filter_map(|field| definition.column(field.name()).ok()).collect();
         let default = |column| match given.contains(&column) {
             true => Ok(None),
-            false => Formula::default_of(session, definition, column),
+            false => {
+                session.database.sequences().raise(table, column)?;
+                Formula::default_of(session, definition, column)
+            }
         };
         let conditions = definition.checks.iter().map(|check| Condition::new(session, definition, check));
         Ok(Self {

@@ -7,84 +7,75 @@ use std::sync::{
 
 use arrow::datatypes::SchemaRef;
 use basalt_store::{Draft, Snapshot, Write};
-use datafusion::sql::sqlparser::ast::{
-    Ident, Set, Statement, TransactionAccessMode, TransactionIsolationLevel, TransactionMode,
-};
+use datafusion::sql::sqlparser::ast::{Ident, Set, Statement};
 use parking_lot::Mutex;
 
-use crate::{Error, Outcome, Result, Session, bind};
+use super::Modes;
+use crate::{Database, Error, Outcome, Result, Session, bind, sqlstate, users::Change};
 
 pub(crate) struct Transaction {
     write: Mutex<Write>,
     /// The write's, as the last statement left it.
     snapshot: Mutex<Arc<Snapshot>>,
     modes: Modes,
-    savepoints: Vec<(String, Draft)>,
+    /// They are made at the commit.
+    user_changes: Vec<Change>,
+    /// Each with the number of changes to users before it.
+    savepoints: Vec<(String, Draft, usize)>,
     /// A statement has failed, and may have left a part of its work. Its stream may be the one to find out.
     pub has_failed: Arc<AtomicBool>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Modes {
-    is_read_only: bool,
-    is_serializable: bool,
-}
-
-impl Modes {
-    fn with(mut self, modes: &[TransactionMode]) -> Self {
-        for mode in modes {
-            match *mode {
-                TransactionMode::AccessMode(mode) => {
-                    self.is_read_only = mode == TransactionAccessMode::ReadOnly
-                }
-                TransactionMode::IsolationLevel(level) => {
-                    self.is_serializable = level == TransactionIsolationLevel::Serializable
-                }
-            }
-        }
-        self
-    }
 }
 
 impl Transaction {
     pub fn check_usable(&self) -> Result<()> {
         if self.has_failed.load(Relaxed) {
-            return Err(Error::new(
+            return Err(Error::coded(
+                sqlstate::ABORTED_TRANSACTION,
                 "the transaction is aborted, as a statement in it failed: end it with ROLLBACK",
             ));
         }
         Ok(())
     }
 
+    pub fn user_changes(&mut self) -> Result<&mut Vec<Change>> {
+        self.modes.check_may_write().map(|()| &mut self.user_changes)
+    }
+
     pub(super) fn change<T>(&self, work: impl FnOnce(&mut Write, Arc<Snapshot>) -> Result<T>) -> Result<T> {
-        if self.modes.is_read_only {
-            return Err(Error::new("the transaction is read-only"));
-        }
+        self.modes.check_may_write()?;
         let (mut write, snapshot) = (self.write.lock(), self.snapshot.lock().clone());
         let result = work(&mut write, snapshot)?;
         *self.snapshot.lock() = write.snapshot();
         Ok(result)
     }
 
-    fn commit(self) -> Result<()> {
+    fn commit(self, database: &Database) -> Result<()> {
         if self.has_failed.load(Relaxed) {
-            return Err(Error::new("the transaction was rolled back, as a statement in it failed"));
+            return Err(Error::coded(
+                sqlstate::ABORTED_TRANSACTION,
+                "the transaction was rolled back, as a statement in it failed",
+            ));
         }
         // These would keep the files that the commit replaces.
         drop((self.snapshot, self.savepoints));
         let write = self.write.into_inner();
-        Ok(if self.modes.is_serializable { write.commit_alone() } else { write.commit() }?)
+        database.change_users(&self.user_changes, || {
+            Ok(if self.modes.is_serializable() { write.commit_alone() } else { write.commit() }?)
+        })
     }
 
     fn savepoint(&self, name: &Ident) -> Result<usize> {
         let wanted = bind::normalised(name);
         let position = self.savepoints.iter().rposition(|savepoint| savepoint.0 == wanted);
-        position.ok_or_else(|| Error::new(format!("savepoint \"{wanted}\" does not exist")))
+        position.ok_or_else(|| {
+            Error::coded(sqlstate::UNDEFINED_SAVEPOINT, format!("savepoint \"{wanted}\" does not exist"))
+        })
     }
 
     fn roll_back_to(&mut self, name: &Ident) -> Result<()> {
         let position = self.savepoint(name)?;
         self.savepoints.truncate(position + 1);
+        self.user_changes.truncate(self.savepoints[position].2);
         let write = self.write.get_mut();
         write.restore(self.savepoints[position].1.clone());
         (*self.snapshot.get_mut(), self.has_failed) = (write.snapshot(), Arc::default());
@@ -101,6 +92,13 @@ impl Session {
     /// Whether a statement of the open transaction has failed, so that it can only be rolled back.
     pub fn is_aborted(&self) -> bool {
         self.transaction.as_ref().is_some_and(|transaction| transaction.has_failed.load(Relaxed))
+    }
+
+    /// Aborts the open transaction, as a failed statement does. For Basalt's own server; no part of the stable
+    /// interface.
+    #[doc(hidden)]
+    pub fn abort(&self) {
+        self.transaction.iter().for_each(|transaction| transaction.has_failed.store(true, Relaxed));
     }
 
     /// As [`Database::tables`](crate::Database::tables), but as the open transaction sees them.
@@ -130,9 +128,11 @@ impl Session {
             (Statement::Rollback { savepoint: Some(name), .. }, Some(open)) => open.roll_back_to(name)?,
             (Statement::Commit { chain, .. } | Statement::Rollback { chain, .. }, open @ Some(_)) => {
                 let modes = open.as_ref().map(|open| open.modes).filter(|_| *chain);
-                open.take()
+                let ended = open.take();
+                self.end_local_settings()?;
+                ended
                     .filter(|_| matches!(statement, Statement::Commit { .. }))
-                    .map_or(Ok(()), Transaction::commit)?;
+                    .map_or(Ok(()), |open| open.commit(&self.database))?;
                 modes.map_or(Ok(()), |modes| self.begin(modes))?
             }
             // Settings are no part of a transaction.
@@ -142,14 +142,16 @@ impl Session {
                 outcome.notices.push("a transaction is open already".into())
             }
             (Statement::StartTransaction { modes, statements, .. }, None) if statements.is_empty() => {
-                self.begin(Modes::default().with(modes))?
+                self.begin(self.default_modes().with(modes))?
             }
             (Statement::Set(Set::SetTransaction { modes, snapshot: None, session: false }), Some(open)) => {
                 open.modes = open.modes.with(modes)
             }
-            (Statement::Savepoint { name }, Some(open)) => {
-                open.savepoints.push((bind::normalised(name), open.write.get_mut().draft()))
-            }
+            (Statement::Savepoint { name }, Some(open)) => open.savepoints.push((
+                bind::normalised(name),
+                open.write.get_mut().draft(),
+                open.user_changes.len(),
+            )),
             (Statement::ReleaseSavepoint { name }, Some(open)) => {
                 open.savepoints.truncate(open.savepoint(name)?)
             }
@@ -165,18 +167,42 @@ impl Session {
                 | Statement::ReleaseSavepoint { .. }
                 | Statement::Set(Set::SetTransaction { session: false, .. }),
                 None,
-            ) => return Err(Error::new(format!("{statement} needs a transaction: start one with BEGIN"))),
+            ) => {
+                return Err(Error::coded(
+                    sqlstate::NO_TRANSACTION,
+                    format!("{statement} needs a transaction: start one with BEGIN"),
+                ));
+            }
             _ => return Ok(None),
         }
         Ok(Some(outcome))
+    }
+
+    /// The open transaction's, or else those that one would start with.
+    pub(crate) fn modes(&self) -> Modes {
+        self.transaction.as_ref().map_or_else(|| self.default_modes(), |open| open.modes)
+    }
+
+    pub(crate) fn set_modes(&mut self, modes: Modes) -> Result<()> {
+        let none = || {
+            Error::coded(sqlstate::NO_TRANSACTION, "this setting needs a transaction: start one with BEGIN")
+        };
+        self.transaction.as_mut().ok_or_else(none)?.modes = modes;
+        Ok(())
     }
 
     fn begin(&mut self, modes: Modes) -> Result<()> {
         let write = self.database.store().begin()?;
         self.now = crate::session::clock();
         let (snapshot, write) = (write.snapshot().into(), write.into());
-        self.transaction =
-            Some(Transaction { write, snapshot, modes, savepoints: Vec::new(), has_failed: Arc::default() });
+        self.transaction = Some(Transaction {
+            write,
+            snapshot,
+            modes,
+            user_changes: Vec::new(),
+            savepoints: Vec::new(),
+            has_failed: Arc::default(),
+        });
         Ok(())
     }
 }

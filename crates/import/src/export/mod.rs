@@ -16,6 +16,7 @@ use arrow::array::{Array, RecordBatch, StringViewArray};
 use arrow::datatypes::{Schema, SchemaRef};
 use basalt_column::{Batches, SourceError};
 
+pub use self::cells::json_text;
 pub use self::options::ExportOptions;
 use self::options::Kind;
 use crate::columnar::with_unique_names;
