@@ -35,7 +35,7 @@ def test_psql_describes_as_it_does_for_postgresql(server):
 
 
 def test_psql_lists_sizes_and_users(server, connection):
-    connection.execute("CREATE TABLE sales.numbers AS SELECT * FROM generate_series(1, 100000)")
+    connection.execute("CREATE TABLE sales.numbers AS SELECT random() FROM generate_series(1, 10000)")
     size = value(connection, "SELECT pg_size_pretty(pg_table_size('sales.numbers'))")
     assert size.endswith(" kB") and f"|permanent|heap|{size}|" in server.psql("-Atc", r"\dt+ sales.n*").stdout
     assert "|pg_default|" in server.psql("-Atc", r"\l+").stdout

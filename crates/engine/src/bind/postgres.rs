@@ -1,7 +1,10 @@
 //! What PostgreSQL's tools write and the binder lacks, spelt in ways that it has.
 
 use datafusion::sql::sqlparser::{
-    ast::{self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, TableFactor},
+    ast::{
+        self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, SelectItem, SetExpr,
+        TableFactor,
+    },
     keywords::Keyword,
     tokenizer::{Token, TokenWithSpan},
 };
@@ -111,6 +114,21 @@ fn as_oids<'a>(values: impl IntoIterator<Item = &'a mut Expr>, class: Option<Str
     }
 }
 
+/// What a query's first column is made of.
+fn first_values(body: &mut SetExpr) -> Vec<&mut Expr> {
+    match body {
+        SetExpr::Select(select) => match select.projection.first_mut() {
+            Some(SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) => vec![expr],
+            _ => Vec::new(),
+        },
+        SetExpr::Values(values) => values.rows.iter_mut().filter_map(|row| row.content.first_mut()).collect(),
+        SetExpr::SetOperation { left, right, .. } => {
+            [left, right].into_iter().flat_map(|side| first_values(side)).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 fn is_number(ty: &ast::DataType) -> bool {
     use ast::DataType::*;
     matches!(ty, Int(_) | Int4(_) | Integer(_) | Int8(_) | BigInt(_))
@@ -173,14 +191,19 @@ fn bounds(args: Vec<Expr>) -> Vec<Expr> {
 }
 
 /// A set-returning function in terms of those that there are.
-fn expanded(name: &str, args: Vec<Expr>) -> Option<Expr> {
-    match (name, &args[..]) {
-        ("generate_subscripts", [_, _]) => Some(build::call("generate_series", bounds(args))),
-        ("_pg_expandarray", [list]) => {
-            let length = build::cast(build::call("cardinality", args.clone()), ast::DataType::Integer(None));
+fn expanded(name: &str, args: &[FunctionArg]) -> Option<Expr> {
+    match (name, args.len()) {
+        ("generate_subscripts", 2) => Some(build::call("generate_series", bounds(arguments(args)))),
+        ("_pg_expandarray", 1) => {
+            let length =
+                build::cast(build::call("cardinality", arguments(args)), ast::DataType::Integer(None));
             let numbers = build::call("generate_series", vec![build::number(1), length]);
-            let items = build::call("unnest", vec![list.clone()]);
+            let items = build::call("unnest", arguments(args));
             Some(build::call("named_struct", vec![build::text("x"), items, build::text("n"), numbers]))
+        }
+        // No table is a partition, so this has no rows.
+        ("pg_partition_ancestors", 1) => {
+            Some(build::call("generate_series", vec![build::number(1), build::number(0)]))
         }
         _ => None,
     }
@@ -212,14 +235,20 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
             let class = reference(value).or_else(|| reference(list.first()?));
             as_oids(list.iter_mut().chain([&mut **value]), class);
         }
+        Expr::InSubquery { expr: value, subquery, .. } => {
+            let mut values = first_values(&mut subquery.body);
+            values.push(value);
+            let class = values.iter().find_map(|value| reference(value));
+            as_oids(values, class);
+        }
         Expr::Cast { expr: value, data_type, .. } => match reference_type(data_type) {
             Some(class) if Class::named(&class).is_some() => {
                 *expr = build::call("object name", vec![build::text(class), take(value)]);
             }
             // The catalog has the names of routines, and no OIDs for them.
             Some(class) if class == "regproc" => {
-                *expr =
-                    build::call("replace", vec![take(value), build::text("pg_catalog."), build::text("")]);
+                let name = build::cast(take(value), ast::DataType::Text);
+                *expr = build::call("replace", vec![name, build::text("pg_catalog."), build::text("")]);
             }
             _ if is_number(data_type) => {
                 let class = reference(value);
@@ -235,9 +264,7 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
         }
         Expr::Function(call @ ast::Function { over: None, .. })
             if let FunctionArguments::List(list) = &call.args
-                && let Some(name @ ("generate_subscripts" | "_pg_expandarray")) =
-                    name_of(call).as_deref()
-                && let Some(plain) = expanded(name, arguments(&list.args)) =>
+                && let Some(plain) = name_of(call).and_then(|name| expanded(&name, &list.args)) =>
         {
             *expr = Expr::Nested(Box::new(plain));
         }

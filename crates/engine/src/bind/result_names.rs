@@ -44,7 +44,22 @@ fn result_name(expr: &Expr) -> Option<String> {
                 _ => return None,
             }
         }
-        Expr::Case { .. } => "case".into(),
+        Expr::Case { else_result, .. } => {
+            let is_literal =
+                |expr: &Expr| matches!(expr, Expr::Cast { expr, .. } if matches!(**expr, Expr::Value(_)));
+            else_result
+                .as_deref()
+                .filter(|expr| !is_literal(expr))
+                .and_then(result_name)
+                .unwrap_or("case".into())
+        }
+        Expr::Trim { trim_where: Some(ast::TrimWhereField::Leading), .. } => "ltrim".into(),
+        Expr::Trim { trim_where: Some(ast::TrimWhereField::Trailing), .. } => "rtrim".into(),
+        Expr::Trim { .. } => "btrim".into(),
+        Expr::Position { .. } => "position".into(),
+        Expr::Ceil { .. } => "ceil".into(),
+        Expr::Floor { .. } => "floor".into(),
+        Expr::AtTimeZone { .. } => "timezone".into(),
         Expr::Array(_) => "array".into(),
         Expr::Exists { .. } => "exists".into(),
         Expr::Extract { .. } => "extract".into(),

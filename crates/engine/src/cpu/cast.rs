@@ -101,6 +101,11 @@ fn spell(array: &ArrayRef) -> Result<ArrayRef> {
             let text = |value: f64| float_text(format!("{value:e}"), value.to_string(), 15);
             array.as_primitive::<Float64Type>().iter().map(|value| value.map(text)).collect()
         }
+        ty if crate::postgres::counts_from_zero(ty) => {
+            let lists = cast(array, &DataType::new_list(DataType::Utf8View, true), false)?;
+            let joined = |list: ArrayRef| Vec::from_iter(list.as_string_view().iter().flatten()).join(" ");
+            lists.as_list::<i32>().iter().map(|list| list.map(joined)).collect()
+        }
         DataType::BinaryView => array.as_binary_view().iter().map(|bytes| bytes.map(hex)).collect(),
         uuid if *uuid == UUID => {
             array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text)).collect()

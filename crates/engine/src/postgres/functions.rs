@@ -166,7 +166,8 @@ functions! {
     "obj_description" | "shobj_description" | "col_description" | "pg_get_ruledef" | "pg_get_triggerdef"
         | "pg_get_functiondef" | "pg_get_function_result" | "pg_get_function_arguments"
         | "pg_get_function_identity_arguments" | "pg_get_partkeydef" | "pg_get_partition_constraintdef"
-        | "pg_get_statisticsobjdef" | "pg_get_statisticsobjdef_columns" (1..=2) Text Strict |_| Ok(None);
+        | "pg_get_function_sqlbody" | "pg_get_statisticsobjdef"
+        | "pg_get_statisticsobjdef_columns" (1..=2) Text Strict |_| Ok(None);
     "pg_function_is_visible" | "pg_operator_is_visible" | "pg_opclass_is_visible"
         | "pg_statistics_obj_is_visible" (1..=1) Truth Strict |_| Ok(None);
     "pg_tablespace_location" (1..=1) Text Strict |_| some("");

@@ -15,8 +15,8 @@ use crate::{Error, Result, cpu, temporal::timestamptz};
 /// The name of the items of an `int2vector` or an `oidvector`.
 const VECTOR_ITEM: &str = "from zero";
 
-/// Whether this is a list whose first item is number 0.
-pub(crate) fn counts_from_zero(ty: &DataType) -> bool {
+/// Whether this is a list whose first item is number 0, and whose text is its items with blanks between them.
+pub fn counts_from_zero(ty: &DataType) -> bool {
     matches!(ty, DataType::List(item) if item.name() == VECTOR_ITEM)
 }
 

@@ -16,14 +16,16 @@ mod standard_rows;
 mod text;
 mod types;
 
-pub use self::types::{Type, type_of};
 pub(crate) use self::{
     call::Call,
     facts::Facts,
     functions::{function_named, function_names},
-    layouts::counts_from_zero,
     references::Class,
     types::{short_type_name, type_name},
+};
+pub use self::{
+    layouts::counts_from_zero,
+    types::{Type, type_of},
 };
 
 /// The name of the database, and of the role that owns all that is in it.

@@ -3,6 +3,8 @@
 use arrow::datatypes::{DataType, Field};
 use basalt_column::{UUID, is_json, max_length};
 
+use super::counts_from_zero;
+
 /// A modifier counts the four bytes of a value's length too.
 const HEADER: i32 = 4;
 
@@ -38,9 +40,11 @@ types! {
     19 1003 name 64 'S' "name",
     20 1016 int8 8 'N' "bigint",
     21 1005 int2 2 'N' "smallint",
+    22 1006 int2vector -1 'A' "int2vector",
     23 1007 int4 4 'N' "integer",
     25 1009 text -1 'S' "text",
     26 1028 oid 4 'N' "oid",
+    30 1013 oidvector -1 'A' "oidvector",
     114 199 json -1 'U' "json",
     700 1021 float4 4 'N' "real",
     701 1022 float8 8 'N' "double precision",
@@ -100,6 +104,9 @@ pub fn type_of(field: &Field) -> (u32, i32) {
     let numeric = |digits: i32, scale: i32| ("numeric", (digits << 16 | scale & 0x7ff) + HEADER);
     let plain = |name| (name, -1);
     let (name, modifier) = match field.data_type() {
+        ty @ List(item) if counts_from_zero(ty) => {
+            plain(if *item.data_type() == Int16 { "int2vector" } else { "oidvector" })
+        }
         List(item) | LargeList(item) | FixedSizeList(item, _) if !item.data_type().is_nested() => {
             let (oid, modifier) = type_of(item);
             return (Type::of_oid(oid).map_or(0, |found| found.0.array_oid), modifier);

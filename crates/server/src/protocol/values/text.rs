@@ -73,6 +73,14 @@ pub(super) fn writer(array: &ArrayRef) -> Result<Write> {
                 [20, 16, 12, 8].into_iter().for_each(|at| out.insert(start + at, b'-'));
             })
         }
+        ref vector if basalt_engine::postgres::counts_from_zero(vector) => {
+            each_list(array, false, |elements, rows, out| {
+                for row in rows.clone() {
+                    out.extend((row > rows.start).then_some(b' '));
+                    elements.write(row, out);
+                }
+            })?
+        }
         List(_) => each_list(array, false, |elements, rows, out| {
             out.push(b'{');
             for row in rows.clone() {
