@@ -74,6 +74,7 @@ def test_models_are_created_filled_reflected_and_dropped(engine):
     with engine.begin() as connection:
         added = connection.execute(found.tables["notes"].insert().values(title="three", extra={"k": 1}))
         assert added.inserted_primary_key == (3,)
+        assert connection.scalar(sa.select(Note.extra).where(Note.id == 3)) == {"k": 1}
     Base.metadata.drop_all(engine)
     assert not sa.inspect(engine).has_table("notes")
 

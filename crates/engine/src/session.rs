@@ -143,7 +143,9 @@ impl Session {
     pub(crate) fn streamed(&mut self, statement: Statement) -> Result<Outcome<RowStream>> {
         match statement {
             Statement::Query(query) if !is_write(&statement) => {
-                self.query_stream(&self.binder()?.query(*query, &[])?)
+                let binder = self.binder()?;
+                let query = binder.query(*query, &[])?;
+                self.answer(&query, binder.result_columns(&query), true)
             }
             other => self.statement(other)?.map_rows(|rows| Ok(rows.into())),
         }
@@ -204,22 +206,21 @@ impl Session {
     }
 
     pub(crate) fn query(&self, query: &Query) -> Result<Outcome> {
-        self.answer(query, false)?.map_rows(|rows| {
+        self.answer(query, result_schema(query), false)?.map_rows(|rows| {
             Ok(with_order(Rows::new(rows.schema().clone(), rows.collect::<Result<_>>()?), query))
         })
     }
 
     pub(crate) fn query_stream(&self, query: &Query) -> Result<Outcome<RowStream>> {
-        self.answer(query, true)
+        self.answer(query, result_schema(query), true)
     }
 
-    fn answer(&self, query: &Query, streams: bool) -> Result<Outcome<RowStream>> {
+    fn answer(&self, query: &Query, schema: SchemaRef, streams: bool) -> Result<Outcome<RowStream>> {
         let planning = self.started.elapsed();
         let finished = Context { streams, ..self.context() }.run(query, false)?;
         if streams {
             self.entry.iter().for_each(|entry| entry.set(State::OnCpu));
         }
-        let schema = result_schema(query);
         let position = |(_, id): &(String, _)| query.root.output.iter().position(|own| own == id);
         let positions: Vec<usize> = query.result.iter().filter_map(position).collect();
         let names = schema.clone();

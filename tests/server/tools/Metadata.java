@@ -40,7 +40,9 @@ public class Metadata {
 
             ResultSetMetaData result = connection.createStatement().executeQuery("SELECT * FROM people").getMetaData();
             for (int column = 1; column <= result.getColumnCount(); column++) {
-                System.out.println(result.getColumnLabel(column) + " " + result.getColumnClassName(column));
+                System.out.println(String.join("|", result.getTableName(column), result.getColumnLabel(column),
+                        result.getColumnTypeName(column), result.getColumnClassName(column),
+                        result.getPrecision(column) + "|" + result.getScale(column) + "|" + result.isNullable(column)));
             }
 
             connection.setTransactionIsolation(Connection.TRANSACTION_SERIALIZABLE);

@@ -33,7 +33,7 @@ mod windows;
 
 use std::{cell::RefCell, sync::Arc, time::Instant};
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use basalt_store::{Name, Snapshot, Table};
 use datafusion::{
     common::{DFSchema, Span},
@@ -169,6 +169,14 @@ impl Binder {
 
     fn lowering(&self) -> Lowering {
         Lowering::new(self.catalog.now).with_parameters(&self.lists)
+    }
+
+    /// The columns of a query's result, as the session's client is told of them.
+    pub fn result_columns(&self, query: &Query) -> SchemaRef {
+        match self.catalog.facts.settings.is_remote() {
+            true => crate::postgres::described(query, &self.catalog.snapshot),
+            false => crate::session::result_schema(query),
+        }
     }
 
     fn end_phase(&self, name: &'static str) {

@@ -12,6 +12,7 @@ mod layouts;
 pub(crate) mod names;
 mod objects;
 mod references;
+mod results;
 mod standard_rows;
 mod text;
 mod types;
@@ -21,10 +22,12 @@ pub(crate) use self::{
     facts::Facts,
     functions::{function_named, function_names},
     references::Class,
+    results::described,
     types::{short_type_name, type_name},
 };
 pub use self::{
     layouts::counts_from_zero,
+    results::source,
     types::{Type, type_of},
 };
 

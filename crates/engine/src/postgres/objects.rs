@@ -1,7 +1,8 @@
 //! A snapshot's schemas, relations and constraints, each with an OID.
 //!
 //! An OID is a hash of the object's name, so it is the same in every session and after a restart, and is stored
-//! nowhere. Of two with the same hash, the later takes the next free number.
+//! nowhere. Of two with the same hash, the later takes the next free number. Those of tables and views
+//! are odd, so that they depend on nothing else.
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use crate::bind::SCHEMA;
 
 /// PostgreSQL's own objects have smaller ones, by which some tools tell them.
 const FIRST_OID: u32 = 16384;
+const RELATION: &str = "relation";
 
 pub(super) struct Relation {
     pub oid: u32,
@@ -113,7 +115,15 @@ fn schema_of(name: &Name) -> &str {
 pub(super) fn hashed(parts: &[&str]) -> u32 {
     let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
     let hash = bytes.fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    FIRST_OID + hash % (i32::MAX as u32 - 2 * FIRST_OID)
+    (FIRST_OID + hash % (i32::MAX as u32 - 2 * FIRST_OID)) & !1 | u32::from(parts[0] == RELATION)
+}
+
+/// A stored table's OID, if that can be told without numbering everything.
+pub(super) fn table_oid(snapshot: &Snapshot, table: &Arc<Table>) -> Option<u32> {
+    let of = |name: &str| hashed(&[RELATION, name]);
+    let (oid, views) = (of(table.name()), snapshot.views().map(|view| of(&view.name().full)));
+    let rivals = snapshot.tables().map(|own| of(own.name())).chain(views).filter(|&own| own == oid).count();
+    (rivals == 1 && snapshot.tables().any(|own| Arc::ptr_eq(own, table))).then_some(oid)
 }
 
 impl Objects {
@@ -143,11 +153,11 @@ impl Objects {
     }
 
     fn fresh(&mut self, parts: &[&str]) -> u32 {
-        (hashed(parts)..).find(|&oid| self.taken.insert(oid)).unwrap_or_default()
+        (hashed(parts)..).step_by(2).find(|&oid| self.taken.insert(oid)).unwrap_or_default()
     }
 
     fn relation(&mut self, name: &Name, columns: SchemaRef, kind: Kind) -> Relation {
-        Relation::new(self.fresh(&["relation", &name.full]), schema_of(name), name.bare(), columns, kind)
+        Relation::new(self.fresh(&[RELATION, &name.full]), schema_of(name), name.bare(), columns, kind)
     }
 
     fn add(&mut self, relation: Relation) {

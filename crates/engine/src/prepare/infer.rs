@@ -21,7 +21,6 @@ use crate::{
     Result, Session,
     bind::{self, Binder, build},
     plan::Op,
-    session::result_schema,
     temporal::is_interval,
     walk::{visit_expressions_mut, walk},
 };
@@ -80,7 +79,7 @@ impl Session {
         for probe in probes {
             let is_result = probe.is_result;
             let plan = inference.plan(probe)?;
-            schema = schema.or(is_result.then(|| result_schema(&plan)));
+            schema = schema.or(is_result.then(|| binder.result_columns(&plan)));
         }
         Ok((inference.types.into_iter().flatten().collect(), schema))
     }

@@ -4,7 +4,7 @@ use std::{pin::Pin, sync::Arc};
 
 use basalt_engine::{
     arrow::{array::RecordBatch, datatypes::Schema},
-    postgres::{Type, type_of},
+    postgres::{Type, source, type_of},
     sqlstate,
 };
 use bytes::BytesMut;
@@ -63,7 +63,8 @@ impl Outbox {
         let fields = schema.fields().iter().enumerate().map(|(index, field)| {
             let (name, (oid, modifier)) = (fault::without_nul(field.name()), type_of(field));
             let length = if let Some((ty, false)) = Type::of_oid(oid) { ty.length } else { -1 };
-            FieldDescription::new(name, 0, 0, oid, length, modifier, formats.is_binary(index).into())
+            let (table, column) = source(field);
+            FieldDescription::new(name, table, column, oid, length, modifier, formats.is_binary(index).into())
         });
         self.send(RowDescription::new(fields.collect()))
     }
