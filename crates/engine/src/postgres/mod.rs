@@ -12,18 +12,23 @@ mod layouts;
 pub(crate) mod names;
 mod objects;
 mod references;
+mod results;
 mod standard_rows;
 mod text;
 mod types;
 
-pub use self::types::{Type, type_of};
 pub(crate) use self::{
     call::Call,
     facts::Facts,
     functions::{function_named, function_names},
-    layouts::counts_from_zero,
     references::Class,
+    results::described,
     types::{short_type_name, type_name},
+};
+pub use self::{
+    layouts::counts_from_zero,
+    results::source,
+    types::{Type, type_of},
 };
 
 /// The name of the database, and of the role that owns all that is in it.
