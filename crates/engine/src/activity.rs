@@ -14,6 +14,7 @@ pub(crate) enum State {
     Queued,
     OnCpu,
     OnGpu(usize),
+    OnWorkers,
     /// For its reader to ask for more rows.
     Paused,
 }
@@ -25,6 +26,7 @@ impl fmt::Display for State {
             Self::Queued => f.write_str("queued"),
             Self::Paused => f.write_str("waiting for its reader"),
             Self::OnCpu => f.write_str("on the CPU"),
+            Self::OnWorkers => f.write_str("on the workers"),
             Self::OnGpu(ordinal) => write!(f, "on GPU {ordinal}"),
         }
     }

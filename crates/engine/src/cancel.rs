@@ -72,6 +72,15 @@ impl Canceller {
         if *self.own.borrow() { Err(Error::cancelled()) } else { Ok(()) }
     }
 
+    /// Drops `work` if the statement is cancelled first.
+    pub(crate) async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        tokio::select! {
+            biased;
+            () = self.cancelled() => Err(Error::cancelled()),
+            done = work => Ok(done),
+        }
+    }
+
     pub(crate) async fn cancelled(&self) {
         // This fails only without a sender, and `self` is one.
         let _ = self.own.subscribe().wait_for(|&cancelled| cancelled).await;

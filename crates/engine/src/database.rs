@@ -14,8 +14,8 @@ use basalt_store::{Snapshot, Store, Table};
 use parking_lot::Mutex;
 
 use crate::{
-    DeviceMode, Error, Options, Result, Session, activity::Activity, cpu::Memory, execute::Rates,
-    files::FileCache, registered::Registered, text::RuleIndexes,
+    DeviceMode, Error, Options, Result, Session, activity::Activity, cluster::Cluster, cpu::Memory,
+    execute::Rates, files::FileCache, registered::Registered, text::RuleIndexes,
 };
 
 /// The shares of a limit on host memory. The rest is for results, and for what operators do not account for.
@@ -33,6 +33,7 @@ struct Shared {
     scheduler: Arc<OnceLock<Result<Scheduler>>>,
     rates: OnceLock<Rates>,
     activity: Activity,
+    cluster: Option<Arc<Cluster>>,
     memory: Memory,
     told_of_no_gpu: AtomicBool,
     rule_indexes: RuleIndexes,
@@ -63,6 +64,7 @@ impl Database {
         Ok(Self(Arc::new(Shared {
             memory: Memory::new(limit.map(|bytes| bytes / 8 * OPERATOR_EIGHTHS))?,
             files: FileCache::new(!options.forbids_files, limit.map(|bytes| bytes / 8 * COLUMN_EIGHTHS)),
+            cluster: options.workers.take().map(Cluster::new).transpose()?,
             store,
             options: Mutex::new(options),
             scheduler: Arc::default(),
@@ -80,6 +82,10 @@ impl Database {
 
     pub(crate) fn rule_indexes(&self) -> &RuleIndexes {
         &self.0.rule_indexes
+    }
+
+    pub(crate) fn cluster(&self) -> Option<&Arc<Cluster>> {
+        self.0.cluster.as_ref()
     }
 
     pub(crate) fn registered(&self) -> &Registered {
@@ -157,6 +163,7 @@ impl Database {
             options: Mutex::new(self.0.options.lock().clone()),
             scheduler: self.0.scheduler.clone(),
             rates: Rates::NOMINAL.into(),
+            cluster: None,
             activity: Activity::default(),
             told_of_no_gpu: true.into(),
             rule_indexes: RuleIndexes::default(),
@@ -181,9 +188,12 @@ impl Database {
         self.0.scheduler.get_or_init(start).as_ref().map_err(Clone::clone)
     }
 
-    /// Why there is no GPU, the first time that this is asked after one was wanted.
+    /// Why workers are left out, or there is no GPU: each the first time that this is asked after it was wanted.
     #[doc(hidden)]
     pub fn notice(&self) -> Option<String> {
+        if let Some(losses) = self.cluster().and_then(|cluster| cluster.notice()) {
+            return Some(losses);
+        }
         let error = self.0.scheduler.get()?.as_ref().err()?;
         (!self.0.told_of_no_gpu.swap(true, Relaxed)).then(|| format!("running on the CPU: {error}"))
     }

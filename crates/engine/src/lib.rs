@@ -19,6 +19,8 @@ mod activity;
 mod advice;
 mod bind;
 mod cancel;
+#[doc(hidden)]
+pub mod cluster;
 mod cpu;
 mod database;
 mod describe;

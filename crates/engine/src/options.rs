@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr, time::Duration};
 
-use crate::{Error, Result};
+use crate::{Error, Result, cluster::Workers};
 
 /// Where queries run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +47,7 @@ pub struct Options {
     pub(crate) gpu_memory: Option<u64>,
     pub(crate) memory: Option<u64>,
     pub(crate) emulated_gpus: Option<usize>,
+    pub(crate) workers: Option<Workers>,
     pub(crate) forbids_files: bool,
 }
 
@@ -71,6 +72,12 @@ impl Options {
     /// Whether SQL may read and write files and URLs, with all the rights of the process. By default it may.
     pub fn file_access(self, is_allowed: bool) -> Self {
         Self { forbids_files: !is_allowed, ..self }
+    }
+
+    /// Runs large queries on a cluster. For Basalt's own command line; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn workers(self, workers: Workers) -> Self {
+        Self { workers: Some(workers), ..self }
     }
 
     /// Uses this many emulated GPUs, which need the `emulator` feature; 0 is the real ones. The default

@@ -63,6 +63,9 @@ pub struct Placement {
     pub emulated: bool,
     /// The time from the text to the finished plan.
     pub planning: Duration,
+    /// All zero unless it ran on a cluster.
+    #[doc(hidden)]
+    pub traffic: crate::cluster::Traffic,
 }
 
 impl fmt::Display for Placement {
@@ -72,6 +75,11 @@ impl fmt::Display for Placement {
             (_, 0) => "GPU",
             _ => "GPU+CPU",
         };
-        f.pad(&format!("{place}{}", if self.emulated { " (emulated)" } else { "" }))
+        let workers = match self.traffic.workers {
+            0 => String::new(),
+            1 => " on 1 worker".into(),
+            count => format!(" on {count} workers"),
+        };
+        f.pad(&format!("{place}{}{workers}", if self.emulated { " (emulated)" } else { "" }))
     }
 }

@@ -52,7 +52,7 @@ impl Progress {
     }
 }
 
-fn source_rows(node: &Node) -> Option<u64> {
+pub(crate) fn source_rows(node: &Node) -> Option<u64> {
     match &node.operator {
         Operator::Scan { table, .. } => Some(table.rows()),
         Operator::Generate { source, .. } => series_length(source),

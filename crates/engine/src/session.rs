@@ -192,7 +192,7 @@ impl Session {
 
     fn answer(&self, query: &Query, streams: bool) -> Result<Outcome<RowStream>> {
         let planning = self.started.elapsed();
-        let finished = Context { streams, ..self.context() }.run(query, false)?;
+        let finished = Context { streams, ..self.context() }.run_anywhere(query, false)?;
         if streams {
             self.entry.iter().for_each(|entry| entry.set(State::OnCpu));
         }
@@ -217,7 +217,7 @@ impl Session {
         let query = &binder.query(query, &[])?;
         let planning = self.started.elapsed();
         let (lines, placement) = if analyze {
-            let mut finished = self.context().run(query, true)?;
+            let mut finished = self.context().run_anywhere(query, true)?;
             let mut last = self.started;
             let phase = |&(name, end): &(&str, Instant)| {
                 format!("{name} {:.3}", (end - std::mem::replace(&mut last, end)).as_secs_f64() * 1e3)
@@ -226,7 +226,7 @@ impl Session {
             finished.report.insert(0, format!("Planning: {:.3} ms ({phases})", planning.as_secs_f64() * 1e3));
             (finished.report, finished.placement)
         } else {
-            (self.context().explain(query)?, Placement::default())
+            (self.context().explain_anywhere(query)?, Placement::default())
         };
         Ok(Outcome { placement: Placement { planning, ..placement }, ..describe::plan(lines)? })
     }

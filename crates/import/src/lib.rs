@@ -27,5 +27,5 @@ pub use error::{Error, Result};
 pub use export::{Export, ExportOptions};
 pub use open::{NamedSource, Opened, Tables, open, open_all};
 pub use options::Options;
-pub use place::{Listing, Location, take_standard_input};
+pub use place::{Download, Listing, Location, take_standard_input};
 pub use text::plain_text;

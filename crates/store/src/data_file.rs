@@ -203,6 +203,12 @@ impl DataFile {
         DataFile::at(folder.join(&entry.path), entry, None)
     }
 
+    /// The file of `entry`, which has to be at `path` now.
+    pub(crate) fn found(path: PathBuf, entry: FileEntry) -> Result<DataFile> {
+        let file = DataFile::at(path, entry, None);
+        file.open().map(|_| file)
+    }
+
     fn at(path: PathBuf, entry: FileEntry, staged: Option<StagedPath>) -> DataFile {
         DataFile { path, entry, staged, footer: OnceLock::new() }
     }
@@ -234,8 +240,13 @@ impl DataFile {
         })
     }
 
-    /// Reads and encodes one of `columns`; `None` if it is newer than the file. Uses no other thread.
-    pub(crate) fn read(&self, column: &ColumnEntry, columns: &[ColumnEntry]) -> Result<Option<Segment>> {
+    /// Reads and encodes `rows` of one of `columns`; `None` if it is newer than the file. Uses no other thread.
+    pub(crate) fn read(
+        &self,
+        column: &ColumnEntry,
+        columns: &[ColumnEntry],
+        rows: Range<usize>,
+    ) -> Result<Option<Segment>> {
         let (file, footer, field) = (self.open()?, self.footer()?, column.field());
         let Some(index) = footer.position(column) else { return Ok(None) };
         let range = column_range(footer.metadata.metadata().row_group(0), index);
@@ -250,7 +261,10 @@ impl DataFile {
         let batches = metadata
             .and_then(|metadata| {
                 let projection = ProjectionMask::roots(metadata.parquet_schema(), [index]);
-                let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+                let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+                if rows.len() < self.entry.rows {
+                    reader = reader.with_offset(rows.start).with_limit(rows.len());
+                }
                 reader.with_projection(projection).with_batch_size(BATCH_ROWS).build()
             })
             .map_err(|error| self.damaged(error))?;

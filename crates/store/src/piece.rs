@@ -30,6 +30,8 @@ pub(crate) type Bounds = (i128, i128);
 pub(crate) struct Piece {
     pub(crate) rows: usize,
     pub(crate) file: Option<DataFile>,
+    /// Where its rows start in the file. Only a share has less than the whole of one.
+    first_row: usize,
     held: HashMap<Identity, Arc<Segment>>,
     /// A cell is locked while its segment is read, so that it is read once.
     lent: Mutex<HashMap<Identity, Arc<Mutex<Weak<Segment>>>>>,
@@ -50,6 +52,10 @@ impl Piece {
         Piece { rows: file.entry.rows, file: Some(file), ..Piece::default() }
     }
 
+    pub(crate) fn of_rows(file: DataFile, rows: Range<usize>) -> Piece {
+        Piece { rows: rows.len(), first_row: rows.start, ..Piece::in_file(file) }
+    }
+
     /// The same rows, now in `file`.
     pub(crate) fn with_file(&self, file: DataFile) -> Piece {
         let mut lent = self.lent.lock().clone();
@@ -61,6 +67,7 @@ impl Piece {
         Piece {
             rows: self.rows,
             file: Some(file),
+            first_row: 0,
             held: if self.is_small() { self.held.clone() } else { HashMap::new() },
             lent: lent.into(),
             indexes: self.indexes.without(&[]),
@@ -114,13 +121,16 @@ impl Piece {
         if let Some(segment) = lent.upgrade() {
             return Ok(segment);
         }
-        let segment = match self.file.as_ref().map(|file| file.read(column, columns)).transpose()?.flatten() {
-            Some(segment) => Arc::new(segment),
-            None => {
-                let values = take(&column.initial_value()?, &UInt32Array::from_value(0, BATCH_ROWS), None)?;
-                encode(column, batches(self.rows).map(|rows| Ok(values.slice(0, rows.len()))))?
-            }
-        };
+        let rows = self.first_row..self.first_row + self.rows;
+        let segment =
+            match self.file.as_ref().map(|file| file.read(column, columns, rows)).transpose()?.flatten() {
+                Some(segment) => Arc::new(segment),
+                None => {
+                    let values =
+                        take(&column.initial_value()?, &UInt32Array::from_value(0, BATCH_ROWS), None)?;
+                    encode(column, batches(self.rows).map(|rows| Ok(values.slice(0, rows.len()))))?
+                }
+            };
         *lent = Arc::downgrade(&segment);
         Ok(segment)
     }

@@ -112,6 +112,10 @@ impl Store {
     pub fn cached_bytes(&self) -> usize {
         self.0.cache.bytes()
     }
+
+    pub(crate) fn cache(&self) -> Arc<Cache> {
+        self.0.cache.clone()
+    }
 }
 
 impl Shared {

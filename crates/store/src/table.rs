@@ -27,6 +27,8 @@ const ROW_NUMBERS: i32 = -1;
 pub struct Table {
     pub(crate) data: Arc<TableData>,
     supplier: Option<Supplier>,
+    /// Of the table that this is a share of.
+    pub(crate) whole_rows: Option<u64>,
     _pin: Option<Arc<Pin>>,
 }
 
@@ -64,7 +66,7 @@ impl std::fmt::Debug for Supplier {
 
 impl Table {
     pub(crate) fn stored(data: Arc<TableData>, pin: Option<Arc<Pin>>) -> Table {
-        Table { data, supplier: None, _pin: pin }
+        Table { data, supplier: None, whole_rows: None, _pin: pin }
     }
 
     /// A table of no database. `supply` gives a column whenever it is asked for, so it should keep them. The
@@ -77,7 +79,12 @@ impl Table {
     ) -> Table {
         let definition = Definition { name: Name::new(None, name), ..Definition::default() };
         let data = TableData { schema, segment_rows, ..TableData::empty(definition, None) };
-        Table { data: Arc::new(data), supplier: Some(Supplier(Box::new(supply))), _pin: None }
+        Table {
+            data: Arc::new(data),
+            supplier: Some(Supplier(Box::new(supply))),
+            whole_rows: None,
+            _pin: None,
+        }
     }
 
     /// Its [full name](Name::full).
@@ -201,6 +208,10 @@ impl TableData {
 
     pub(crate) fn rows(&self) -> u64 {
         self.segment_rows.iter().map(|&rows| rows as u64).sum()
+    }
+
+    pub(crate) fn is_on_disk(&self) -> bool {
+        self.lineage.cache.is_some()
     }
 
     /// The rows of each piece.

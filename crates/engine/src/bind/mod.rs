@@ -175,6 +175,7 @@ impl Binder {
     fn planned(&self, query: ast::Query, types: &[DataType]) -> Result<Query> {
         let mut query = self.lowered(query, types)?;
         self.end_phase("lower");
+        crate::cluster::sample_large_tables(&self.catalog.database, &mut query)?;
         rewrite::optimise(&mut query)?;
         self.end_phase("rewrite");
         Ok(query)

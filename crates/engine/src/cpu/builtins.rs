@@ -11,14 +11,14 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{kernels::Kernel, numerals::Numerals, ordinals, patterns};
+use super::{numerals::Numerals, ordinals, patterns};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
     temporal::{Interval, Zone, template::Template, ticks},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Builtin {
     /// Of months, days and microseconds.
     MakeInterval,
@@ -71,7 +71,7 @@ fn template<'a, 'l>(last: &'l mut Option<Template<'a>>, text: &'a str) -> Result
 
 impl Builtin {
     pub fn call(self, args: Vec<Expr>, ty: DataType) -> Expr {
-        Expr::new(Op::Function(Arc::new(Kernel::Builtin(self).udf(&ty))), args, ty)
+        Expr::new(Op::Function(self.udf(&ty)), args, ty)
     }
 
     /// Whether `expr` is a call of this.

@@ -123,6 +123,20 @@ fn digits(array: &ArrayRef) -> Result<arrow::array::Decimal128Array> {
     Ok(decimals.as_primitive::<Decimal128Type>().clone())
 }
 
+impl Builtin {
+    /// If `udf` is one of these: which, and the type of its result.
+    pub fn of_udf(udf: &ScalarUDF) -> Option<(Self, DataType)> {
+        let Udf { kernel: Kernel::Builtin(builtin), ty, .. } = udf.inner().downcast_ref()? else {
+            return None;
+        };
+        Some((*builtin, ty.clone()))
+    }
+
+    pub fn udf(self, ty: &DataType) -> Arc<ScalarUDF> {
+        Arc::new(Kernel::Builtin(self).udf(ty))
+    }
+}
+
 impl Kernel {
     pub fn udf(self, ty: &DataType) -> ScalarUDF {
         let volatility = if self == Self::Hide { Volatility::Volatile } else { Volatility::Immutable };

@@ -78,6 +78,14 @@ pub(super) fn table_rows(node: &Node) -> f64 {
 pub(super) fn is_repeatable(node: &Node, query: &Query) -> bool {
     let own = match &node.operator {
         Operator::Shared { subplan, .. } => is_repeatable(&query.subplans[*subplan], query),
+        operator => repeats(operator),
+    };
+    own && node.inputs.iter().all(|input| is_repeatable(input, query))
+}
+
+/// Whether the operator is sure to give the same rows for the same input, in whatever order that comes.
+pub(crate) fn repeats(operator: &Operator) -> bool {
+    let own = match operator {
         Operator::Aggregate { calls, .. } => calls
             .iter()
             .all(|(_, call)| call.is_basic() && !(call.function == Function::Sum && call.ty.is_floating())),
@@ -85,8 +93,7 @@ pub(super) fn is_repeatable(node: &Node, query: &Query) -> bool {
         Operator::WorkTable { .. } | Operator::Recursive { .. } => false,
         _ => true,
     };
-    own && !node.operator.expressions().into_iter().any(Expr::is_volatile)
-        && node.inputs.iter().all(|input| is_repeatable(input, query))
+    own && !operator.expressions().into_iter().any(Expr::is_volatile)
 }
 
 /// An aggregate or a top-k as two stages. Both give the operator's own columns, so the second reads those.

@@ -8,7 +8,7 @@ use crate::{
     text::RulesJoin,
 };
 
-fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     let unit = (bytes.max(1).ilog10() / 3).min(4);
     format!(
         "{:.*} {}",
@@ -18,7 +18,7 @@ fn size(bytes: u64) -> String {
     )
 }
 
-fn time(time: Duration) -> String {
+pub(crate) fn time(time: Duration) -> String {
     format!("{:.3} ms", time.as_secs_f64() * 1e3)
 }
 

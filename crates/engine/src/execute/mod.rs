@@ -17,12 +17,18 @@ mod workers;
 use basalt_device::{Need, Scheduler};
 use basalt_operators::Gpu;
 
+pub(crate) use self::{
+    cut::repeats,
+    explain::{size, time},
+    placement::NodeKey,
+    rates::Rates,
+    subplans::scalar_value,
+};
 use self::{
     executor::Executor,
     placement::{Place, Places},
     trace::Trace,
 };
-pub(crate) use self::{placement::NodeKey, rates::Rates};
 use crate::{
     Canceller, Database, DeviceMode, Error, Placement, Progress, Result,
     activity::{Entry, State},

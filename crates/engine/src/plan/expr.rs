@@ -7,20 +7,22 @@ use datafusion::{
     common::ScalarValue,
     logical_expr::{self, ScalarUDF, Volatility},
 };
+use serde::{Deserialize, Serialize};
 
-use super::{Arithmetic, Comparison, Id};
+use super::{Arithmetic, Comparison, Id, encoding};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Expr {
     pub op: Op,
     pub args: Vec<Expr>,
+    #[serde(with = "encoding::by_form")]
     pub ty: DataType,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Op {
     Column(Id),
-    Literal(ScalarValue),
+    Literal(#[serde(with = "encoding::by_form")] ScalarValue),
     /// The one value of a column of a subplan, which becomes a literal before the operator runs.
     Subquery(usize, Id),
     /// `$1` is 0. Only a plan that is made for its types, and never runs, has these.
@@ -29,7 +31,7 @@ pub(crate) enum Op {
     Or,
     Not,
     IsNull,
-    Compare(Comparison),
+    Compare(#[serde(with = "encoding::ComparisonForm")] Comparison),
     /// The first argument is one of the others, which are literals and not NULL.
     In,
     /// Pairs of a condition and a result, and then the result otherwise.
@@ -38,7 +40,7 @@ pub(crate) enum Op {
     /// The first argument, but an error with this message where the second is true.
     FailIf(Arc<str>),
     /// On numbers. Exact ones keep their own scales.
-    Arithmetic(Arithmetic),
+    Arithmetic(#[serde(with = "encoding::ArithmeticForm")] Arithmetic),
     Negate,
     Abs,
     Sqrt,
@@ -58,8 +60,8 @@ pub(crate) enum Op {
         ignore_case: bool,
     },
     /// An operator or a function that is left to DataFusion.
-    Binary(logical_expr::Operator),
-    Function(Arc<ScalarUDF>),
+    Binary(#[serde(with = "encoding::by_form")] logical_expr::Operator),
+    Function(#[serde(with = "encoding::by_form")] Arc<ScalarUDF>),
 }
 
 impl Expr {

@@ -6,6 +6,7 @@
 
 mod coerce;
 mod display;
+pub(crate) mod encoding;
 mod expr;
 mod simplify;
 mod statistic;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use arrow::{array::RecordBatch, datatypes::DataType};
 use basalt_store::Table;
 use datafusion::logical_expr::{AggregateUDF, TableSource, WindowFrame, WindowUDF, expr::NullTreatment};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
     coerce::{check_cast, is_exact, is_opaque, scale, unify},
@@ -23,7 +25,7 @@ pub(crate) use self::{
 };
 pub(crate) use basalt_operators::{Arithmetic, Comparison};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Id(pub u32);
 
 impl Id {
@@ -44,7 +46,7 @@ pub(crate) struct ColumnInfo {
     pub origin: Option<(Arc<Table>, usize)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Columns(Vec<ColumnInfo>);
 
 impl Columns {
@@ -63,6 +65,10 @@ impl Columns {
             Some(id) => self.add(self[id].clone()),
             None => self.fresh(name, expr.ty.clone()),
         }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &ColumnInfo> {
+        self.0.iter()
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut ColumnInfo> {
@@ -103,7 +109,7 @@ pub(crate) struct Query {
     pub files: Vec<crate::files::FileTable>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Node {
     pub operator: Operator,
     pub inputs: Vec<Node>,
@@ -113,19 +119,22 @@ pub(crate) struct Node {
     pub rows: f64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Operator {
     Scan {
+        #[serde(with = "encoding::never")]
         table: Arc<Table>,
         columns: Vec<(Id, usize)>,
     },
     /// Literal rows.
     Values {
+        #[serde(with = "encoding::never")]
         batch: RecordBatch,
         columns: Vec<(Id, usize)>,
     },
     /// A table function, such as `generate_series`.
     Generate {
+        #[serde(with = "encoding::never")]
         source: Arc<dyn TableSource>,
         columns: Vec<(Id, usize)>,
     },
@@ -149,6 +158,7 @@ pub(crate) enum Operator {
     Window {
         partition: Vec<Expr>,
         order: Vec<SortKey>,
+        #[serde(with = "encoding::by_form")]
         calls: Vec<(Id, Call, WindowFrame)>,
         /// Rows beyond this may be left out.
         limit: Option<RankLimit>,
@@ -178,7 +188,7 @@ pub(crate) enum Operator {
 }
 
 /// A right join is a left join with its inputs exchanged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum JoinKind {
     Inner,
     Left,
@@ -189,7 +199,7 @@ pub(crate) enum JoinKind {
     Mark(Id),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SortKey {
     pub expr: Expr,
     pub descending: bool,
@@ -197,23 +207,24 @@ pub(crate) struct SortKey {
 }
 
 /// The rows of each partition up to a rank, or up to a dense rank.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct RankLimit {
     pub most: usize,
     pub dense: bool,
 }
 
 /// A call of an aggregate or window function.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub function: Function,
     pub args: Vec<Expr>,
     pub distinct: bool,
+    #[serde(with = "encoding::by_form")]
     pub ty: DataType,
 }
 
 /// Averages, variances and FILTER clauses are written in terms of the first four, which merge.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Function {
     /// Of the rows, if there is no argument.
     Count,
@@ -222,12 +233,16 @@ pub(crate) enum Function {
     Max,
     /// After its own arguments come one for each of `order` (descending, NULLs first), and a filter.
     Aggregate {
+        #[serde(with = "encoding::by_form")]
         udf: Arc<AggregateUDF>,
         order: Vec<(bool, bool)>,
+        #[serde(with = "encoding::by_form")]
         nulls: Option<NullTreatment>,
     },
     Window {
+        #[serde(with = "encoding::by_form")]
         udf: Arc<WindowUDF>,
+        #[serde(with = "encoding::by_form")]
         nulls: Option<NullTreatment>,
     },
 }

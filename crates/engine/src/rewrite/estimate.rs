@@ -36,15 +36,22 @@ impl<'a> Estimator<'a> {
         Ok(self.query.columns[id].origin.as_ref().map(|(table, index)| table.column(*index)).transpose()?)
     }
 
+    /// The distinct values and the rows of a stored column, which may be known only from a sample.
+    fn counts(&self, id: Id) -> Result<Option<(u64, u64)>> {
+        let Some((table, index)) = &self.query.columns[id].origin else { return Ok(None) };
+        Ok(Some((table.whole_distinct(*index)?, table.whole_rows())))
+    }
+
     /// The values of `expr` among `rows` rows. A function of one column is taken to have as many as that.
     pub fn spread(&self, expr: &Expr, rows: f64) -> Result<Spread> {
-        let stored = if let [id] = expr.columns()[..] { self.stored(id)? } else { None };
+        let (stored, counts) =
+            if let [id] = expr.columns()[..] { (self.stored(id)?, self.counts(id)?) } else { (None, None) };
         let span = stored
             .as_ref()
             .filter(|column| column.data_type().is_integer())
             .map(|column| column.domain().max_code);
-        let (stored_distinct, stored_rows) = match stored {
-            Some(column) => (column.statistics().distinct.max(1) as f64, column.len() as f64),
+        let (stored_distinct, stored_rows) = match counts {
+            Some((distinct, rows)) => (distinct.max(1) as f64, rows as f64),
             None => (if expr.is_constant() { 1.0 } else { rows.max(1.0) }, rows),
         };
         let span = span.map_or(stored_distinct, |span| stored_distinct.max(span as f64));
@@ -53,9 +60,8 @@ impl<'a> Estimator<'a> {
 
     /// The values that a stored column has, NULL included; no limit is known for any other.
     pub fn stored_distinct(&self, id: Id) -> Result<f64> {
-        Ok(self.stored(id)?.map_or(f64::INFINITY, |column| {
-            let statistics = column.statistics();
-            (statistics.distinct + statistics.nulls.min(1)).max(1) as f64
+        Ok(self.stored(id)?.zip(self.counts(id)?).map_or(f64::INFINITY, |(column, (distinct, _))| {
+            (distinct + column.statistics().nulls.min(1)).max(1) as f64
         }))
     }
 

@@ -3,6 +3,7 @@
 //! This module knows nothing about what is in them.
 
 mod credentials;
+mod download;
 mod input;
 mod listing;
 mod output;
@@ -11,6 +12,7 @@ mod remote;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use self::download::Download;
 pub(crate) use self::input::Input;
 pub use self::listing::{Listing, take_standard_input};
 pub(crate) use self::output::{NewFolder, Output};
