@@ -10,9 +10,10 @@ use hashbrown::HashMap;
 
 use crate::{Database, Error, Result};
 
-pub(crate) const NAMES: [&str; 3] = ["basalt_devices", "basalt_cached_columns", "basalt_queries"];
+pub(crate) const NAMES: [&str; 5] =
+    ["basalt_devices", "basalt_cached_columns", "basalt_queries", "basalt_workers", "basalt_shares"];
 
-fn numbers<T>(rows: &[T], value: impl Fn(&T) -> usize) -> ArrayRef {
+pub(crate) fn numbers<T>(rows: &[T], value: impl Fn(&T) -> usize) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| value(row) as i64)))
 }
 
@@ -20,7 +21,7 @@ fn seconds<T>(rows: &[T], value: impl Fn(&T) -> std::time::Duration) -> ArrayRef
     Arc::new(Float64Array::from_iter_values(rows.iter().map(|row| value(row).as_secs_f64())))
 }
 
-fn texts<T>(rows: &[T], value: impl Fn(&T) -> Option<String>) -> ArrayRef {
+pub(crate) fn texts<T>(rows: &[T], value: impl Fn(&T) -> Option<String>) -> ArrayRef {
     Arc::new(rows.iter().map(value).collect::<StringViewArray>())
 }
 
@@ -86,6 +87,8 @@ pub(crate) fn table(database: &Database, name: &str) -> Result<Option<Arc<Table>
         "basalt_devices" => devices(database),
         "basalt_cached_columns" => cached_columns(database)?,
         "basalt_queries" => queries(database),
+        "basalt_workers" => crate::cluster::tables::workers(database)?,
+        "basalt_shares" => crate::cluster::tables::shares(database)?,
         _ => return Ok(None),
     })?;
     in_memory(name, batch.schema(), vec![batch]).map(Some)

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use arrow::array::RecordBatch;
+use arrow::{array::RecordBatch, datatypes::DataType};
 use basalt_operators::Gpu;
 use datafusion::common::ScalarValue;
 
@@ -11,7 +11,7 @@ use crate::{
     Error, Result,
     error::Kind,
     gpu::{KeyFilter, Relation},
-    lower::TOO_MANY_ROWS,
+    lower::too_many_rows,
     plan::{Expr, Id, Node, Op, Operator},
 };
 
@@ -23,6 +23,16 @@ const MAX_PRIVATE_WORK: f64 = 0.5;
 pub(super) struct Subplan {
     pub device: Option<Relation>,
     pub host: Option<Arc<Vec<RecordBatch>>>,
+}
+
+/// The value of a subquery whose rows are `batches`, in their `index`th column.
+pub(crate) fn scalar_value(batches: &[RecordBatch], index: usize, ty: &DataType) -> Result<Expr> {
+    let value = match batches.iter().find(|batch| batch.num_rows() > 0) {
+        Some(batch) => Expr::literal(ScalarValue::try_from_array(batch.column(index), 0)?),
+        None => Expr::null(ty),
+    };
+    let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
+    Ok(if several { value.fail_if(Expr::literal(true), &too_many_rows()) } else { value })
 }
 
 impl Executor<'_> {
@@ -64,16 +74,11 @@ impl Executor<'_> {
             Err(error) if error.kind() == Kind::Other && !known.contains(&subplan) => {
                 self.subplans.borrow_mut().retain(|index, _| known.contains(index));
                 gpu.map_or(Ok(()), Gpu::forget_faults)?;
-                return Ok(Expr::null(ty).fail_if(Expr::literal(true), &error.to_string()));
+                return Ok(Expr::null(ty).fail_if(Expr::literal(true), &error));
             }
             batches => batches?,
         };
-        let value = match batches.iter().find(|batch| batch.num_rows() > 0) {
-            Some(batch) => Expr::literal(ScalarValue::try_from_array(batch.column(index), 0)?),
-            None => Expr::null(ty),
-        };
-        let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
-        Ok(if several { value.fail_if(Expr::literal(true), TOO_MANY_ROWS) } else { value })
+        scalar_value(&batches, index, ty)
     }
 
     pub(super) fn position_in(&self, subplan: usize, id: Id) -> Result<usize> {
