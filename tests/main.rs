@@ -2,6 +2,7 @@
 //!
 //! The GPU is an emulated one, which needs `--features emulator`, or a real one if `BASALT_TEST_GPU=real`.
 
+mod cluster;
 mod command;
 mod files;
 mod library;

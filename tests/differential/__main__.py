@@ -11,6 +11,7 @@ from pathlib import Path
 
 from engines import LoadError
 from rounds import CASES_PER_ROUND, Settings, Tally, run_round
+from workers import cluster
 
 
 def rounds(first: int, end: float) -> Iterator[range]:
@@ -25,7 +26,7 @@ def run(args: argparse.Namespace) -> Tally:
     waiting = rounds(args.first, args.first + args.cases)
     running: set[Future[Tally]] = set()
     total = Tally()
-    with ProcessPoolExecutor(args.jobs) as pool:
+    with cluster(args.basalt, args.workers, args.split_rows), ProcessPoolExecutor(args.jobs) as pool:
         while True:
             if time.time() < settings.deadline and len(total.reports) < args.faults:
                 for numbers in itertools.islice(waiting, args.jobs - len(running)):
@@ -71,6 +72,8 @@ def main() -> None:
     add("--jobs", type=int, default=1, metavar="N", help="run this many processes (default: 1)")
     add("--faults", type=int, default=10, metavar="N", help="stop after printing this many (default: 10)")
     add("--shrink-seconds", type=float, default=30, metavar="S", help="for each fault (default: 30)")
+    add("--workers", type=int, default=0, metavar="N", help="run the queries on a cluster of this many")
+    add("--split-rows", type=int, default=8, metavar="N", help="split tables of this many rows (default: 8)")
     args = parser.parse_args()
     args.basalt = args.basalt.absolute()
     start = time.monotonic()

@@ -6,6 +6,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use super::*;
+use crate::cluster::{SECRET, Worker};
+use crate::support::files_in;
 
 const KEYS: [(&str, &str); 2] =
     [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "made-up-secret")];
@@ -82,10 +84,13 @@ impl Server {
         Some(server)
     }
 
+    /// Were the library to ask a metadata service, it would be this server, which is none.
+    fn endpoints(&self) -> [(&str, &str); 2] {
+        [("AWS_ENDPOINT_URL", &self.http), ("AWS_METADATA_ENDPOINT", &self.http)]
+    }
+
     fn run(&self, variables: &[(&str, &str)], sql: &str) -> Run {
-        // Were the library to ask a metadata service, it would be this server, which is none.
-        let endpoints = [("AWS_ENDPOINT_URL", self.http.as_str()), ("AWS_METADATA_ENDPOINT", &self.http)];
-        run(&self.sandbox, &[&endpoints, variables].concat(), sql)
+        run(&self.sandbox, &[&self.endpoints(), variables].concat(), sql)
     }
 
     fn signed(&self, sql: &str) -> Run {
@@ -106,6 +111,7 @@ fn s3_and_https_are_read_and_s3_is_written() {
     objects_are_written_listed_and_read(&server);
     the_usual_credentials_are_used(&server);
     https_needs_a_trusted_certificate(&server);
+    a_worker_reads_a_database_in_a_bucket(&server);
 }
 
 fn objects_are_written_listed_and_read(server: &Server) {
@@ -151,6 +157,37 @@ fn https_needs_a_trusted_certificate(server: &Server) {
     trusting("a%20b.csv").succeeds().prints("n\n7\n");
     trusting("none.csv").fails().says("none.csv: there is no such file");
     server.run(&[], &query("t.parquet")).fails().says("certificate");
+}
+
+fn a_worker_reads_a_database_in_a_bucket(server: &Server) {
+    let sandbox = &server.sandbox;
+    sandbox.query("CREATE TABLE t AS SELECT i FROM generate_series(1, 100) AS s(i)");
+    for file in files_in(&sandbox.path("db/data"), "parquet") {
+        let mut upload = Command::new("curl");
+        upload.args([
+            "-qsf",
+            "--noproxy",
+            "*",
+            "--aws-sigv4",
+            "aws:amz:us-east-1:s3",
+            "-H",
+            "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+        ]);
+        upload.args(["-u", &format!("{}:{}", KEYS[0].1, KEYS[1].1), "-T"]).arg(&file);
+        assert!(upload.arg(format!("{}/private/db/data/", server.http)).status().unwrap().success());
+    }
+    let mut command =
+        Worker::command(sandbox, "127.0.0.1:0", &["--device=cpu", "--database=s3://private/db"]);
+    command.env_clear().envs(KEYS).envs(server.endpoints()).envs([SECRET]).env("HOME", sandbox.path("home"));
+    let worker = Worker::start(command);
+    // Only the bucket has the rows now. Planning this query reads none.
+    std::fs::rename(sandbox.path("db/data"), sandbox.path("moved")).unwrap();
+    let mut shell = sandbox.command(&arguments(
+        &["db", "--split-rows=9", "--workers", &worker.address],
+        "SELECT sum(i) AS n FROM t",
+    ));
+    shell.envs([SECRET]);
+    Run::of(shell, "").succeeds().prints("n\n5050\n");
 }
 
 #[test]

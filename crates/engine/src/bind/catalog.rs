@@ -75,7 +75,7 @@ pub(super) fn folded_columns(schema: &Schema) -> impl Iterator<Item = &String> {
 pub(super) struct Catalog {
     pub snapshot: Arc<Snapshot>,
     boundary: Boundary,
-    database: Database,
+    pub(super) database: Database,
     pub now: i64,
     pub files: Rc<Files>,
     pub scope: Option<Scope>,

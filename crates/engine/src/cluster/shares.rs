@@ -5,6 +5,7 @@ use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Instant,
 };
 
 use basalt_import::Location;
@@ -14,6 +15,11 @@ use parking_lot::Mutex;
 use super::control::Holding;
 use crate::{Database, Result};
 
+/// No coordinator says that a table has gone, so beyond this many the longest unused is forgotten.
+const MAX_TABLES: usize = 1024;
+
+/// A database's folder, and a table's name.
+type Key = (PathBuf, String);
 /// It is locked while files are fetched, so that each is fetched once.
 type Slot = Arc<Mutex<Option<Arc<Share>>>>;
 
@@ -21,8 +27,8 @@ type Slot = Arc<Mutex<Option<Arc<Share>>>>;
 pub(super) struct Shares {
     /// Where every database's files are, if not in the folder that is named with them.
     mirror: Option<String>,
-    /// By folder and table.
-    slots: Mutex<BTreeMap<(PathBuf, String), Slot>>,
+    /// With the last use of each.
+    slots: Mutex<BTreeMap<Key, (Slot, Option<Instant>)>>,
 }
 
 impl Shares {
@@ -44,10 +50,21 @@ impl Shares {
                 },
             )
         };
-        let slot = self.slots.lock().entry((folder.to_owned(), portion.table.clone())).or_default().clone();
+        let slot = self.slot((folder.to_owned(), portion.table.clone()));
         let mut held = slot.lock();
         let share = store.open_share(portion, held.as_ref(), &locate)?;
         Ok(held.insert(share).clone())
+    }
+
+    fn slot(&self, key: Key) -> Slot {
+        let mut slots = self.slots.lock();
+        if slots.len() >= MAX_TABLES {
+            let oldest = slots.values().map(|slot| slot.1).min().flatten();
+            slots.retain(|_, slot| slot.1 > oldest);
+        }
+        let (slot, last_use) = slots.entry(key).or_default();
+        *last_use = Some(Instant::now());
+        slot.clone()
     }
 
     pub fn clear(&self) {
@@ -73,7 +90,8 @@ impl Shares {
                 gpu_bytes: columns.iter().map(|column| on_gpus(column.id())).sum(),
             }
         };
-        let shares: Vec<_> = self.slots.lock().values().filter_map(|slot| slot.try_lock()?.clone()).collect();
+        let shares: Vec<_> =
+            self.slots.lock().values().filter_map(|slot| slot.0.try_lock()?.clone()).collect();
         shares.into_iter().map(holding).collect()
     }
 }
