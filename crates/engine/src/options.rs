@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr, time::Duration};
 
 use basalt_import::Places;
 
-use crate::{Error, Result, sqlstate};
+use crate::{Error, Result, cluster::Workers, sqlstate};
 
 /// Where queries run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +52,7 @@ pub struct Options {
     pub(crate) gpu_memory: Option<u64>,
     pub(crate) memory: Option<u64>,
     pub(crate) emulated_gpus: Option<usize>,
+    pub(crate) workers: Option<Workers>,
     pub(crate) forbids_files: bool,
     pub(crate) places: Places,
     pub(crate) statement_timeout: Option<Duration>,
@@ -90,6 +91,12 @@ impl Options {
     #[doc(hidden)]
     pub fn statement_timeout(self, statement_timeout: Option<Duration>) -> Self {
         Self { statement_timeout, ..self }
+    }
+
+    /// Runs large queries on a cluster. For Basalt's own command line; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn workers(self, workers: Workers) -> Self {
+        Self { workers: Some(workers), ..self }
     }
 
     /// Uses this many emulated GPUs, which need the `emulator` feature; 0 is the real ones. The default

@@ -76,7 +76,7 @@ pub(super) fn folded_columns(schema: &Schema) -> impl Iterator<Item = &String> {
 pub(super) struct Catalog {
     pub snapshot: Arc<Snapshot>,
     boundary: Boundary,
-    database: Database,
+    pub(super) database: Database,
     pub now: i64,
     pub facts: Arc<Facts>,
     pub files: Rc<Files>,

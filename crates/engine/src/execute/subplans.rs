@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use arrow::array::RecordBatch;
+use arrow::{array::RecordBatch, datatypes::DataType};
 use basalt_operators::Gpu;
 use datafusion::common::ScalarValue;
 
@@ -23,6 +23,16 @@ const MAX_PRIVATE_WORK: f64 = 0.5;
 pub(super) struct Subplan {
     pub device: Option<Relation>,
     pub host: Option<Arc<Vec<RecordBatch>>>,
+}
+
+/// The value of a subquery whose rows are `batches`, in their `index`th column.
+pub(crate) fn scalar_value(batches: &[RecordBatch], index: usize, ty: &DataType) -> Result<Expr> {
+    let value = match batches.iter().find(|batch| batch.num_rows() > 0) {
+        Some(batch) => Expr::literal(ScalarValue::try_from_array(batch.column(index), 0)?),
+        None => Expr::null(ty),
+    };
+    let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
+    Ok(if several { value.fail_if(Expr::literal(true), &too_many_rows()) } else { value })
 }
 
 impl Executor<'_> {
@@ -68,12 +78,7 @@ impl Executor<'_> {
             }
             batches => batches?,
         };
-        let value = match batches.iter().find(|batch| batch.num_rows() > 0) {
-            Some(batch) => Expr::literal(ScalarValue::try_from_array(batch.column(index), 0)?),
-            None => Expr::null(ty),
-        };
-        let several = batches.iter().map(RecordBatch::num_rows).sum::<usize>() > 1;
-        Ok(if several { value.fail_if(Expr::literal(true), &too_many_rows()) } else { value })
+        scalar_value(&batches, index, ty)
     }
 
     pub(super) fn position_in(&self, subplan: usize, id: Id) -> Result<usize> {

@@ -4,6 +4,7 @@
 
 mod allowed;
 mod credentials;
+mod download;
 mod input;
 mod listing;
 mod output;
@@ -13,6 +14,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub use self::allowed::Places;
+pub use self::download::Download;
 pub(crate) use self::input::Input;
 pub use self::listing::{Listing, take_standard_input};
 pub(crate) use self::output::{NewFolder, Output};
