@@ -31,6 +31,18 @@ fn columns_match_by_name_or_else_by_position() {
 }
 
 #[test]
+fn names_match_in_any_case_beyond_ascii_too() {
+    let sandbox = Sandbox::new();
+    sandbox.query("CREATE TABLE t (ä INT, ö UUID)");
+    let uuid = "00000000-0000-0000-0000-000000000001";
+    for file in ["t.parquet", "t.arrow", "t.csv", "t.json"] {
+        sandbox
+            .query(&format!(r#"COPY (SELECT '{uuid}' AS "Ö", 2 AS "Ä") TO '{file}'; COPY t FROM '{file}'"#));
+    }
+    assert_eq!(sandbox.query("FROM t"), format!("ä,ö\n{}", format!("2,{uuid}\n").repeat(4)));
+}
+
+#[test]
 fn a_bad_row_is_named_and_nothing_is_loaded() {
     let sandbox = with_table();
     for (row, message) in [("x,b,2", "'x'"), (",b,2", "NULL"), ("2,b,2.001", "2.001"), ("2,b,2,2", "fields")]

@@ -9,7 +9,7 @@ use basalt_engine::{Outcome, Session, split_statements};
 use unicode_width::UnicodeWidthStr;
 
 use crate::console::acts_on_terminals;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Stop};
 use crate::panics;
 use crate::shell::interrupt;
 
@@ -73,6 +73,9 @@ impl Script {
             && let Err(stop) = interrupt::check()
         {
             return stop.into();
+        }
+        if error.is_closed_output() {
+            return Stop::ClosedPipe.into();
         }
         let place = match error.position() {
             Some((line, column)) => self.caret(self.offset(statement, line, column)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{Field, Schema, SchemaRef};
-use basalt_column::{Batches, Source, SourceError, canonical_type, canonicalize};
+use basalt_column::{Batches, Source, SourceError, canonical_type, canonicalize, same_name};
 use rayon::prelude::*;
 
 use crate::columnar::{Bounds, Columnar, Columns, Piece};
@@ -83,9 +83,7 @@ impl Dataset {
             let fields = reading.source.schema().fields().iter().map(canonical).collect();
             (Body::Text(reading), fields)
         };
-        partitions.retain(|partition| {
-            fields.iter().all(|field| !field.name().eq_ignore_ascii_case(&partition.name))
-        });
+        partitions.retain(|partition| fields.iter().all(|field| !same_name(field.name(), &partition.name)));
         fields.extend(partitions.iter().map(|it| Field::new(&it.name, it.values.data_type().clone(), true)));
         let unused = |name| format!("the option {name} has no effect on this format");
         let unused_options = options.unused_by(format).map(unused).collect();
@@ -232,8 +230,7 @@ impl Dataset {
 
 /// The options for text files that lack some columns of the table.
 fn without_partitions(options: &Options, partitions: &[Partition]) -> Options {
-    let is_own =
-        |field: &&Arc<Field>| partitions.iter().all(|it| !it.name.eq_ignore_ascii_case(field.name()));
+    let is_own = |field: &&Arc<Field>| partitions.iter().all(|it| !same_name(&it.name, field.name()));
     let own = |target: &SchemaRef| {
         Arc::new(Schema::new(Vec::from_iter(target.fields().iter().filter(is_own).cloned())))
     };

@@ -18,6 +18,9 @@ pub enum Error {
     /// See [`Options::trusting_a_sample`](crate::Options::trusting_a_sample).
     #[error("{path}: a sample of it was misleading")]
     WrongGuess { path: PathBuf },
+    /// The reader has gone, as `head` does.
+    #[error("standard output is closed")]
+    ClosedOutput,
     #[error("the TPC-DS scale must be from {min} to {max}, not {scale}")]
     Scale { scale: f64, min: f64, max: f64 },
 }

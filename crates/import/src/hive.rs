@@ -69,9 +69,7 @@ pub(crate) fn partitions(files: &[Input], options: &Options) -> Result<Vec<Parti
         partitions.push(Partition { name: "filename".to_owned(), values: Arc::new(names) });
     }
     if let Some(target) = &options.target {
-        partitions.retain(|partition| {
-            target.fields().iter().any(|field| field.name().eq_ignore_ascii_case(&partition.name))
-        });
+        partitions.retain(|partition| basalt_column::find_field(target.fields(), &partition.name).is_some());
     }
     Ok(partitions)
 }

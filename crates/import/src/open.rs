@@ -14,28 +14,12 @@ pub type NamedSource = (String, Box<dyn Source>);
 
 /// A table that is ready to be loaded.
 pub struct Opened {
-    pub name: String,
     pub source: Box<dyn Source>,
     /// What was detected, as lines for the user.
     pub notes: Vec<String>,
 }
 
-/// A file, a folder, a pattern, a URL or `-`, as a table named after it.
-pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Opened> {
-    let path = path.as_ref();
-    match <[_; 1]>::try_from(Tables::find(&[path], options)?.0) {
-        Ok([table]) => table.open(options),
-        Err(tables) => Err(Error::file(path, format!("it holds {} TPC-DS tables, not one", tables.len()))),
-    }
-}
-
-/// Like [`open`] for each path, except that TPC-DS `.dat` files are grouped by table: the chunks of one table
-/// come together, and a folder gives all the tables in it.
-pub fn open_all(paths: &[impl AsRef<Path>], options: &Options) -> Result<Vec<Opened>> {
-    Tables::find(paths, options)?.0.iter().map(|table| table.open(options)).collect()
-}
-
-/// The first half of [`open_all`]. It can be opened again, which standard input could not.
+/// The files of some tables. Each table can be opened again, which standard input could not.
 pub struct Tables(Vec<TableFiles>);
 
 struct TableFiles {
@@ -44,14 +28,9 @@ struct TableFiles {
     files: Vec<Input>,
 }
 
-impl TableFiles {
-    fn open(&self, options: &Options) -> Result<Opened> {
-        let dataset = Dataset::of(self.files.clone(), self.format, options)?;
-        Ok(Opened { name: self.name.clone(), notes: dataset.notes(), source: Box::new(dataset) })
-    }
-}
-
 impl Tables {
+    /// Each path is a file, a folder, a pattern, a URL or `-`, and gives a table named after it. But TPC-DS `.dat`
+    /// files are grouped by table: the chunks of one come together, and a folder gives all the tables in it.
     pub fn find(paths: &[impl AsRef<Path>], options: &Options) -> Result<Tables> {
         let mut tables: Vec<TableFiles> = Vec::new();
         for path in paths {
@@ -81,6 +60,8 @@ impl Tables {
 
     /// The table that has the `index`th of the names.
     pub fn open(&self, index: usize, options: &Options) -> Result<Opened> {
-        self.0[index].open(options)
+        let TableFiles { format, files, .. } = &self.0[index];
+        let dataset = Dataset::of(files.clone(), *format, options)?;
+        Ok(Opened { notes: dataset.notes(), source: Box::new(dataset) })
     }
 }

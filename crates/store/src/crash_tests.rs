@@ -255,7 +255,7 @@ fn a_commit_of_several_tables_is_whole_or_absent() {
             write.delete("changed", &[1])?;
             append(write, "changed", [4])?;
             append(write, "large", many.clone())?;
-            write.drop_table("dropped")
+            write.drop_all(&["dropped".into()], false)
         })
     };
     let old = tables([("changed", vec![1, 2, 3]), ("dropped", vec![1, 2, 3]), ("kept", vec![1, 2, 3])]);

@@ -10,7 +10,6 @@ use basalt_column::{canonical_type, is_json, max_length, sql_type_name, with_jso
 use serde::{Deserialize, Serialize};
 
 use crate::conform::{STRICT, fit_column};
-use crate::snapshot::find_name;
 use crate::spelling::Type;
 use crate::{Error, Result};
 
@@ -114,7 +113,7 @@ impl Definition {
 
     /// The column with exactly this name, or else the only one whose name differs just in case.
     pub fn column(&self, name: &str) -> Result<usize> {
-        find_name(self.columns.iter().map(|column| column.name.as_str()), name)
+        basalt_column::find_name(self.columns.iter().map(|column| column.name.as_str()), name)
             .ok_or_else(|| self.problem(name, "does not exist"))
     }
 

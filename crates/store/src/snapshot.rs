@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use basalt_column::find_name;
+
 use crate::catalog::{Catalog, key};
 use crate::folder::Pin;
 use crate::{Table, View};
@@ -60,13 +62,4 @@ impl Snapshot {
     pub fn schemas(&self) -> impl Iterator<Item = &str> {
         self.catalog.schemas.iter().map(String::as_str)
     }
-}
-
-/// The position of `wanted`, or else of the only name that differs from it just in case.
-pub(crate) fn find_name<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
-    names.clone().position(|name| name == wanted).or_else(|| {
-        let wanted = wanted.to_lowercase();
-        let mut alike = names.enumerate().filter(|(_, name)| name.to_lowercase() == wanted);
-        alike.next().filter(|_| alike.next().is_none()).map(|(index, _)| index)
-    })
 }

@@ -233,11 +233,6 @@ impl Write {
         })
     }
 
-    pub fn drop_table(&mut self, name: &str) -> Result<()> {
-        self.draft.catalog.table(name)?;
-        self.drop_all(&[name.to_owned()], false)
-    }
-
     /// Drops whichever tables and views have these names.
     pub fn drop_all(&mut self, names: &[String], cascade: bool) -> Result<()> {
         self.atomically(|write| {

@@ -1,7 +1,6 @@
 //! `basalt load`: files or generated data into tables, all in one commit.
 
 mod flags;
-mod watched;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -13,7 +12,6 @@ use basalt_store::{Mode, Progress, Store};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::flags::Flags;
-use self::watched::Watched;
 use crate::console::{counted, note};
 use crate::error::Result;
 
@@ -146,9 +144,9 @@ fn load_all(
         let show = |progress: Progress| {
             bar.set_position(expected_before + progress.rows.min(progress.expected_rows))
         };
-        let watched = Watched::new(source.as_ref());
-        let mut loaded = basalt_engine::load(&mut write, name, &watched, mode, &show);
-        if watched.was_misled()
+        let mut loaded = basalt_engine::load(&mut write, name, source.as_ref(), mode, &show);
+        if let Err(basalt_store::Error::Source(cause)) = &loaded
+            && let Some(basalt_import::Error::WrongGuess { .. }) = cause.downcast_ref()
             && let Some(again) = reopen(index)?
         {
             loaded = basalt_engine::load(&mut write, name, again.source.as_ref(), mode, &show);

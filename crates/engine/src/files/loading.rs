@@ -6,7 +6,7 @@ use arrow::{
     array::RecordBatch,
     datatypes::{Field, Schema, SchemaRef},
 };
-use basalt_column::{Batches, Source, SourceError};
+use basalt_column::{Batches, Source, SourceError, find_field};
 use basalt_import::Dataset;
 
 use crate::{Canceller, Result};
@@ -43,8 +43,7 @@ fn matched(file: &SchemaRef, target: &Schema) -> Result<SchemaRef, String> {
     let names = |schema: &Schema| {
         Vec::from_iter(schema.fields().iter().map(|field| field.name().as_str())).join(", ")
     };
-    let place =
-        |field: &Field| target.fields().iter().position(|own| own.name().eq_ignore_ascii_case(field.name()));
+    let place = |field: &Field| find_field(target.fields(), field.name());
     let mismatch = |problem| {
         let advice = "list the table's columns in the file's order, or use INSERT with SELECT";
         format!("{problem}: it has ({:.300}), to go into ({:.300}); {advice}", names(file), names(target))

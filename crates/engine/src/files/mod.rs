@@ -166,6 +166,14 @@ impl From<basalt_import::Error> for Error {
     }
 }
 
+impl Error {
+    /// Whether the reader of a `COPY TO STDOUT` has gone. For Basalt's own command line.
+    #[doc(hidden)]
+    pub fn is_closed_output(&self) -> bool {
+        self.to_string() == basalt_import::Error::ClosedOutput.to_string()
+    }
+}
+
 /// An error of our own, such as a cancellation, comes back as it was.
 fn of_source(error: SourceError) -> Error {
     error.downcast::<Error>().map_or_else(|other| Error::new(other.to_string()), |own| *own)

@@ -6,7 +6,7 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray},
     datatypes::{DataType, FieldRef, Fields, Schema, SchemaRef},
 };
-use basalt_column::{Batches, Source, SourceError, UUID, canonical_type};
+use basalt_column::{Batches, Source, SourceError, UUID, canonical_type, find_field};
 
 use crate::{Result, cpu, temporal::is_interval};
 
@@ -24,10 +24,7 @@ impl<'a> Parsed<'a> {
 
 fn by_name(own: &Fields, wanted: &Fields) -> Fields {
     let typed = |own: &FieldRef| {
-        let exact = wanted.find(own.name()).map(|found| found.1);
-        let found =
-            exact.or_else(|| wanted.iter().find(|field| field.name().eq_ignore_ascii_case(own.name())));
-        found.map_or_else(|| own.clone(), |wanted| once_parsed(own, wanted))
+        find_field(wanted, own.name()).map_or_else(|| own.clone(), |place| once_parsed(own, &wanted[place]))
     };
     own.iter().map(typed).collect()
 }

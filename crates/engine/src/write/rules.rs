@@ -224,13 +224,15 @@ pub fn load(
     source: &dyn Source,
     mode: Mode,
     progress: &(dyn Fn(Progress) + Sync),
-) -> Result<u64> {
+) -> basalt_store::Result<u64> {
     if mode != Mode::Append || !write.has_table(name) {
-        return Ok(write.load(name, source, mode, progress)?);
+        return write.load(name, source, mode, progress);
     }
     stacker::grow(STACK_BYTES, || {
-        let (session, table) = (Database::in_memory(Options::default())?.session(), write.table(name)?);
-        let rules = Rules { fills_with_nulls: false, ..Rules::new(&session, &table, &source.schema())? };
-        Ok(write.append(name, &Parsed::new(source, table.schema()), Some(&rules), progress)?)
+        let (table, ours) = (write.table(name)?, |error: Error| basalt_store::Error::Source(error.into()));
+        let session = Database::in_memory(Options::default()).map_err(ours)?.session();
+        let rules = Rules::new(&session, &table, &source.schema()).map_err(ours)?;
+        let rules = Rules { fills_with_nulls: false, ..rules };
+        write.append(name, &Parsed::new(source, table.schema()), Some(&rules), progress)
     })
 }

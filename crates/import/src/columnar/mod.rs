@@ -13,7 +13,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt64Array, new_null_array};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
-use basalt_column::{canonical_type, is_json, part_rows, sql_type_name, with_json};
+use basalt_column::{canonical_type, find_field, is_json, part_rows, sql_type_name, with_json};
 use rayon::prelude::*;
 
 use crate::format::Format;
@@ -96,15 +96,6 @@ fn guarded<T>(
     })
 }
 
-/// The position of `name`, or else of the only name that differs from it just in case.
-fn position(fields: &[Field], name: &str) -> Option<usize> {
-    let mut alike = (0..fields.len()).filter(|&index| fields[index].name().eq_ignore_ascii_case(name));
-    fields
-        .iter()
-        .position(|field| field.name() == name)
-        .or_else(|| alike.next().filter(|_| alike.next().is_none()))
-}
-
 /// A repeated name gets a number, and an empty one its position.
 pub(crate) fn with_unique_names(fields: &[Field]) -> Vec<Field> {
     let mut taken = std::collections::HashSet::new();
@@ -157,8 +148,8 @@ impl Columnar {
         let mut positions = vec![None; known];
         for (index, field) in own.iter().enumerate() {
             let name = field.name();
-            let is_free = |&at: &usize| position(&own, self.fields[at].name()) == Some(index);
-            let Some(at) = position(&self.fields[..known], name).filter(is_free) else {
+            let is_free = |&at: &usize| find_field(&own, self.fields[at].name()) == Some(index);
+            let Some(at) = find_field(&self.fields[..known], name).filter(is_free) else {
                 if let Some(first) = first.filter(|_| !union_by_name) {
                     return Err(mismatch(format!("it has a column \"{name}\", which {first} lacks")));
                 }

@@ -57,8 +57,9 @@ impl Export {
         };
         match written.map_err(|error| error.downcast::<io::Error>()) {
             Ok(()) => Ok(rows),
-            // Whoever read standard output has seen enough.
-            Err(Ok(error)) if error.kind() == io::ErrorKind::BrokenPipe && self.is_standard() => Ok(rows),
+            Err(Ok(error)) if error.kind() == io::ErrorKind::BrokenPipe && self.is_standard() => {
+                Err(crate::Error::ClosedOutput.into())
+            }
             Err(Ok(error)) if self.is_standard() => {
                 Err(format!("cannot write standard output: {error}").into())
             }

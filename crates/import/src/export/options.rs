@@ -4,7 +4,7 @@ use arrow::ipc::CompressionType;
 use parquet::basic::{BrotliLevel, Compression as Codec, GzipLevel, ZstdLevel};
 
 use crate::format::Compression;
-use crate::options::{character, items, switch, unquote};
+use crate::option_values::{character, items, switch, unquote};
 use crate::{Error, Location, Result};
 
 /// Each option, and the formats that take it if not all do.

@@ -126,8 +126,7 @@ impl Export {
 
 /// The column that an option names.
 pub(super) fn column_named(schema: &Schema, option: &str, name: &str) -> crate::Result<usize> {
-    let in_any_case = || schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(name));
-    schema.index_of(name).ok().or_else(in_any_case).ok_or_else(|| Error::Option {
+    basalt_column::find_field(schema.fields(), name).ok_or_else(|| Error::Option {
         name: option.to_owned(),
         problem: format!("the rows have no column \"{name}\""),
     })

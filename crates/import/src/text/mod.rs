@@ -20,13 +20,12 @@ mod survey;
 mod tests;
 mod types;
 
-use basalt_column::Source;
+use basalt_column::{Source, find_name};
 
-use self::names::find_name;
 use self::readers::Readers;
 pub(crate) use self::rejects::Rejects;
 use self::source::TextSource;
-pub use self::stream::plain_text;
+pub use self::stream::{decoded, plain_text};
 use self::survey::Files;
 use self::types::{Guesses, Rules};
 use crate::format::{Format, LocalFile};

@@ -2,14 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-/// An exact match comes before one in another case.
-pub(super) fn find_name(names: &[String], name: &str) -> Option<usize> {
-    names.iter().position(|other| other == name).or_else(|| {
-        let lower = name.to_lowercase();
-        names.iter().position(|other| other.chars().flat_map(char::to_lowercase).eq(lower.chars()))
-    })
-}
-
 pub(super) fn numbered_names(count: usize) -> Vec<String> {
     (1..=count).map(|number| format!("column{number}")).collect()
 }

@@ -129,8 +129,16 @@ fn spell(cell: &Data, decimal_mark: char) -> String {
     match cell {
         Data::Float(value) => number(*value),
         Data::DateTime(moment) => spell_moment(moment).unwrap_or_else(|| number(moment.as_f64())),
+        Data::DurationIso(text) => spell_clock(text).unwrap_or_else(|| text.clone()),
         other => other.to_string(),
     }
+}
+
+/// OpenDocument has a time of day as `PT06H30M00S`.
+fn spell_clock(duration: &str) -> Option<String> {
+    let (hours, rest) = duration.strip_prefix("PT")?.split_once('H')?;
+    let (minutes, seconds) = rest.strip_suffix('S')?.split_once('M')?;
+    Some(format!("{hours:0>2}:{minutes:0>2}:{seconds:0>2}"))
 }
 
 /// `None` if it is beyond any calendar.

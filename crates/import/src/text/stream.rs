@@ -18,7 +18,8 @@ pub fn plain_text(bytes: impl Read + Send + 'static) -> impl Read + Send {
     LineFeeds { bytes: Box::new(bytes), ends: Ends::Unopened }
 }
 
-fn open(bytes: Bytes) -> io::Result<Bytes> {
+/// As [`plain_text`], but carriage returns stay. It waits for the first bytes.
+pub fn decoded(bytes: Bytes) -> io::Result<Bytes> {
     let (head, bytes) = peek(bytes)?;
     let (head, bytes) = peek(Compression::of(&head).decode(bytes)?)?;
     Ok(match evident(&head).filter(|&encoding| encoding != UTF_8) {
@@ -91,7 +92,7 @@ struct LineFeeds {
 impl Read for LineFeeds {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.ends == Ends::Unopened {
-            self.bytes = open(std::mem::replace(&mut self.bytes, Box::new(io::empty())))?;
+            self.bytes = decoded(std::mem::replace(&mut self.bytes, Box::new(io::empty())))?;
             self.ends = Ends::Returns { just_ended: false };
         }
         let len = self.bytes.read(out)?;

@@ -76,7 +76,7 @@ fn rejects_overwrite_only_rejects() {
     let folder = folder_with([("t.csv", b"a,b\n1,2\n3\n"), ("notes.txt", b"precious")]);
     let open = |from: &str, to: &str| {
         let options = options(&[("rejects", folder.path().join(to).to_str().unwrap())]);
-        basalt_import::open(folder.path().join(from), &options).map(drop).map_err(|error| error.to_string())
+        open_with(folder.path().join(from), &options).map(drop).map_err(|error| error.to_string())
     };
     assert_eq!([open("t.csv", "bad.csv"), open("t.csv", "bad.csv")], [Ok(()), Ok(())]);
     for (from, to) in [("t.csv", "t.csv"), ("t.csv", "notes.txt"), ("bad.csv", "bad.csv")] {

@@ -126,7 +126,7 @@ fn files_may_differ_in_dialect_and_with_an_option_in_columns() {
     ]);
     assert_eq!(lines(&read(&folder).unwrap(), ""), ["1|x", "2|y", "3|z"]);
     let folder = folder_with([("1.csv", b"a,b\n1,x\n"), ("2.csv", b"c,A\ntrue,2.5\n")]);
-    let opened = basalt_import::open(&folder, &options(&[("union_by_name", "")])).unwrap();
+    let opened = open_with(&folder, &options(&[("union_by_name", "")])).unwrap();
     assert_eq!(lines(&read_source(opened.source.as_ref()).unwrap(), "-"), ["1.0|x|-", "2.5|-|true"]);
 }
 

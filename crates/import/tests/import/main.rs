@@ -1,4 +1,4 @@
-//! The readers and the generator, through `open`.
+//! The readers and the generator, through `Tables`.
 
 mod bad_rows;
 mod csv;
@@ -15,7 +15,7 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use basalt_import::{Opened, Options, Source};
+use basalt_import::{Opened, Options, Source, Tables};
 use tempfile::TempDir;
 
 fn folder_with<const N: usize>(files: [(&str, &[u8]); N]) -> TempDir {
@@ -24,8 +24,12 @@ fn folder_with<const N: usize>(files: [(&str, &[u8]); N]) -> TempDir {
     folder
 }
 
+fn open_with(path: impl AsRef<Path>, options: &Options) -> basalt_import::Result<Opened> {
+    Tables::find(&[path], options)?.open(0, options)
+}
+
 fn open(path: impl AsRef<Path>) -> basalt_import::Result<Opened> {
-    basalt_import::open(path, &Options::default())
+    open_with(path, &Options::default())
 }
 
 fn read_source(source: &dyn Source) -> Result<RecordBatch, String> {
@@ -55,7 +59,7 @@ fn read_with(
     options: &Options,
 ) -> Result<(RecordBatch, String), String> {
     let folder = folder_with([(name, bytes.as_ref())]);
-    let opened = basalt_import::open(folder.path().join(name), options).map_err(|error| error.to_string())?;
+    let opened = open_with(folder.path().join(name), options).map_err(|error| error.to_string())?;
     Ok((read_source(opened.source.as_ref())?, opened.notes.join("\n")))
 }
 
@@ -94,11 +98,9 @@ fn assert_fails(result: Result<RecordBatch, String>, expected: &str) {
 #[test]
 fn tables_are_named_after_their_paths() {
     let folder = folder_with([("Sales.2024.csv", b"a\n1\n")]);
-    assert_eq!(open(folder.path().join("Sales.2024.csv")).unwrap().name, "Sales.2024");
-    assert_eq!(
-        open(folder.path().join(".")).unwrap().name,
-        folder.path().file_name().unwrap().to_str().unwrap()
-    );
+    let paths = [folder.path().join("Sales.2024.csv"), folder.path().join(".")];
+    let tables = Tables::find(&paths, &Options::default()).unwrap();
+    assert!(tables.names().eq(["Sales.2024", folder.path().file_name().unwrap().to_str().unwrap()]));
 }
 
 #[test]

@@ -33,9 +33,10 @@ fn parts_do_not_depend_on_row_groups() {
             &file([("n", numbers(rows)), ("list", lists.clone())], group_rows),
         )]);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
-        let Opened { name, source, .. } =
-            pool.install(|| open(folder.path().join("t.snappy.parquet")).unwrap());
-        assert_eq!((name.as_str(), source.parts(), source.expected_rows()), ("t", 3, 200_000));
+        let tables = Tables::find(&[folder.path().join("t.snappy.parquet")], &Options::default()).unwrap();
+        let source = pool.install(|| tables.open(0, &Options::default()).unwrap().source);
+        assert!(tables.names().eq(["t"]));
+        assert_eq!((source.parts(), source.expected_rows()), (3, 200_000));
         assert!(read_source(source.as_ref()).unwrap().columns() == [numbers(rows), lists.clone()]);
     }
 }

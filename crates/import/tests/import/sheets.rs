@@ -69,6 +69,23 @@ fn a_sheet_has_its_title_header_and_types_found() {
     );
 }
 
+/// `workbooks/README.md` says what the files hold.
+#[test]
+fn the_other_kinds_of_workbook_read_the_same() {
+    for kind in ["xls", "xlsb", "ods"] {
+        let file =
+            std::fs::read(format!("{}/tests/workbooks/stock.{kind}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert_eq!(
+            shown("unnamed", &file, &[]),
+            "n|code|weight|day|at|clock|ok / 1|007|1.25|2024-01-31|2024-01-31T12:00:00|06:30:00|true / \
+             -2|Zoë, \"b\"|NULL|2024-02-01|2024-02-01T00:00:00|18:00:00|false",
+            "{kind}"
+        );
+        assert_eq!(shown("unnamed", &file, &[("sheet", "other")]), "b / 2", "{kind}");
+        assert_has(&shown("unnamed", &file[..file.len() / 2], &[]), "workbook");
+    }
+}
+
 #[test]
 fn other_sheets_are_mentioned_and_can_be_chosen() {
     let file = workbook(&[("One", "a\n#1"), ("Two", "b\n#2\nx")]);

@@ -1,4 +1,3 @@
-use basalt_import::open_all;
 use basalt_import::tpcds::tables;
 use tpcdsgen::config::SessionBuilder;
 use tpcdsgen_arrow::{CatalogSalesArrow, InventoryArrow, ItemArrow, StoreReturnsArrow};
@@ -51,15 +50,14 @@ fn every_table_reads_back_from_its_dat_file() {
         std::fs::write(folder.path().join(format!("{name}_10_10.dat")), second.concat()).unwrap();
         expected.push((name, source.schema(), rows));
     }
-    let opened = open_all(&[&folder], &Options::default()).unwrap();
-    assert_eq!((opened.len(), expected.len()), (24, 24));
+    let tables = Tables::find(&[&folder], &Options::default()).unwrap();
+    assert_eq!((tables.names().count(), expected.len()), (24, 24));
     for (name, schema, rows) in expected {
-        let batch =
-            read_source(opened.iter().find(|table| table.name == name).unwrap().source.as_ref()).unwrap();
+        let index = tables.names().position(|own| own == name).unwrap();
+        let batch = read_source(tables.open(index, &Options::default()).unwrap().source.as_ref()).unwrap();
         assert_eq!(batch.schema(), schema);
         assert_eq!(lines(&batch, "").into_iter().map(|line| line + "|\n").collect::<Vec<_>>(), rows);
     }
-    assert_fails(read(&folder), "24 TPC-DS tables");
 }
 
 #[test]

@@ -16,8 +16,8 @@ fn several_changes_appear_at_once() {
         write.load("b", &source(&numbers([2])), Mode::Create, &|_| {}).unwrap();
         write.load("b", &source(&numbers([3])), Mode::Append, &|_| {}).unwrap();
         write.load("a", &source(&numbers([])), Mode::Create, &|_| {}).unwrap();
-        write.drop_table("old").unwrap();
-        assert!(matches!(write.drop_table("old"), Err(Error::NoSuchTable(_))));
+        write.drop_all(&["old".into()], false).unwrap();
+        assert!(matches!(write.table("old"), Err(Error::NoSuchTable(_))));
         let before = store.snapshot();
         write.commit().unwrap();
 
@@ -85,7 +85,7 @@ fn an_unchanged_table_stays_cached_without_pinning_others() {
     put(&store, "dropped", &numbers([2]), Mode::Create).unwrap();
     let id = table(&store, "kept").column(0).unwrap().id();
     let mut write = store.write().unwrap();
-    write.drop_table("dropped").unwrap();
+    write.drop_all(&["dropped".into()], false).unwrap();
     write.commit().unwrap();
     assert_eq!((table(&store, "kept").column(0).unwrap().id(), data_files(&folder)), (id, 1));
 }

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
+use basalt_column::find_name;
+
 use super::head::{Head, Row};
 use super::sniff::{sniff, spell};
 use super::split::Dialect;
 use super::{Csv, Trailing};
 use crate::text::block::{INVALID_TEXT, MAX_COLUMNS, MAX_ROW_BYTES, Window, too_long, too_wide};
 use crate::text::input::{Input, next_line};
-use crate::text::names::{find_name, numbered_names, unique_names};
+use crate::text::names::{numbered_names, unique_names};
 use crate::text::notes::{Notes, excerpt};
 use crate::{Error, Options, Result};
 
@@ -234,8 +236,9 @@ fn name_columns(
                 .collect())
         }
         (_, Some(header), Expected::Like(earlier)) if options.union_by_name => {
-            let known =
-                |name: &String| find_name(&earlier.names, name).map(|index| earlier.names[index].clone());
+            let known = |name: &String| {
+                find_name(earlier.names.iter(), name).map(|index| earlier.names[index].clone())
+            };
             Ok(header.into_iter().map(|name| known(&name).unwrap_or(name)).collect())
         }
         (_, Some(header), Expected::Like(earlier)) => match_names(&header, earlier),
@@ -251,7 +254,7 @@ fn match_names(header: &[String], earlier: &Csv) -> std::result::Result<Vec<Stri
         earlier.input.name.display(),
         "the files of one table need the same columns, or the option union_by_name",
     );
-    let respell = |name: &String| match find_name(&earlier.names, name) {
+    let respell = |name: &String| match find_name(earlier.names.iter(), name) {
         Some(index) => Ok(earlier.names[index].clone()),
         None => Err(format!("it has a column \"{name}\", which {other} lacks; {rule}")),
     };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
+use basalt_column::find_name;
 
 use super::guess::is_evident_time;
 use super::moment::{self, DAY_SECONDS, Moment, Order};
@@ -13,7 +14,6 @@ use super::number::{self, Number, Style};
 use super::{Origin, boolean, null_word};
 use crate::text::block::{Kind, Values};
 use crate::text::json;
-use crate::text::names::find_name;
 
 const MICROS: i64 = 1_000_000;
 const NANOS: i64 = 1_000_000_000;

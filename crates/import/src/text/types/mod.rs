@@ -13,12 +13,12 @@ mod number;
 mod plan;
 
 use arrow::datatypes::{Field, Schema};
+use basalt_column::find_name;
 
 pub(super) use self::guess::Guesses;
 use self::moment::{Moment, Order};
 use self::number::{Number, Style};
 pub(super) use self::plan::{Column, plan};
-use super::names::find_name;
 use crate::Options;
 
 /// What may stand for NULL among numbers or dates. The first [`TEXT_NULL_WORDS`] then do so among text too,
