@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow::{
     array::{
         Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, Int64Array, ListArray,
-        StringViewArray,
+        StringViewArray, StructArray,
     },
     compute::{CastOptions, cast_with_options},
-    datatypes::{DataType, Float32Type, Float64Type},
+    datatypes::{DataType, FieldRef, Fields, Float32Type, Float64Type},
 };
-use basalt_column::{UUID, parse_uuid, uuid_text};
+use basalt_column::{UUID, find_field, parse_uuid, uuid_text};
 use basalt_operators::Error::Overflow;
 
 use super::list_text::parse_lists;
@@ -34,6 +34,9 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
             let values = cast(&values, item.data_type(), or_null)?;
             return Ok(Arc::new(ListArray::try_new(item.clone(), offsets, values, nulls)?));
         }
+        (Struct(own), Struct(members)) if own.len() == members.len() => {
+            return cast_members(array.as_struct(), members, or_null);
+        }
         _ if from.is_string() && !to.is_string() => {
             return parse(arrow::compute::cast(array, &Utf8View)?.as_string_view(), to, or_null);
         }
@@ -56,6 +59,29 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
     };
     cast_with_options(&prepared, to, &options)
         .map_err(|error| if from.is_numeric() { Overflow.into() } else { error.into() })
+}
+
+/// By name if the structs have the same names, or else by position, unless a name says otherwise.
+fn cast_members(structs: &StructArray, members: &Fields, or_null: bool) -> Result<ArrayRef> {
+    let places: Vec<_> = members.iter().map(|member| find_field(structs.fields(), member.name())).collect();
+    let is_moved = |(position, place): (usize, &Option<usize>)| place.is_some_and(|place| place != position);
+    if places.contains(&None) && places.iter().enumerate().any(is_moved) {
+        let (from, to) =
+            (sql_type_name(structs.data_type()), sql_type_name(&DataType::Struct(members.clone())));
+        return Err(Error::new(format!(
+            "the members of {from} match those of {to} neither by name nor by position"
+        )));
+    }
+    let member = |(position, (member, place)): (usize, (&FieldRef, Option<usize>))| {
+        cast(structs.column(place.unwrap_or(position)), member.data_type(), or_null)
+    };
+    let columns = members.iter().zip(places).enumerate().map(member).collect::<Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new_with_length(
+        members.clone(),
+        columns,
+        structs.nulls().cloned(),
+        structs.len(),
+    )?))
 }
 
 fn durations(intervals: &dyn Array) -> Result<ArrayRef> {
