@@ -172,6 +172,15 @@ def check_filters(binary: Path, db: duckdb.DuckDBPyConnection, scratch: Path) ->
             raise ValueError(f"{test} is not true of {count} rows")
 
 
+def check_infinities(binary: Path, db: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+    file, values = scratch / "ends.parquet", "unnest(['infinity', '2024-02-29', '-infinity']) AS t(v)"
+    db.sql(f"COPY (SELECT v::DATE AS d, v::TIMESTAMP AS t, v::TIMESTAMPTZ AS z FROM {values}) TO '{file}'")
+    query = f"SELECT d::TEXT, t::TEXT, z::TEXT, (d > '9999-12-31')::TEXT FROM '{file}' ORDER BY t"
+    found = basalt(binary, "--format", "csv", "-c", query).splitlines()[1:]
+    if found != [",".join(row) for row in db.sql(query).fetchall()]:
+        raise ValueError(f"infinite dates came out as {found}")
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--basalt", type=Path, default=Path("target/release/basalt"))
@@ -200,6 +209,7 @@ def main() -> int:
                 print(f"{file.name}: {error}")
                 failures += 1
         check_filters(binary, db, scratch)
+        check_infinities(binary, db, scratch)
     print(f"{len(files) - failures} of {len(files)} files are right, and so are the filters.")
     return 1 if failures else 0
 

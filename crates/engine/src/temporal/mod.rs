@@ -62,18 +62,26 @@ pub fn temporal_text(array: &dyn Array) -> Result<Option<StringViewArray>> {
         |spell: &dyn Fn(i64) -> String| Ok(Some(ticks(array)?.iter().map(|at| at.map(spell)).collect()));
     let per_day = DAY * 1000 / tick(ty);
     match ty {
-        DataType::Date32 => spell(&|day| instant::spell(day, "")),
+        DataType::Date32 => {
+            spell(&|day| infinity(day, i32::MAX.into()).unwrap_or_else(|| instant::spell(day, "")))
+        }
         DataType::Time64(_) => spell(&|time| instant::clock(time.unsigned_abs(), tick(ty))),
         DataType::Timestamp(TimeUnit::Microsecond | TimeUnit::Nanosecond, zone) => spell(&|time| {
             let clock = instant::clock(time.rem_euclid(per_day).unsigned_abs(), tick(ty));
             let zone = if zone.is_some() { "+00" } else { "" };
-            instant::spell(time.div_euclid(per_day), &format!(" {clock}{zone}"))
+            let finite = || instant::spell(time.div_euclid(per_day), &format!(" {clock}{zone}"));
+            infinity(time, i64::MAX).unwrap_or_else(finite)
         }),
         _ if is_interval(ty) => Ok(Some(
             Interval::all_of(array)?.iter().map(|value| value.map(|value| value.to_string())).collect(),
         )),
         _ => Ok(None),
     }
+}
+
+/// Files from DuckDB and PostgreSQL have the ends of a type's range for these.
+fn infinity(value: i64, most: i64) -> Option<String> {
+    (value >= most || value <= -most).then(|| if value > 0 { "infinity" } else { "-infinity" }.to_owned())
 }
 
 /// Digits and nothing else.
