@@ -129,8 +129,24 @@ impl Dialect for Bounded {
         RESERVED.contains(&keyword) || PostgreSqlDialect {}.is_reserved_for_identifier(keyword)
     }
 
-    /// As in DuckDB: `{'zip': 'VARCHAR'}`.
+    /// This is for `{'zip': 'VARCHAR'}`. It and the next four are as in DuckDB.
     fn supports_dictionary_syntax(&self) -> bool {
+        true
+    }
+
+    fn supports_select_wildcard_exclude(&self) -> bool {
+        true
+    }
+
+    fn supports_select_wildcard_replace(&self) -> bool {
+        true
+    }
+
+    fn supports_select_wildcard_rename(&self) -> bool {
+        true
+    }
+
+    fn supports_order_by_all(&self) -> bool {
         true
     }
 

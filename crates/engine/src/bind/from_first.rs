@@ -2,14 +2,14 @@
 
 use datafusion::sql::sqlparser::{
     keywords::Keyword::{self, *},
-    tokenizer::{Token, TokenWithSpan},
+    tokenizer::{Token, TokenWithSpan, Whitespace},
 };
 
 use super::tokens::keyword;
 
-/// Puts `SELECT *` before each FROM that starts a query.
+/// Puts `SELECT *` before each FROM that starts a query, and takes a last comma off a select list.
 pub(super) fn with_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let mut completed = Vec::with_capacity(tokens.len());
+    let mut completed: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     // Whether a query is still to come, here and outside each open parenthesis. `None` before the first word.
     let (mut is_awaited, mut outside) = (None, Vec::new());
     let mut recent: [Keyword; 3] = [NoKeyword; 3];
@@ -35,6 +35,11 @@ pub(super) fn with_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 if is_awaited != Some(false) || follows_set_operator {
                     let select = [Token::make_keyword("SELECT"), Token::Mul];
                     completed.extend(select.map(|added| TokenWithSpan::new(added, token.span)));
+                } else if let Some(last) =
+                    completed.iter_mut().rfind(|it| !matches!(it.token, Token::Whitespace(_)))
+                    && last.token == Token::Comma
+                {
+                    last.token = Token::Whitespace(Whitespace::Space);
                 }
                 is_awaited = Some(false);
             }

@@ -28,7 +28,7 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its arguments'.
-const SCALARS: [(&str, Option<DataType>); 19] = [
+const SCALARS: [(&str, Option<DataType>); 20] = [
     (super::CHAIN, None),
     (super::EXCLUDE, None),
     (super::LABELLED, None),
@@ -38,6 +38,7 @@ const SCALARS: [(&str, Option<DataType>); 19] = [
     ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
+    ("date_diff", Some(DataType::Int64)),
     ("date_trunc", Some(TIMESTAMP)),
     ("day", Some(DataType::Int32)),
     ("localtime", Some(TIME)),
@@ -207,7 +208,7 @@ pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
         .chain(STATE.window_functions().keys())
         .chain(STATE.table_functions().keys());
     let ours = SCALARS.map(|own| own.0).into_iter().chain(AGGREGATES).chain(SYNONYMS.map(|names| names.0));
-    theirs.map(String::as_str).chain(ours).chain(["unnest"])
+    theirs.map(String::as_str).chain(ours).chain(["unnest"]).chain(super::habits::names())
 }
 
 fn unknown(name: &str) -> String {

@@ -8,6 +8,7 @@ mod dialect;
 mod files;
 mod from_first;
 mod functions;
+mod habits;
 mod labels;
 mod matches;
 mod members;
@@ -25,6 +26,7 @@ mod tokens;
 mod types;
 mod using;
 mod views;
+mod wildcards;
 mod windows;
 
 use std::{cell::RefCell, sync::Arc, time::Instant};

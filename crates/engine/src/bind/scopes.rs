@@ -1,12 +1,12 @@
-//! The names that the binder would resolve wrongly: the columns of [USING](super::using), and those that
-//! [an alias hides](order_by). Resolving them takes the names of each table's columns, which this works out from
-//! the syntax, for the few queries that need it.
+//! The names that the binder would resolve wrongly: the columns of [USING](super::using), those that
+//! [an alias hides](order_by), and those of [a `*` with clauses](wildcards). Resolving them takes the names of each
+//! table's columns, which this works out from the syntax, for the few queries that need it.
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, JoinConstraint, OrderBy, OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
-    SetExpr, TableAlias, TableFactor, TableWithJoins, VisitorMut,
+    SetExpr, SetQuantifier, TableAlias, TableFactor, TableWithJoins, VisitorMut,
 };
 
 use super::{
@@ -15,6 +15,7 @@ use super::{
     located, normalised, order_by,
     syntax::{column_name, name_table_function},
     using::{Column, constraint, kept, merge, spell_out},
+    wildcards,
 };
 use crate::{Error, Result, walk::walk_mut};
 
@@ -52,8 +53,16 @@ impl Resolver<'_> {
             let names = aliased(self.query(&mut cte.query)?, Some(&cte.alias));
             self.ctes.push((name, names));
         }
-        let SetExpr::Select(select) = &mut *query.body else { return self.body(&mut query.body) };
-        let (names, columns) = self.select(select)?;
+        let (names, columns) = match &mut *query.body {
+            SetExpr::Select(select) => self.select(select)?,
+            other => (self.body(other)?, Vec::new()),
+        };
+        if let Some(order) = &mut query.order_by {
+            wildcards::order_by_all(order, names.as_ref().map(Vec::len))?;
+        }
+        if !matches!(*query.body, SetExpr::Select(_)) {
+            return Ok(names);
+        }
         if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
             let is_result = |key: &Expr| matches!(key, Expr::Identifier(name) if names.iter().flatten().any(|own| own.eq_ignore_ascii_case(&name.value)));
             keys.iter_mut().filter(|key| !is_result(&key.expr)).for_each(|key| spell_out(key, &columns));
@@ -75,7 +84,19 @@ impl Resolver<'_> {
         match body {
             SetExpr::Select(select) => Ok(self.select(select)?.0),
             SetExpr::Query(query) => self.query(query),
-            SetExpr::SetOperation { left, right, .. } => self.body(right).and(self.body(left)),
+            SetExpr::SetOperation { left, right, set_quantifier, .. } => {
+                use SetQuantifier::*;
+                let is_by_name = matches!(set_quantifier, ByName | AllByName | DistinctByName);
+                let (theirs, ours) = (self.body(right)?, self.body(left)?);
+                if !is_by_name {
+                    return Ok(ours);
+                }
+                Ok(ours.zip(theirs).map(|(mut ours, theirs)| {
+                    let added: Vec<_> = theirs.into_iter().filter(|name| !ours.contains(name)).collect();
+                    ours.extend(added);
+                    ours
+                }))
+            }
             SetExpr::Values(values) => Ok(values
                 .rows
                 .first()
@@ -97,10 +118,17 @@ impl Resolver<'_> {
         let mut items: Vec<Vec<SelectItem>> = Vec::new();
         let mut names = Some(Vec::new());
         for item in &select.projection {
-            let own = self.result_columns(item, all_known.then_some(&columns));
-            if has_merged {
+            let (mut own, options) =
+                (self.result_columns(item, all_known.then_some(&columns)), wildcards::options(item));
+            if let Some(options) = options {
+                own = own.map(|own| wildcards::apply(options, own)).transpose()?;
+            }
+            if !has_merged && options.is_none() {
+                items.push(vec![item.clone()]);
+            } else {
+                let using = if has_merged { "USING and " } else { "" };
                 let unknown =
-                    || located(Error::unsupported(format!("{item} with USING and these tables")), item);
+                    || located(Error::unsupported(format!("{item} with {using}these tables")), item);
                 let items_of = |column: &Column| {
                     let mut expr = column.value.clone();
                     spell_out(&mut expr, &columns);
@@ -118,8 +146,9 @@ impl Resolver<'_> {
         if has_merged {
             let from = std::mem::take(&mut select.from);
             spell_out(select, &columns);
-            (select.projection, select.from) = (items.concat(), from);
+            select.from = from;
         }
+        select.projection = items.concat();
         self.tables = outside;
         Ok((names, columns))
     }
@@ -130,9 +159,9 @@ impl Resolver<'_> {
         match item {
             SelectItem::UnnamedExpr(expr) => one(column_name(expr), expr),
             SelectItem::ExprWithAlias { expr, alias } => one(normalised(alias), expr),
-            SelectItem::Wildcard(options) if options.to_string().is_empty() => all.cloned(),
+            SelectItem::Wildcard(options) if options.opt_alias.is_none() => all.cloned(),
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options)
-                if options.to_string().is_empty() =>
+                if options.opt_alias.is_none() =>
             {
                 let name = normalised(name.0.last()?.as_ident()?);
                 self.tables.iter().find(|table| table.0 == name)?.1.clone()
@@ -256,7 +285,7 @@ impl VisitorMut for Resolver<'_> {
     }
 }
 
-/// Stops at the first USING or NATURAL, or alias in an expression of ORDER BY.
+/// Stops at the first USING or NATURAL, alias in an expression of ORDER BY, or thing for [`wildcards`].
 struct Search;
 
 impl Search {
@@ -271,7 +300,8 @@ impl VisitorMut for Search {
     type Break = ();
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        if order_by::suspects(query).0.is_empty() {
+        let is_by_all = matches!(query.order_by, Some(OrderBy { kind: OrderByKind::All(_), .. }));
+        if !is_by_all && order_by::suspects(query).0.is_empty() {
             ControlFlow::Continue(())
         } else {
             ControlFlow::Break(())
@@ -279,6 +309,9 @@ impl VisitorMut for Search {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        if select.projection.iter().any(|item| wildcards::options(item).is_some()) {
+            return ControlFlow::Break(());
+        }
         select.from.iter_mut().try_for_each(Self::joins)
     }
 

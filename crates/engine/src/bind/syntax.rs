@@ -249,6 +249,7 @@ impl VisitorMut for Names {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.depth += 1;
         flow(limits::NESTING.check(self.depth))?;
+        flow(super::habits::respell(expr).map_err(|error| located(error, &*expr)))?;
         match expr {
             Expr::Identifier(ident) => self.fold(ident),
             Expr::CompoundIdentifier(idents) => {

@@ -126,6 +126,11 @@ fn of_text(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
         ("character_length" | "octet_length", [bytes]) if bytes.ty == DataType::BinaryView => {
             return Ok(Some(Builtin::ByteLength.call(args, DataType::Int32)));
         }
+        // DataFusion would measure its text.
+        ("character_length", [list]) if list.ty.is_nested() => {
+            return call(&datafusion::functions_nested::length::array_length_udf(), args)
+                .map(|length| Some(length.cast(&DataType::Int32)));
+        }
         ("encode", [_, format]) if *format == text("base64") => *format = text("base64pad"),
         (name, [_, regex, rest @ ..]) if name.starts_with("regexp_") => {
             *regex = spanning_lines(regex.clone())?;
@@ -234,6 +239,9 @@ impl Lowering {
             }
             ("year" | "month" | "day", [time]) => time::extract(&text(name), &stamp(time))?,
             ("date_part", [field, time]) => time::extract(field, &stamp(time))?,
+            ("date_diff", [field, from, to]) if args[1..].iter().all(is_stamp) => {
+                time::difference(field, &stamp(from), &stamp(to))?
+            }
             ("date_trunc", [field, time]) => time::truncate(field, &stamp(time))?,
             ("date_bin", [stride, time, origin @ ..])
                 if (is_interval(&stride.ty) || is_untyped(stride))

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    plan::Expr,
+    plan::{Arithmetic, Expr},
     sql_type_name,
     temporal::{DAY, HOUR, MINUTE, SECOND, TIMESTAMP, is_interval, tick},
 };
@@ -118,6 +118,27 @@ pub(super) fn truncate(field: &Expr, time: &Expr) -> Result<Expr> {
             _ => return None,
         };
         Some(timestamp_like(time, start))
+    })
+}
+
+/// DuckDB's `date_diff(field, from, to)`: the boundaries that lie between them, but whole weeks.
+pub(super) fn difference(field: &Expr, from: &Expr, to: &Expr) -> Result<Expr> {
+    with_field("take a difference in", field, from, |field| {
+        let count = |time: &Expr| {
+            Some(match field {
+                "year" => day(time).month().over(12),
+                "quarter" => day(time).month().over(3),
+                "month" => day(time).month(),
+                "week" | "day" => day(time),
+                "hour" => micros(time).over(HOUR),
+                "minute" => micros(time).over(MINUTE),
+                "second" => micros(time).over(SECOND),
+                "millisecond" => micros(time).over(1000),
+                "microsecond" => micros(time),
+                _ => return None,
+            })
+        };
+        Some(count(to)?.minus(count(from)?).with(Arithmetic::Divide, if field == "week" { 7 } else { 1 }).0)
     })
 }
 
