@@ -38,11 +38,40 @@ fn a_piped_statement_is_answered_before_the_next_is_written() {
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let sandbox = Sandbox::new();
-    let sql = "SELECT * FROM generate_series(1, 1000000)";
-    let mut child = sandbox.command(&["--device", "cpu", "--format", "csv", "-c", sql]).spawn().unwrap();
-    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
-    let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stderr).as_ref()), (Some(141), ""));
+    let query = "SELECT * FROM generate_series(1, 1000000)";
+    for sql in
+        [query, &format!("COPY ({query}) TO STDOUT"), &format!("COPY ({query}) TO STDOUT (FORMAT json)")]
+    {
+        let args = ["--device", "cpu", "--format", "csv", "-c", sql, "-c", "nonsense"];
+        let mut child = sandbox.command(&args).spawn().unwrap();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stderr).as_ref()), (Some(141), ""));
+    }
+}
+
+#[test]
+fn a_script_may_be_utf_16_or_have_carriage_returns() {
+    let sandbox = Sandbox::new();
+    let script = "-- One.\rSELECT 'é\r' AS a;\r-- Two.\rSELECT 2 AS b;\r";
+    sandbox.write("old.sql", script);
+    sandbox.write(
+        "wide.sql",
+        Vec::from_iter(format!("\u{feff}{script}").encode_utf16().flat_map(u16::to_le_bytes)),
+    );
+    for name in ["old.sql", "wide.sql"] {
+        sandbox.run(&["--format", "csv", "-f", name]).succeeds().prints("a\n\"é\r\"\nb\n2\n");
+    }
+}
+
+#[test]
+fn open_changes_the_database_unless_that_would_lose_work() {
+    let sandbox = Sandbox::new();
+    let script = ".open db\nCREATE TABLE kept (v INT);\n.open\nCREATE TABLE passing (v INT);\n.tables\n.open db\n.tables";
+    sandbox.pipe(&[], script).succeeds().prints("passing\nkept\n");
+    sandbox.pipe(&["db"], "BEGIN;\n.open other").fails().says("first COMMIT or ROLLBACK");
+    sandbox.run(&["-c", ".open --readonly db"]).fails().says("no options");
+    assert_eq!(sandbox.path(".").read_dir().unwrap().count(), 1);
 }
 
 #[test]
@@ -102,6 +131,8 @@ fn the_habits_of_other_shells_work() {
     for leave in ["exit", "QUIT;", r"\q"] {
         assert_eq!(sandbox.query(&format!("\\dt\n{leave}\nnonsense")), "t\n");
     }
+    assert_eq!(sandbox.query(".headers on\n.mode box\n.mode"), "table\n");
+    sandbox.run(&["-c", ".import a.csv a"]).fails().says("COPY name FROM");
     sandbox.run(&["-c", r"\x"]).fails().says(r"unknown command \x: .help");
 }
 

@@ -33,7 +33,7 @@ pub fn token_length(rest: &str, first: char) -> Option<usize> {
     let word = |text: &str| text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
     let bytes = rest.as_bytes();
     match bytes {
-        [b'-', b'-', ..] => Some(rest.find('\n').unwrap_or(rest.len())),
+        [b'-', b'-', ..] => Some(rest.find(['\n', '\r']).unwrap_or(rest.len())),
         [b'/', b'*', ..] => {
             let (mut depth, mut at) = (1, 2);
             while depth > 0 {

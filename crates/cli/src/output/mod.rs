@@ -26,6 +26,7 @@ pub type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Format {
     #[default]
+    #[value(aliases = ["box", "duckbox", "column"])]
     Table,
     Csv,
     Json,

@@ -6,13 +6,14 @@ use std::path::Path;
 use basalt_engine::vocabulary::did_you_mean;
 use clap::ValueEnum;
 
-use super::{Input, Shell, schema};
-use crate::console::say;
+use super::{Input, ProgressBar, Shell, interrupt, schema};
+use crate::console::{note, say};
 use crate::error::Result;
 use crate::output::{Format, Sink};
 
 /// Each command's name, its argument and its effect.
-const COMMANDS: [(&str, &str, &str); 9] = [
+const COMMANDS: [(&str, &str, &str); 10] = [
+    (".open", "[DATABASE]", "Change to another database, or to a new one in memory"),
     (".tables", "", "List the tables and views"),
     (".schema", "[TABLE]", "Show the definition of a table or view, or of all"),
     (".read", "FILE", "Run a file of SQL"),
@@ -47,7 +48,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
 
 pub(super) fn argument(command: &str) -> Argument {
     match command {
-        ".read" | ".output" => Argument::Path,
+        ".open" | ".read" | ".output" => Argument::Path,
         ".schema" => Argument::Table,
         ".mode" => Argument::OneOf(Format::value_variants().iter().map(format_name).collect()),
         ".timer" => Argument::OneOf(vec!["on".into(), "off".into()]),
@@ -60,7 +61,7 @@ fn format_name(format: &Format) -> String {
 }
 
 /// What other shells call these commands.
-const SYNONYMS: [(&str, &str); 8] = [
+const SYNONYMS: [(&str, &str); 11] = [
     (".exit", ".quit"),
     ("exit", ".quit"),
     ("quit", ".quit"),
@@ -69,6 +70,16 @@ const SYNONYMS: [(&str, &str); 8] = [
     (r"\?", ".help"),
     (r"\dt", ".tables"),
     (r"\d", ".schema"),
+    (r"\i", ".read"),
+    (r"\o", ".output"),
+    (r"\timing", ".timer"),
+];
+
+/// Commands of other shells, and what does their job here.
+const REPLACED: [(&str, &str); 3] = [
+    (".headers", "results always have a header, but COPY (query) TO STDOUT (HEADER false) writes none"),
+    (".import", "use CREATE TABLE name AS FROM 'file', or COPY name FROM 'file'"),
+    (".once", "use COPY (query) TO 'file', or .output"),
 ];
 
 fn usual_name(command: &str) -> &str {
@@ -90,6 +101,9 @@ impl Shell {
             (".tables", "") => {
                 self.session.tables()?.iter().try_for_each(|(name, _)| self.out.put_line(name))?
             }
+            (".open", "" | ":memory:") => self.change_database(None)?,
+            (".open", path) => self.change_database(Some(Path::new(path)))?,
+            (".headers" | ".header", "on") => {}
             (".schema", name) => self.schema(name)?,
             (".read", "") => return Err(".read takes the name of a file".into()),
             (".read", path) => return self.read(path),
@@ -108,12 +122,33 @@ impl Shell {
             (".timer", "off") => self.timer = false,
             (".timer", other) => return Err(format!(".timer takes on or off, not {other}").into()),
             (".quit" | ".help" | ".tables", _) => return Err(format!("{command} takes no argument").into()),
+            (name, _) if let Some((_, advice)) = REPLACED.iter().find(|other| other.0 == name) => {
+                return Err(format!("there is no command {name}: {advice}").into());
+            }
             _ => {
                 let advice = did_you_mean(command, names());
                 return Err(format!("unknown command {command}: .help lists them{advice}").into());
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    fn change_database(&mut self, path: Option<&Path>) -> Result<()> {
+        if self.session.in_transaction() {
+            return Err(".open would undo the open transaction: first COMMIT or ROLLBACK".into());
+        }
+        // Other shells have options here, which are not to become folders.
+        if let Some(option) = path.and_then(Path::to_str).filter(|path| path.starts_with('-')) {
+            return Err(format!(".open takes a folder and no options, not {option}").into());
+        }
+        let (database, place) = super::open(path, self.options.clone())?;
+        (self.session, self.database) = (database.session(), database);
+        self.progress = ProgressBar::new(&mut self.session);
+        interrupt::aim_at(self.session.canceller());
+        if self.is_interactive {
+            note!("{place}");
+        }
+        Ok(())
     }
 
     fn read(&mut self, path: &str) -> Result<ControlFlow<()>> {
@@ -157,7 +192,7 @@ fn parse_format(name: &str) -> Result<Format> {
 
 fn print_help() -> Result<()> {
     for (name, argument, effect) in COMMANDS {
-        say!("{:17}{effect}", format!("{name} {argument}"))?;
+        say!("{:18}{effect}", format!("{name} {argument}"))?;
     }
     say!("\n{ADVICE}")
 }

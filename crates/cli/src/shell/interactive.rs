@@ -31,7 +31,8 @@ pub(super) fn run(shell: &mut Shell) -> Result<()> {
     if let Some(path) = &history {
         let _ = editor.load_history(path);
     }
-    interrupt::install(shell.session.canceller())?;
+    interrupt::aim_at(shell.session.canceller());
+    interrupt::install()?;
 
     loop {
         editor.set_helper(Some(SqlHelper { catalog: Catalog::of(&shell.database, &shell.session) }));

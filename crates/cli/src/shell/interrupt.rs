@@ -2,6 +2,7 @@
 //! second, if that has not worked, ends the process. Scripts keep the default, since commits are atomic.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, PoisonError};
 
 use basalt_engine::Canceller;
 
@@ -12,16 +13,22 @@ const INTERRUPTED_STATUS: i32 = 130;
 
 static BUSY: AtomicBool = AtomicBool::new(false);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static TARGET: Mutex<Option<Canceller>> = Mutex::new(None);
 
-pub fn install(canceller: Canceller) -> Result<()> {
-    let handler = move || {
+/// Says which session's statements to stop.
+pub fn aim_at(canceller: Canceller) {
+    *TARGET.lock().unwrap_or_else(PoisonError::into_inner) = Some(canceller);
+}
+
+pub fn install() -> Result<()> {
+    let handler = || {
         if !BUSY.load(SeqCst) {
             return;
         }
         if INTERRUPTED.swap(true, SeqCst) {
             std::process::exit(INTERRUPTED_STATUS);
         }
-        canceller.cancel();
+        TARGET.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(Canceller::cancel);
     };
     ctrlc::set_handler(handler).map_err(|cause| format!("cannot handle Ctrl-C: {cause}").into())
 }

@@ -12,11 +12,11 @@ mod statement;
 mod tokens;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use basalt_engine::{Database, Session};
+use basalt_engine::{Database, Options, Session};
 
 use self::progress::ProgressBar;
 use crate::args::Devices;
@@ -48,19 +48,19 @@ pub enum Input {
     File(PathBuf),
 }
 
-/// A script's name for errors, and its text.
-type Reader<'a> = (Option<String>, Box<dyn BufRead + 'a>);
+/// A script's name for errors, and its bytes.
+type Reader = (Option<String>, Box<dyn Read + Send>);
 
 impl Input {
-    fn open(&self) -> Result<Reader<'_>> {
+    fn open(&self) -> Result<Reader> {
         Ok(match self {
-            Input::Sql(sql) => (None, Box::new(sql.as_bytes())),
+            Input::Sql(sql) => (None, Box::new(io::Cursor::new(sql.clone()))),
             Input::File(path) => {
                 let file = File::open(path).map_err(cannot("read", path))?;
                 if path == "/dev/stdin" {
                     basalt_import::take_standard_input();
                 }
-                (Some(path.display().to_string()), Box::new(BufReader::new(file)))
+                (Some(path.display().to_string()), Box::new(file))
             }
         })
     }
@@ -74,31 +74,22 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
         doctor::offer_nvrtc(devices.device);
     } else if inputs.is_empty() {
         basalt_import::take_standard_input();
-        readers.push((Some("stdin".to_owned()), Box::new(io::stdin().lock())));
+        readers.push((Some("stdin".to_owned()), Box::new(io::stdin())));
     }
 
-    let is_new = args.database.as_ref().is_some_and(|path| !path.exists());
-    let database = match &args.database {
-        Some(path)
-            if !path.is_dir()
-                && let Some(option) = option_meant(path) =>
-        {
-            let problem = "is taken for a database folder, and there is none of that name";
-            return Err(format!("'{}' {problem}; to run it, put {option} before it", path.display()).into());
-        }
-        Some(path) if path.is_file() => {
-            let (path, quoted) = (path.display(), path.to_string_lossy().replace('\'', "''"));
-            let advice = format!("to query it, run `basalt` alone and type SELECT * FROM '{quoted}';");
-            return Err(format!("{path} is not a Basalt database, which is a folder: {advice}").into());
-        }
-        Some(path) => Database::open(path, devices.options())?,
-        None => Database::in_memory(devices.options())?,
-    };
+    if let Some(path) = args.database.as_deref().filter(|path| !path.is_dir())
+        && let Some(option) = option_meant(path)
+    {
+        let problem = "is taken for a database folder, and there is none of that name";
+        return Err(format!("'{}' {problem}; to run it, put {option} before it", path.display()).into());
+    }
+    let (database, place) = open(args.database.as_deref(), devices.options())?;
     let mut session = database.session();
     let mut shell = Shell {
         progress: ProgressBar::new(&mut session),
         database,
         session,
+        options: devices.options(),
         out: Sink::stdout()?,
         format: args.format,
         max_rows: USUAL_MAX_ROWS,
@@ -107,11 +98,6 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
         open_scripts: 0,
     };
     if is_interactive {
-        let place = match &args.database {
-            Some(path) if is_new => format!("Created the database {}.", path.display()),
-            Some(path) => format!("Opened {}.", path.display()),
-            None => "Tables live in memory until you quit.".to_owned(),
-        };
         note!("Basalt {}. {place} Type .help for help.", env!("CARGO_PKG_VERSION"));
         return interactive::run(&mut shell);
     }
@@ -121,6 +107,20 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
         }
     }
     Ok(())
+}
+
+/// A database, and a sentence that says where it is.
+fn open(path: Option<&Path>, options: Options) -> Result<(Database, String)> {
+    let Some(path) = path else {
+        return Ok((Database::in_memory(options)?, "Tables live in memory until you quit.".to_owned()));
+    };
+    if path.is_file() {
+        let (path, quoted) = (path.display(), path.to_string_lossy().replace('\'', "''"));
+        let advice = format!("to query it, run `basalt` alone and type SELECT * FROM '{quoted}';");
+        return Err(format!("{path} is not a Basalt database, which is a folder: {advice}").into());
+    }
+    let done = if path.exists() { "Opened" } else { "Created the database" };
+    Ok((Database::open(path, options)?, format!("{done} {}.", path.display())))
 }
 
 /// The option that was left out, if `path` looks like SQL or like a script.
@@ -140,6 +140,8 @@ fn option_meant(path: &Path) -> Option<&'static str> {
 struct Shell {
     database: Database,
     session: Session,
+    /// For the next database.
+    options: Options,
     progress: ProgressBar,
     out: Sink,
     format: Format,
@@ -161,14 +163,16 @@ impl Drop for Shell {
 
 impl Shell {
     /// Stops at the first error. `Break` is `.quit`.
-    fn run_script(&mut self, (name, mut reader): Reader) -> Result<ControlFlow<()>> {
+    fn run_script(&mut self, (name, bytes): Reader) -> Result<ControlFlow<()>> {
         let mut script = Script::new(name.clone());
+        let unreadable = |number: u64, cause| {
+            format!("cannot read line {number} of {}: {cause}", name.as_deref().unwrap_or("the SQL"))
+        };
+        let mut reader = BufReader::new(basalt_import::decoded(bytes).map_err(|cause| unreadable(1, cause))?);
         let mut line = String::new();
         for number in 1u64.. {
             line.clear();
-            let read = reader.read_line(&mut line).map_err(|cause| {
-                format!("cannot read line {number} of {}: {cause}", name.as_deref().unwrap_or("the SQL"))
-            })?;
+            let read = reader.read_line(&mut line).map_err(|cause| unreadable(number, cause))?;
             if read == 0 {
                 break;
             }
