@@ -5,6 +5,7 @@ mod bench;
 mod devices;
 mod errors;
 mod formats;
+mod installation;
 mod load;
 mod matching;
 mod scripts;

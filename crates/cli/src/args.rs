@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::shell::Input;
-use crate::{bench, check, doctor, load, matching, shell};
+use crate::{bench, check, doctor, load, matching, packaging, shell};
 
 /// A GPU-accelerated columnar SQL engine.
 ///
@@ -39,8 +39,12 @@ pub enum Command {
     /// Time a workload or an operator
     #[command(subcommand)]
     Bench(bench::Benchmark),
-    /// Check the GPUs, the driver and NVRTC, and say how to mend what is missing
+    /// Check the GPUs, the driver and the kernels, and say how to mend what is missing
     Doctor(doctor::DoctorArgs),
+    /// Print the script with which a shell completes this command
+    Completions(packaging::CompletionsArgs),
+    /// Compile the GPU kernels for machines that have only the NVIDIA driver
+    CompileKernels(packaging::KernelsArgs),
 }
 
 #[derive(clap::Args)]

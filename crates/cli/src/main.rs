@@ -13,6 +13,7 @@ mod error;
 mod load;
 mod matching;
 mod output;
+mod packaging;
 mod panics;
 mod script;
 mod shell;
@@ -54,5 +55,7 @@ fn run(args: Args) -> Result<()> {
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
         Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),
+        Some(Command::Completions(completions)) => packaging::print_completions(completions),
+        Some(Command::CompileKernels(kernels)) => packaging::compile_kernels(kernels),
     }
 }

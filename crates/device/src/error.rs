@@ -13,6 +13,15 @@ pub enum DeviceError {
          or set BASALT_NVRTC_DIR to the folder that holds libnvrtc"
     )]
     NoNvrtc,
+    #[error("the GPU kernels must be compiled, and BASALT_NO_NVRTC forbids that")]
+    NvrtcForbidden,
+    #[error(
+        "no NVRTC here compiles for compute capability {0}; set BASALT_NVRTC_DIR to the folder of one that does"
+    )]
+    UnknownArchitecture(String),
+    /// Why the packed kernels will not do, or cannot be written.
+    #[error("{0}")]
+    Packed(String),
     #[error("cannot fetch NVRTC: {0}")]
     Install(String),
     #[error("cannot compile the GPU kernels in {module}: {log}")]

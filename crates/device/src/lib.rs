@@ -8,6 +8,7 @@ pub mod abi;
 mod backend;
 mod cache;
 mod claim;
+mod cubins;
 mod cuda;
 #[cfg(feature = "emulator")]
 mod emulated;
@@ -16,6 +17,7 @@ mod faults;
 mod lease;
 mod memory;
 mod nvrtc;
+mod provision;
 mod scheduler;
 mod setup;
 
@@ -26,5 +28,6 @@ pub use error::{DeviceError, Result};
 pub use faults::{Fault, Faults};
 pub use lease::{Counter, Lease, Usage};
 pub use memory::Buffer;
+pub use provision::pack_kernels;
 pub use scheduler::{DeviceStatus, Emulation, Need, Scheduler};
-pub use setup::{Diagnosis, cache_folder, diagnose, has_nvrtc, install_nvrtc};
+pub use setup::{Diagnosis, cache_folder, diagnose, install_nvrtc, seems_equipped};

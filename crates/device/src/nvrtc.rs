@@ -1,4 +1,4 @@
-//! Compiles the embedded kernels with NVRTC, once per architecture, and keeps the result on disk.
+//! Finds NVRTC, NVIDIA's compiler, and compiles the embedded kernels with it.
 //!
 //! The output is machine code rather than PTX, which a driver older than NVRTC would refuse.
 
@@ -6,19 +6,16 @@ use std::{
     env,
     ffi::{CString, c_char, c_int, c_void},
     fs,
-    io::Write,
     path::{Path, PathBuf},
     ptr::null_mut,
 };
 
 use libloading::Library;
-use rayon::prelude::*;
-use sha2::{Digest, Sha256};
 
 use crate::{DeviceError, Result, abi::SOURCES, setup};
 
 /// Without `--fmad=false`, floats would round differently from the CPU's.
-const OPTIONS: [&str; 4] = ["-std=c++17", "--device-int128", "--fmad=false", "-default-device"];
+pub(crate) const OPTIONS: [&str; 4] = ["-std=c++17", "--device-int128", "--fmad=false", "-default-device"];
 
 type Program = *mut c_void;
 type Texts = *const *const c_char;
@@ -28,11 +25,21 @@ pub(crate) struct Nvrtc {
     /// NVRTC opens this by name, and finds it only if it is loaded already or on the system's path.
     _builtins: Option<Library>,
     pub path: PathBuf,
+    /// Its output needs a driver for this version of CUDA, or a later one.
+    pub major: i32,
+}
+
+pub(crate) fn check_allowed() -> Result<()> {
+    match env::var_os("BASALT_NO_NVRTC") {
+        Some(value) if !value.is_empty() && value != "0" => Err(DeviceError::NvrtcForbidden),
+        _ => Ok(()),
+    }
 }
 
 impl Nvrtc {
-    /// Opens the newest NVRTC whose output a driver for CUDA `major` can load.
-    pub fn open(major: i32) -> Result<Self> {
+    /// Opens the first of these versions that is installed, and that knows the architecture if one is given.
+    pub fn open(majors: impl Iterator<Item = i32>, architecture: Option<u32>) -> Result<Self> {
+        check_allowed()?;
         let mut folders: Vec<PathBuf> =
             env::var_os("BASALT_NVRTC_DIR").map(PathBuf::from).into_iter().collect();
         folders.extend(setup::wheel_folders());
@@ -44,10 +51,15 @@ impl Nvrtc {
         );
         // The empty path leaves the search to the system's loader.
         folders.extend(["/usr/local/cuda/lib64", ""].map(PathBuf::from));
-        (12..=major)
-            .rev()
-            .find_map(|major| folders.iter().find_map(|folder| Self::open_in(folder, major)))
-            .ok_or(DeviceError::NoNvrtc)
+        let mut error = DeviceError::NoNvrtc;
+        let installed = |major| folders.iter().filter_map(move |folder| Self::open_in(folder, major));
+        for nvrtc in majors.flat_map(installed) {
+            match architecture.filter(|&architecture| !nvrtc.knows(architecture)) {
+                None => return Ok(nvrtc),
+                Some(unknown) => error = DeviceError::UnknownArchitecture(setup::capability(unknown)),
+            }
+        }
+        Err(error)
     }
 
     fn open_in(folder: &Path, major: i32) -> Option<Self> {
@@ -61,11 +73,27 @@ impl Nvrtc {
         // SAFETY: these are NVIDIA's libraries, whose initialisers ask nothing of us.
         unsafe {
             let builtins = builtins.and_then(|entry| Library::new(entry.path()).ok());
-            Some(Self { library: Library::new(&path).ok()?, _builtins: builtins, path })
+            Some(Self { library: Library::new(&path).ok()?, _builtins: builtins, path, major })
         }
     }
 
-    fn compile(&self, module: &'static str, source: &str, architecture: u32) -> Result<Vec<u8>> {
+    fn knows(&self, architecture: u32) -> bool {
+        type Get = unsafe extern "C" fn(*mut c_int) -> c_int;
+        // SAFETY: the signatures are those of nvrtc.h, and the list has the length that NVRTC states.
+        unsafe {
+            let names = ["nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs"];
+            let [Ok(get_count), Ok(get_list)] = names.map(|name| self.library.get::<Get>(name)) else {
+                return false;
+            };
+            let mut count = 0;
+            get_count(&mut count);
+            let mut list = vec![0; count as usize];
+            get_list(list.as_mut_ptr());
+            list.contains(&(architecture as c_int))
+        }
+    }
+
+    pub fn compile(&self, module: &'static str, source: &str, architecture: u32) -> Result<Vec<u8>> {
         // SAFETY: `run` needs the library to be NVRTC, which `open_in` chose by name.
         unsafe { self.run(module, source, architecture) }
             .map_err(|error| DeviceError::Compile { module, log: error.to_string() })
@@ -130,78 +158,5 @@ impl Nvrtc {
                 Err(String::from_utf8_lossy(&output).trim_end_matches('\0').into())
             }
         }
-    }
-}
-
-fn modules() -> Vec<(&'static str, &'static str)> {
-    SOURCES.iter().copied().filter(|(name, _)| name.ends_with(".cu")).collect()
-}
-
-/// Each module's machine code, from the cache or else compiled in parallel.
-pub(crate) fn cubins(architecture: u32, driver_major: i32) -> Result<Vec<(&'static str, Vec<u8>)>> {
-    let mut digest = Sha256::new();
-    SOURCES.iter().map(|source| source.1).chain(OPTIONS).for_each(|text| digest.update(text));
-    let version: String = digest.finalize()[..12].iter().map(|byte| format!("{byte:02x}")).collect();
-    let folder = setup::cache_folder()
-        .map(|cache| cache.join(format!("kernels/{version}-sm{architecture}-cuda{driver_major}")));
-
-    let cached = |(name, _): (&'static str, &str)| Some((name, read_cached(&folder.as_ref()?.join(name))?));
-    if let Some(cubins) = modules().into_iter().map(cached).collect() {
-        return Ok(cubins);
-    }
-    let nvrtc = Nvrtc::open(driver_major)?;
-    let compile = |(name, source)| {
-        let cubin = nvrtc.compile(name, source, architecture)?;
-        if let Some(folder) = &folder {
-            // Without a cache, the next start compiles again and is otherwise the same.
-            let _ = write_cached(folder, name, &cubin);
-        }
-        Ok((name, cubin))
-    };
-    modules().into_par_iter().map(compile).collect()
-}
-
-/// A cached file is its checksum and then the code: the driver trusts whatever it is given.
-fn read_cached(path: &Path) -> Option<Vec<u8>> {
-    let file = fs::read(path).ok()?;
-    let (checksum, cubin) = file.split_at_checked(32)?;
-    (Sha256::digest(cubin)[..] == *checksum).then(|| cubin.to_vec())
-}
-
-fn write_cached(folder: &Path, name: &str, cubin: &[u8]) -> std::io::Result<()> {
-    let path = folder.join(name);
-    fs::create_dir_all(path.parent().unwrap_or(folder))?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&Sha256::digest(cubin))?;
-    file.write_all(cubin)?;
-    file.persist(path)?;
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_module_compiles_for_the_oldest_card_and_for_hopper() {
-        let Ok(nvrtc) = Nvrtc::open(13) else {
-            assert!(env::var_os("BASALT_NVRTC_DIR").is_none(), "BASALT_NVRTC_DIR holds no NVRTC");
-            return eprintln!("skipped: NVRTC is not installed");
-        };
-        modules().into_par_iter().for_each(|(name, source)| {
-            for architecture in [75, 90] {
-                assert!(nvrtc.compile(name, source, architecture).unwrap().starts_with(b"\x7fELF"));
-            }
-        });
-    }
-
-    #[test]
-    fn a_damaged_cache_file_is_ignored() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("text/module");
-        write_cached(folder.path(), "text/module", b"machine code").unwrap();
-        assert_eq!(read_cached(&path).unwrap(), b"machine code");
-        fs::write(&path, &fs::read(&path).unwrap()[..40]).unwrap();
-        assert_eq!(read_cached(&path), None);
     }
 }

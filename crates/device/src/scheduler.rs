@@ -153,7 +153,7 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// Starts every usable GPU, compiling the kernels unless they are cached.
+    /// Starts every usable GPU, compiling the kernels unless they are packed or cached.
     pub fn start() -> Result<Self> {
         let start = |card: Card| Ok(Box::new(card.start()?) as Box<dyn Backend>);
         Self::new(Card::all()?.into_iter().map(start).collect::<Result<_>>()?)

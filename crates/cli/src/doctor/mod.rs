@@ -22,7 +22,7 @@ pub struct DoctorArgs {
 /// A machine with no GPU is healthy, unless `--device gpu` asks for one.
 pub fn run(args: &DoctorArgs, devices: &Devices) -> Result<()> {
     let mut diagnosis = diagnose();
-    if args.fix && diagnosis.nvrtc.is_err() {
+    if args.fix && matches!(diagnosis.nvrtc, Some(Err(_))) {
         fetch_nvrtc()?;
         diagnosis = diagnose();
     }
@@ -30,7 +30,8 @@ pub fn run(args: &DoctorArgs, devices: &Devices) -> Result<()> {
     for gpu in &diagnosis.gpus {
         report("GPU", &Ok(gpu.clone()))?;
     }
-    report("NVRTC", &diagnosis.nvrtc)?;
+    diagnosis.kernels.iter().try_for_each(|kernels| report("Kernels", kernels))?;
+    report("NVRTC", &diagnosis.nvrtc.unwrap_or_else(|| Ok("not needed, and not loaded".to_owned())))?;
 
     let database = Database::in_memory(devices.options())?;
     let gpus = (devices.device != DeviceMode::Cpu).then(|| database.gpus());
@@ -65,11 +66,12 @@ pub fn offer_nvrtc(device: DeviceMode) {
         return;
     }
     let refusal = console::state_file("nvrtc-declined");
-    if refusal.as_ref().is_some_and(|path| path.exists()) || basalt_device::has_nvrtc() {
+    if refusal.as_ref().is_some_and(|path| path.exists()) || basalt_device::seems_equipped() {
         return;
     }
     let diagnosis = diagnose();
-    let (Some(gpu), Err(_)) = (diagnosis.gpus.first(), &diagnosis.nvrtc) else { return };
+    let lacks_kernels = diagnosis.kernels.iter().any(Result::is_err);
+    let Some(gpu) = diagnosis.gpus.first().filter(|_| lacks_kernels) else { return };
 
     let _ =
         write!(io::stderr(), "To use your {gpu}, Basalt needs NVIDIA's NVRTC. Fetch it with pip now? [Y/n] ");

@@ -19,7 +19,7 @@ use crate::{
     DeviceError, DeviceInfo, Result,
     abi::{Address, KERNELS},
     backend::{Backend, Producer, READ_PADDING, Stream},
-    nvrtc,
+    provision,
 };
 
 /// Calls the driver. The caller's arguments must be valid for that call.
@@ -102,7 +102,7 @@ impl Card {
     }
 
     pub fn start(self) -> Result<CudaGpu> {
-        let cubins = nvrtc::cubins(self.architecture, driver_version()?.0)?;
+        let cubins = provision::kernels_for(self.architecture, driver_version()?.0)?.cubins.modules;
         let mut handle = null_mut();
         call!(cuDevicePrimaryCtxRetain(&mut handle, self.handle))?;
         let mut context = Context { handle, functions: Vec::new(), idle_lanes: Mutex::default() };
@@ -117,6 +117,9 @@ impl Card {
         let shared_bytes =
             self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
         context.functions = load_functions(&cubins, shared_bytes)?;
+        // The pool still has whatever a database that this process has closed was using.
+        call!(cuCtxSynchronize())?;
+        call!(cuMemPoolTrimTo(pool, 0))?;
         let (mut free, mut total) = (0, 0);
         call!(cuMemGetInfo_v2(&mut free, &mut total))?;
         let info = DeviceInfo {

@@ -93,6 +93,7 @@ impl Rates {
             };
             // Without the file, the next process measures again.
             _ = file.map(|file| {
+                _ = file.parent().map(fs::create_dir_all);
                 fs::write(
                     file,
                     format!("{:e} {:e} {:e} {:e} {upload:e}\n", cpu.step, cpu.row, gpu.step, gpu.row),
