@@ -29,7 +29,7 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its arguments'.
-const SCALARS: [(&str, Option<DataType>); 22] = [
+const SCALARS: [(&str, Option<DataType>); 23] = [
     (super::CHAIN, None),
     (super::EXCLUDE, None),
     (super::LABELLED, None),
@@ -41,6 +41,7 @@ const SCALARS: [(&str, Option<DataType>); 22] = [
     ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
+    ("date_diff", Some(DataType::Int64)),
     ("date_trunc", Some(TIMESTAMP)),
     ("day", Some(DataType::Int32)),
     ("localtime", Some(TIME)),
@@ -222,6 +223,7 @@ pub(crate) fn function_names() -> impl Iterator<Item = &'static str> {
         .chain(ours)
         .chain(postgres::function_names())
         .chain(["generate_subscripts", "unnest"])
+        .chain(super::habits::names())
 }
 
 fn unknown(name: &str) -> String {

@@ -8,6 +8,7 @@ mod dialect;
 mod files;
 mod from_first;
 mod functions;
+mod habits;
 mod key_groups;
 mod labels;
 mod matches;
@@ -29,6 +30,7 @@ mod tokens;
 mod types;
 mod using;
 mod views;
+mod wildcards;
 mod windows;
 
 use std::{cell::RefCell, sync::Arc, time::Instant};

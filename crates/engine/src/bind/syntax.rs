@@ -294,6 +294,7 @@ impl VisitorMut for Names {
         flow(limits::NESTING.check(self.depth))?;
         self.settle_bare_call(expr);
         flow(postgres::before_operands(expr).map_err(|error| located(error, &*expr)))?;
+        flow(super::habits::respell(expr).map_err(|error| located(error, &*expr)))?;
         match expr {
             Expr::Identifier(ident) => self.fold(ident),
             Expr::CompoundIdentifier(idents) => {
