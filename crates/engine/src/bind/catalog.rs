@@ -1,6 +1,7 @@
 //! What DataFusion's binder is told about tables, functions and types.
 
 use std::{
+    cell::RefCell,
     rc::Rc,
     sync::{Arc, LazyLock},
 };
@@ -22,7 +23,9 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 
 use super::{
-    functions, matches, schemas,
+    functions, matches,
+    named_columns::NamedColumns,
+    schemas,
     syntax::Names,
     types::Types,
     views::{self, Scope, ViewPlan},
@@ -42,6 +45,8 @@ pub(crate) struct StoredTable {
     pub table: Arc<Table>,
     /// If there is one, the table only names its columns.
     pub view: Option<ViewPlan>,
+    /// The positions of the columns that the binder sees.
+    pub columns: Vec<usize>,
     schema: SchemaRef,
 }
 
@@ -82,13 +87,16 @@ pub(super) struct Catalog {
     pub files: Rc<Files>,
     pub scope: Option<Scope>,
     pub view_plans: Arc<Mutex<HashMap<String, Arc<LogicalPlan>>>>,
+    /// Of the query that was last prepared.
+    named: RefCell<Option<NamedColumns>>,
 }
 
 impl Catalog {
     pub fn new(snapshot: Arc<Snapshot>, boundary: Boundary, facts: Arc<Facts>, now: i64) -> Self {
         let database = facts.settings.database.clone();
         let files = Rc::new(Files::new(database.clone()));
-        Self { snapshot, boundary, database, now, facts, files, scope: None, view_plans: Arc::default() }
+        let (view_plans, named) = Default::default();
+        Self { snapshot, boundary, database, now, facts, files, scope: None, view_plans, named }
     }
 
     /// The catalog for a view's query.
@@ -99,6 +107,7 @@ impl Catalog {
 
     /// Makes the changes that a query needs before it is bound.
     pub fn prepare(&self, query: &mut Query) -> crate::Result<Names> {
+        self.named.take();
         super::files::open_files(query, self)?;
         let mut names = Names::of_tables(query, self);
         if self.snapshot.schemas().next().is_some() || self.facts.needs_cpu() {
@@ -106,6 +115,7 @@ impl Catalog {
         }
         names.prepare(query, self)?;
         matches::name_text_columns(query, self)?;
+        self.named.replace(NamedColumns::of(query, &names.tables));
         Ok(names)
     }
 
@@ -160,10 +170,14 @@ fn series_argument(arg: &Expr, now: i64) -> crate::Result<Expr> {
 impl ContextProvider for Catalog {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         let ours = name.catalog().is_none() && name.schema().is_none_or(|schema| schema == SCHEMA);
-        let name = if ours { name.table().into() } else { name.to_string() };
-        let (table, view) = (self.readable_table(&name)?, self.view_plan(&name)?);
-        let (mut schema, folded) =
-            (table.schema().clone(), folded_columns(table.schema()).collect::<Vec<_>>());
+        let full = if ours { name.table().into() } else { name.to_string() };
+        let (table, view) = (self.readable_table(&full)?, self.view_plan(&full)?);
+        let named = self.named.borrow().as_ref().and_then(|named| named.of_table(name.table(), &table));
+        let (columns, mut schema) = match named.filter(|_| view.is_none()) {
+            Some(columns) => (columns.clone(), Arc::new(table.schema().project(&columns)?)),
+            None => ((0..table.schema().fields().len()).collect(), table.schema().clone()),
+        };
+        let folded = folded_columns(table.schema()).collect::<Vec<_>>();
         // The binder cannot match a view of bytes with a literal. It is not its types that count in the end.
         let is_binary = |field: &FieldRef| *field.data_type() == DataType::BinaryView;
         if !folded.is_empty()
@@ -183,7 +197,7 @@ impl ContextProvider for Catalog {
             };
             schema = Arc::new(Schema::new(schema.fields().iter().map(seen).collect::<Vec<_>>()));
         }
-        Ok(Arc::new(StoredTable { table, view, schema }))
+        Ok(Arc::new(StoredTable { table, view, columns, schema }))
     }
 
     fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> Result<Arc<dyn TableSource>> {

@@ -13,6 +13,7 @@ mod key_groups;
 mod labels;
 mod matches;
 mod members;
+mod named_columns;
 mod nested_types;
 mod order_by;
 mod outer_calls;

@@ -32,7 +32,7 @@ pub(super) struct Names {
     folded: Vec<String>,
     /// The names of the members of structs, in lower case, but for those that a column has too.
     members: Vec<String>,
-    tables: Vec<std::sync::Arc<basalt_store::Table>>,
+    pub tables: Vec<std::sync::Arc<basalt_store::Table>>,
     ctes: super::views::CtesInSight,
     reads_catalog: bool,
     /// The expressions around the one being visited.

@@ -91,17 +91,18 @@ impl Lowering {
         let (operator, ids);
         if let Some(StoredTable { table, view: Some(view), .. }) = source.downcast_ref() {
             return self.view(view, table);
-        } else if let Some(StoredTable { table, .. }) = source.downcast_ref() {
-            let info = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
-                let origin = Some((table.clone(), index));
+        } else if let Some(StoredTable { table, columns, .. }) = source.downcast_ref() {
+            let info = |&index: &usize| {
+                let (field, origin) = (table.schema().field(index), Some((table.clone(), index)));
                 self.columns.add(ColumnInfo {
                     name: field.name().clone(),
                     ty: field.data_type().clone(),
                     origin,
                 })
             };
-            ids = table.schema().fields().iter().enumerate().map(info).collect::<Vec<_>>();
-            operator = Operator::Scan { table: table.clone(), columns: numbered(&ids) };
+            ids = columns.iter().map(info).collect::<Vec<_>>();
+            let columns = ids.iter().copied().zip(columns.iter().copied()).collect();
+            operator = Operator::Scan { table: table.clone(), columns };
         } else if let Some(WorkTable { name, schema }) = source.downcast_ref() {
             let types = self
                 .work_tables

@@ -91,7 +91,9 @@ impl Shapes {
             (self.subplans[&subplan].0, position(&mut self.subplans[&subplan].1.iter(), id))
         };
         let parameters = match &node.operator {
-            Operator::Scan { table, .. } => table.name().into(),
+            Operator::Scan { table, columns } => {
+                format!("{} {:?}", table.name(), Vec::from_iter(columns.iter().map(|column| column.1)))
+            }
             Operator::Shared { subplan, columns } => format!(
                 "{:?}",
                 columns
