@@ -88,6 +88,8 @@ DEVICE void find_slots(const InsertArgs& args, const u32 (&rows)[N], u32 (&slots
   }
 }
 
+DEVICE const State& state_of(const InsertArgs& args, u32 s) { return (args.states ? args.states : args.few)[s]; }
+
 DEVICE GlobalEntry global_entry(const GroupTable& table, u32 slot) {
   return {table.entries + (u64)slot * table.stride};
 }
@@ -193,7 +195,7 @@ DEVICE void flush_local(const InsertArgs& args) {
     const GlobalEntry global = global_entry(table, args.local == LOCAL_ALL ? e / args.copies : cache_tags(args)[e]);
     global.add(table.count_word, count);
     for (u32 s = 0; s < args.state_count; s++) {
-      const State& state = args.states[s];
+      const State& state = state_of(args, s);
       const u64 nulls = state.nulls_word == NO_WORD ? 0 : *local.at(state.nulls_word);
       if (nulls != 0) global.add(state.nulls_word, nulls);
       const u32 parts = state.kind == STATE_SUM_CARRIED ? 3 : state.kind != STATE_NONE;
@@ -234,7 +236,7 @@ KERNEL(aggregate_insert, InsertArgs, AGGREGATE_THREADS, 2) {
       }
     }
     for (u32 s = 0; s < args.state_count; s++) {
-      const State state = args.states[s];
+      const State state = state_of(args, s);
       if (has_runs) {
         update_runs(args, state, rows, slots, locals, runs);
       } else if (state.column.width == 16) {
@@ -319,7 +321,7 @@ KERNEL(aggregate_insert_locked, InsertArgs, AGGREGATE_THREADS, 1) {
       const GlobalEntry entry = global_entry(args.table, slots[i]);
       entry.add(args.table.count_word, 1);
       for (u32 s = 0; s < args.state_count; s++) {
-        const State state = args.states[s];
+        const State state = state_of(args, s);
         const u32 row[1] = {rows[i]};
         u128 code[1];
         load_codes(state.column, row, code);
@@ -393,7 +395,7 @@ KERNEL(aggregate_results, GroupResultArgs, BLOCK_THREADS, 4) {
   resolve(args.slots, group, slot);
   if (group[0] == NO_ROW) return;
   for (u32 r = 0; r < args.result_count; r++) {
-    const GroupResult& result = args.results[r];
+    const GroupResult& result = (args.results ? args.results : args.few)[r];
     const u128 code[1] = {result_code(args, result, slot[0])};
     store_codes(result.output, result.output_width, group, code);
   }

@@ -55,6 +55,7 @@ struct InsertArgs {
   Key key;
   GroupTable table;
   const State* states;
+  State few[FEW];
   // Set if a key found no slot within `probe_limit`.
   u32* full;
   u32 probe_limit;
@@ -115,6 +116,7 @@ struct GroupResultArgs {
   // Null for every slot.
   const u32* slots;
   const GroupResult* results;
+  GroupResult few[FEW];
   u32* faults;
   u32 result_count;
   u32 groups;

@@ -264,8 +264,9 @@ DEVICE void evaluate(const ExpressionArgs& args) {
   u32 rows[N];
   tile_rows(blockIdx.x * TILE_ROWS, args.rows, rows);
   Value<Int> top = {}, second = {}, deeper[MAX_STACK_DEPTH];
+  const Step* steps = args.steps ? args.steps : args.few;
   for (u32 s = 0; s < args.count; s++) {
-    const Step& step = args.steps[s];
+    const Step& step = steps[s];
     const u32 op = step.op, depth = step.depth;
     const Int constant = (Int)join_words(step.constant_low, step.constant_high);
     if (op <= OP_NULL) {

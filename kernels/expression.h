@@ -86,6 +86,7 @@ enum : u32 {
 
 struct ExpressionArgs {
   const Step* steps;
+  Step few[FEW];
   void* output;
   u32* faults;
   u64 base_low;

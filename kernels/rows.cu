@@ -8,21 +8,49 @@ struct ExpandShared {
   u16 offsets[CHUNK_UNIT];
 };
 
+// A sparse mask is read this many rows at a time, since each step waits for memory and for three barriers.
+constexpr u32 SPAN_ROWS = BLOCK_THREADS * 128;
+
+// Every thread calls. Its bits are those of consecutive rows after `first`, and `at` counts the bits of the threads before.
+template <u32 BITS, u32 WORDS>
+DEVICE void write_ids(const u32 (&words)[WORDS], u32 first, u32 at, u32 total, u32* ids, ExpandShared& shared) {
+  FOR_EACH(w, WORDS) {
+    for (u32 bits = words[w]; bits != 0; bits &= bits - 1) {
+      shared.offsets[at++] = threadIdx.x * BITS + w * 32 + __ffs(bits) - 1;
+    }
+  }
+  __syncthreads();
+  for (u32 i = threadIdx.x; i < total; i += BLOCK_THREADS) ids[i] = first + shared.offsets[i];
+}
+
 // Ids come out in ascending order, staged in shared memory so that the stores coalesce.
 KERNEL(mask_expand, ExpandArgs, BLOCK_THREADS, 4) {
   SHARED(ExpandShared, shared);
   const Mask& mask = args.mask;
   if (mask.chunk_counts[blockIdx.x] == 0) return;
-  u32 written = count_before_chunk(mask.chunk_counts, shared.scratch);
-  for (u32 first = chunk_begin(mask); first < chunk_end(mask); first += CHUNK_UNIT) {
-    u32 bits = reinterpret_cast<const u16*>(mask.words)[first / 16 + threadIdx.x];
-    u32 total;
-    u32 at = block_exclusive_sum(__popc(bits), total, shared.scratch);
-    for (; bits != 0; bits &= bits - 1) shared.offsets[at++] = threadIdx.x * 16 + __ffs(bits) - 1;
-    __syncthreads();
-    for (u32 i = threadIdx.x; i < total; i += BLOCK_THREADS) args.ids[written + i] = first + shared.offsets[i];
-    written += total;
+  u32* ids = args.ids + count_before_chunk(mask.chunk_counts, shared.scratch);
+  for (u32 span = chunk_begin(mask); span < chunk_end(mask); span += SPAN_ROWS) {
+    const u32 end = least(span + SPAN_ROWS, chunk_end(mask)), own = span + threadIdx.x * 128;
+    Vector vector = {};
+    if (own < end) vector = reinterpret_cast<const Vector*>(mask.words)[own / 128];
+    u32 count = 0, total;
+    FOR_EACH(w, 4) count += __popc(vector.words[w]);
+    const u32 at = block_exclusive_sum(count, total, shared.scratch);
+    if (total * (SPAN_ROWS / CHUNK_UNIT) <= end - span) {
+      write_ids<128>(vector.words, span, at, total, ids, shared);
+      ids += total;
+      continue;
+    }
+    for (u32 first = span; first < end; first += CHUNK_UNIT, ids += total) {
+      const u32 bits[1] = {reinterpret_cast<const u16*>(mask.words)[first / 16 + threadIdx.x]};
+      const u32 before = block_exclusive_sum(__popc(bits[0]), total, shared.scratch);
+      write_ids<16>(bits, first, before, total, ids, shared);
+    }
   }
+}
+
+KERNEL(counter_send, CounterArgs, 32, 1) {
+  if (threadIdx.x < 2) args.to[threadIdx.x] = args.from[threadIdx.x];
 }
 
 KERNEL(rows_compose, ComposeArgs, BLOCK_THREADS, 4) {

@@ -7,6 +7,12 @@ struct ExpandArgs {
   u32* ids;
 };
 
+// Copies two words to pinned memory, where the host is watching for them.
+struct CounterArgs {
+  const u64* from;
+  u64* to;
+};
+
 constexpr u32 MAX_COMPOSED = 8;
 
 // outputs[v][i] = inputs[v][selection[i]], and NO_ROW stays NO_ROW. A null input is the identity, and a

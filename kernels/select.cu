@@ -85,6 +85,7 @@ template <class Code>
 DEVICE void select_chunk(const SelectArgs& args, BlockScratch& scratch) {
   const Mask& mask = args.mask;
   const u32 end = chunk_end(mask);
+  const Test* tests = args.tests ? args.tests : args.few;
   u32 count = 0;
   for (u32 unit = chunk_begin(mask); unit < end; unit += CHUNK_UNIT) {
     const u32 first = unit + threadIdx.x * RUN;
@@ -92,7 +93,7 @@ DEVICE void select_chunk(const SelectArgs& args, BlockScratch& scratch) {
     // Stacks of 16-bit masks, one level per open OR: the rows yet to pass it, and those that have.
     u64 waiting = 0, passed = 0;
     for (u32 t = 0; t < args.count; t++) {
-      const u32 kind = args.tests[t].kind;
+      const u32 kind = tests[t].kind;
       if (kind == TEST_OR_BEGIN) {
         waiting = waiting << RUN | live;
         passed <<= RUN;
@@ -105,7 +106,7 @@ DEVICE void select_chunk(const SelectArgs& args, BlockScratch& scratch) {
         waiting >>= RUN;
         passed >>= RUN;
       } else if (live != 0) {
-        const Test test = args.tests[t];
+        const Test test = tests[t];
         live = apply<Code>(test, first, live);
       }
     }

@@ -30,6 +30,7 @@ struct Test {
 
 struct SelectArgs {
   const Test* tests;
+  Test few[FEW];
   u32 count;
   Mask mask;
 };

@@ -23,6 +23,10 @@ constexpr u32 TILE_ROWS = BLOCK_THREADS * THREAD_ROWS;
 // A chunk is the run of rows that one block masks or scans: a multiple of this.
 constexpr u32 CHUNK_UNIT = BLOCK_THREADS * 16;
 
+// A list of up to this many tests, steps or the like travels in a kernel's `few`, and its address is then null.
+// That spares an allocation and a copy.
+constexpr u32 FEW = 8;
+
 // The codes of a column, seen through row ids. Code 0 is NULL.
 struct Col {
   const void* codes;

@@ -32,7 +32,8 @@ pub type Producer<'a> = &'a (dyn Fn(usize, &mut [u8]) + Sync);
 pub(crate) trait Stream: Send + Sync {
     /// `None` if the device is full.
     fn allocate(&self, bytes: usize) -> Result<Option<Address>>;
-    unsafe fn free(&self, address: Address);
+    /// `bytes` is what was asked for.
+    unsafe fn free(&self, address: Address, bytes: usize);
     unsafe fn fill(&self, address: Address, bytes: usize, value: u8) -> Result<()>;
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
     unsafe fn upload(&self, to: Address, from: *const c_void, bytes: usize) -> Result<()>;

@@ -100,7 +100,7 @@ impl Stream for EmulatedStream {
         }))
     }
 
-    unsafe fn free(&self, address: Address) {
+    unsafe fn free(&self, address: Address, _: usize) {
         let mut state = self.state.lock();
         state.overrun |= !state.allocations.remove(&address).is_some_and(Allocation::release);
     }

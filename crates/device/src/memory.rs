@@ -209,7 +209,7 @@ impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: the stream allocated this, and this is its last owner. Other streams use only cached
         // buffers, which their leases keep pinned until they have waited for their work.
-        unsafe { self.stream.free(self.address) };
+        unsafe { self.stream.free(self.address, self.bytes) };
         self.account.refund(self.bytes);
     }
 }

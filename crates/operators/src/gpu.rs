@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use arrow::array::ArrayRef;
 use basalt_column::{Domain, Encoding};
 use basalt_device::{
-    Counter, Lease,
+    Buffer, Counter, Lease,
     abi::{self, Address, Kernel},
 };
 
@@ -31,6 +31,13 @@ pub struct Gpu {
     pub force_sort: bool,
 }
 
+/// A list that a kernel reads: in `few`, or else at `address`.
+pub(crate) struct Listed<T> {
+    pub address: Address,
+    pub few: [T; abi::FEW as usize],
+    _buffer: Option<Buffer>,
+}
+
 impl Gpu {
     pub fn new(lease: Lease) -> Result<Self> {
         Ok(Self {
@@ -50,6 +57,15 @@ impl Gpu {
 
     pub(crate) fn faults(&self) -> Address {
         self.faults.borrow().address()
+    }
+
+    pub(crate) fn listed<T: Copy + Default>(&self, items: &[T]) -> Result<Listed<T>> {
+        let buffer = (items.len() > abi::FEW as usize).then(|| self.lease.upload(items)).transpose()?;
+        Ok(Listed {
+            address: buffer.as_ref().map_or(0, Buffer::address),
+            few: std::array::from_fn(|index| items.get(index).copied().unwrap_or_default()),
+            _buffer: buffer,
+        })
     }
 
     /// A fault bit to stand for each of `messages`.

@@ -145,8 +145,13 @@ impl Gpu {
         let (mut tests, mut flags) = (Vec::new(), Vec::new());
         self.emit(&condition.0, rows, 0, &mut tests, &mut flags)?;
         let wide = tests.iter().any(|test| test.column.width > 4 || test.low + test.span > u32::MAX.into());
-        let (program, mask) = (self.lease.upload(&tests)?, self.new_mask(rows)?);
-        let args = SelectArgs { tests: program.address(), count: tests.len() as u32, mask: mask.view };
+        let (program, mask) = (self.listed(&tests)?, self.new_mask(rows)?);
+        let args = SelectArgs {
+            tests: program.address,
+            few: program.few,
+            count: tests.len() as u32,
+            mask: mask.view,
+        };
         // SAFETY: each column has `rows` rows and lives in `condition` or `flags`, and a test's bits cover its span.
         unsafe { self.write_mask(if wide { abi::SELECT_WIDE } else { abi::SELECT_NARROW }, &mask, &args) }?;
         self.masked_rows(&mask)

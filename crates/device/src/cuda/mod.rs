@@ -4,7 +4,11 @@ use std::{
     cell::Cell,
     ffi::{CStr, c_void},
     ptr::{self, null_mut},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
 };
 
 use cudarc::driver::{
@@ -14,10 +18,13 @@ use cudarc::driver::{
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
-use self::staging::{Lane, Pinned};
+use self::{
+    spares::Spares,
+    staging::{Lane, Pinned},
+};
 use crate::{
     DeviceError, DeviceInfo, Result,
-    abi::{Address, KERNELS},
+    abi::{Address, COUNTER_SEND, CounterArgs, KERNELS},
     backend::{Backend, Producer, READ_PADDING, Stream},
     provision,
 };
@@ -29,6 +36,7 @@ macro_rules! call {
     };
 }
 
+mod spares;
 mod staging;
 
 fn check(call: &str, status: CUresult) -> Result<()> {
@@ -181,6 +189,10 @@ impl Context {
 
 /// Up to this size, the driver copies pageable memory inline with its commands.
 const SMALL_COPY_BYTES: usize = 64 << 10;
+/// The host watches for a counter for this long. It then waits through the driver, which also reports faults.
+const WATCH: Duration = Duration::from_millis(1);
+static OFF: std::sync::LazyLock<String> =
+    std::sync::LazyLock::new(|| std::env::var("TRIAL_OFF").unwrap_or_default());
 
 pub(crate) struct CudaGpu {
     info: DeviceInfo,
@@ -197,7 +209,7 @@ impl Backend for CudaGpu {
         let inbox = Mutex::new(Pinned::new(SMALL_COPY_BYTES)?);
         let mut handle = null_mut();
         call!(cuStreamCreate(&mut handle, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
-        Ok(Arc::new(CudaStream { context: self.context.clone(), handle, inbox }))
+        Ok(Arc::new(CudaStream { context: self.context.clone(), handle, inbox, spares: Mutex::default() }))
     }
 }
 
@@ -206,6 +218,7 @@ struct CudaStream {
     handle: sys::CUstream,
     /// Receives counts and other small results.
     inbox: Mutex<Pinned>,
+    spares: Mutex<Spares>,
 }
 
 // SAFETY: as for `Context`; every method enters the context first.
@@ -214,24 +227,63 @@ unsafe impl Sync for CudaStream {}
 
 impl Drop for CudaStream {
     fn drop(&mut self) {
+        std::mem::take(self.spares.get_mut()).into_buffers().for_each(|address| self.release(address));
         let _ = self.context.enter().and_then(|()| call!(cuStreamDestroy_v2(self.handle)));
+    }
+}
+
+impl CudaStream {
+    fn release(&self, address: Address) {
+        // This fails only once the context has, which the next wait reports.
+        let _ = self.context.enter().and_then(|()| call!(cuMemFreeAsync(address, self.handle)));
+    }
+
+    /// A kernel writes the two words straight to the host, which is quicker than a copy and a wait.
+    ///
+    /// # Safety
+    /// `from` is aligned, and has them.
+    unsafe fn counter(&self, from: Address) -> Result<[u64; 2]> {
+        // Words that really have this value are found after the wait.
+        const ABSENT: u64 = u64::MAX;
+        let mut inbox = self.inbox.lock();
+        let to = inbox.prefix(16).as_mut_ptr().cast::<[AtomicU64; 2]>();
+        // SAFETY: pinned memory is aligned, and these bytes are the lock holder's.
+        let words = unsafe { &*to };
+        words.iter().for_each(|word| word.store(ABSENT, Ordering::SeqCst));
+        let args = CounterArgs { from, to: to.expose_provenance() as Address };
+        // SAFETY: the caller's. The device sees pinned memory at the host's address.
+        unsafe { self.launch(COUNTER_SEND.index, 1, 0, (&raw const args).cast(), size_of_val(&args)) }?;
+        let (read, start) = (|| words.each_ref().map(|word| word.load(Ordering::Acquire)), Instant::now());
+        while read().contains(&ABSENT) {
+            if start.elapsed() > WATCH {
+                self.synchronise()?;
+                break;
+            }
+            std::hint::spin_loop();
+        }
+        Ok(read())
     }
 }
 
 impl Stream for CudaStream {
     fn allocate(&self, bytes: usize) -> Result<Option<Address>> {
+        let bytes = match self.spares.lock().take(bytes + READ_PADDING) {
+            Ok(address) => return Ok(Some(address)),
+            Err(bytes) => bytes,
+        };
         self.context.enter()?;
         let mut address = 0;
         // SAFETY: the stream is live.
-        match unsafe { sys::cuMemAllocAsync(&mut address, bytes + READ_PADDING, self.handle) } {
+        match unsafe { sys::cuMemAllocAsync(&mut address, bytes, self.handle) } {
             CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(None),
             status => check("cuMemAllocAsync", status).map(|()| Some(address)),
         }
     }
 
-    unsafe fn free(&self, address: Address) {
-        // This fails only once the context has, which the next wait reports.
-        let _ = self.context.enter().and_then(|()| call!(cuMemFreeAsync(address, self.handle)));
+    unsafe fn free(&self, address: Address, bytes: usize) {
+        if OFF.contains('s') || !self.spares.lock().keep(address, bytes + READ_PADDING) {
+            self.release(address);
+        }
     }
 
     unsafe fn fill(&self, address: Address, bytes: usize, value: u8) -> Result<()> {
@@ -257,6 +309,11 @@ impl Stream for CudaStream {
     unsafe fn download(&self, to: &mut [u8], from: Address) -> Result<()> {
         if to.len() > SMALL_COPY_BYTES {
             return self.staged_download(to, from);
+        }
+        if to.len() == 16 && from.is_multiple_of(8) && !OFF.contains('c') {
+            // SAFETY: the caller's.
+            to.copy_from_slice(bytemuck::bytes_of(&unsafe { self.counter(from) }?));
+            return Ok(());
         }
         self.context.enter()?;
         let mut inbox = self.inbox.lock();

@@ -57,11 +57,12 @@ impl<'a> Outputs<'a> {
     /// # Safety
     /// The table has those slots, its entries have the words that the results name, and the outputs are alive.
     pub unsafe fn write(self, table: GroupTable, slots: Option<&RowIds>) -> Result<()> {
-        let program = self.gpu.lease.upload(&self.results)?;
+        let program = self.gpu.listed(&self.results)?;
         let args = GroupResultArgs {
             table,
             slots: slots.map_or(0, RowIds::address),
-            results: program.address(),
+            results: program.address,
+            few: program.few,
             faults: self.gpu.faults(),
             result_count: self.results.len() as u32,
             groups: self.groups as u32,

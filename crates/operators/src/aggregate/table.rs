@@ -96,11 +96,12 @@ impl Gpu {
         rows: usize,
         probe_limit: u32,
     ) -> Result<bool> {
-        let (states, full) = (self.lease.upload(&layout.states)?, self.lease.counter()?);
+        let (states, full) = (self.listed(&layout.states)?, self.lease.counter()?);
         let mut args = InsertArgs {
             key: key.view,
             table: table.view,
-            states: states.address(),
+            states: states.address,
+            few: states.few,
             full: full.address(),
             probe_limit,
             state_count: layout.states.len() as u32,

@@ -193,11 +193,12 @@ impl Gpu {
             });
         }
 
-        let steps = self.lease.upload(&self.steps(&term, rows)?)?;
+        let steps = self.listed(&self.steps(&term, rows)?)?;
         let output = self.lease.allocate(rows * domain.width())?;
         let (base_low, base_high) = words(base as u128);
         let args = ExpressionArgs {
-            steps: steps.address(),
+            steps: steps.address,
+            few: steps.few,
             output: output.address(),
             faults: self.faults(),
             base_low,

@@ -112,7 +112,7 @@ fn ors_nest_deeper_than_the_kernel_can() {
 
 #[test]
 fn all_none_and_single_rows_of_many_chunks() {
-    each_size(&[1, 4096, 4097, SEGMENT_ROWS + 1], |case| {
+    each_size(&[1, 4096, 4097, SEGMENT_ROWS * 5 / 2 + 1], |case| {
         let (rows, numbers) = (case.rows, case.stored(&Data::row_numbers(case.rows)));
         for (first, last) in
             [(0, rows), (1, rows), (rows, rows), (0, 0), (rows - 1, rows), (rows / 3, rows / 2)]
