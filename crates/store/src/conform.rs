@@ -11,7 +11,7 @@ use arrow::datatypes::{
 };
 use arrow::util::display::{FormatOptions, array_value_to_string};
 use basalt_column::{
-    Source, SourceError, canonical_type, canonicalize, column_type_name, max_length, sql_type_name,
+    Source, SourceError, canonical_type, canonicalize, column_type_name, max_length, same_name, sql_type_name,
 };
 use rayon::prelude::*;
 
@@ -198,9 +198,8 @@ fn members_agree(from: &DataType, to: &DataType) -> bool {
         (Struct(own), Struct(other)) => {
             let by_name =
                 |own: &FieldRef| other.find(own.name()).is_some_and(|(_, other)| agree((own, other)));
-            let in_order = |pair: (&FieldRef, &FieldRef)| {
-                pair.0.name().eq_ignore_ascii_case(pair.1.name()) && agree(pair)
-            };
+            let in_order =
+                |pair: (&FieldRef, &FieldRef)| same_name(pair.0.name(), pair.1.name()) && agree(pair);
             own.iter().all(by_name) || own.iter().zip(other).all(in_order)
         }
         (

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use basalt_column::same_name;
 use serde::{Deserialize, Serialize};
 
 use crate::definition::stored_type;
@@ -67,7 +68,7 @@ impl View {
 
     /// The columns that it may use of a table or view; `None` if it does not read that.
     pub fn columns_read(&self, name: &str) -> Option<Vec<&str>> {
-        let dependency = self.reads.iter().find(|read| read.name.to_lowercase() == name.to_lowercase())?;
+        let dependency = self.reads.iter().find(|read| same_name(&read.name, name))?;
         Some(dependency.columns.iter().map(|column| column.name.as_str()).collect())
     }
 }

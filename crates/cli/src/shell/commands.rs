@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use basalt_column::same_name;
 use basalt_engine::vocabulary::did_you_mean;
 use clap::ValueEnum;
 
@@ -166,10 +167,8 @@ impl Shell {
     /// Of all tables and views, if `name` is empty.
     fn schema(&mut self, name: &str) -> Result<()> {
         let (snapshot, tables) = (self.session.latest_snapshot()?, self.session.tables()?);
-        let wanted: Vec<_> = tables
-            .iter()
-            .filter(|table| name.is_empty() || table.0.to_lowercase() == name.to_lowercase())
-            .collect();
+        let wanted: Vec<_> =
+            tables.iter().filter(|table| name.is_empty() || same_name(&table.0, name)).collect();
         if wanted.is_empty() && !name.is_empty() {
             let advice = did_you_mean(name, tables.iter().map(|table| table.0.as_str()));
             return Err(format!("{}{advice}", basalt_store::Error::NoSuchTable(name.to_owned())).into());

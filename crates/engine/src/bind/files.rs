@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use arrow::datatypes::{FieldRef, Schema};
+use basalt_column::same_name;
 use basalt_import::Location;
 use datafusion::sql::sqlparser::{
     ast::{
@@ -207,7 +208,7 @@ pub(super) fn open_files(query: &mut Query, catalog: &Catalog) -> Result<()> {
 /// A view's columns go by position, and those of its files may have changed since it was made.
 pub(super) fn check_view(then: &Schema, now: &Schema) -> Result<()> {
     let has_moved = |(position, field): (usize, &FieldRef)| {
-        let is_same = |old: &FieldRef| old.name().eq_ignore_ascii_case(field.name());
+        let is_same = |old: &FieldRef| same_name(old.name(), field.name());
         !is_same(&then.fields()[position]) && then.fields().iter().any(is_same)
     };
     if then.fields().len() != now.fields().len() || now.fields().iter().enumerate().any(has_moved) {

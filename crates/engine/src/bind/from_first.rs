@@ -1,4 +1,4 @@
-//! A query may start with FROM, as in DuckDB. The parser's own support for that ends before WHERE.
+//! What DuckDB allows before FROM: nothing at all, or a comma. The parser's own support for the first ends before WHERE.
 
 use datafusion::sql::sqlparser::{
     keywords::Keyword::{self, *},

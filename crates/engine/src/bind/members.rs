@@ -2,6 +2,7 @@
 //! so one that has no exact match may match in another case.
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use basalt_column::find_field;
 use datafusion::{
     common::{DFSchema, Result, ScalarValue, TableReference},
     functions::core::planner::CoreFunctionPlanner,
@@ -17,8 +18,7 @@ use super::{build, normalised};
 
 fn member<'a>(of: &'a DataType, name: &str) -> Option<&'a FieldRef> {
     let DataType::Struct(fields) = of else { return None };
-    let mut alike = fields.iter().filter(|field| field.name().eq_ignore_ascii_case(name));
-    fields.find(name).map(|found| found.1).or_else(|| alike.next().filter(|_| alike.next().is_none()))
+    Some(&fields[find_field(fields, name)?])
 }
 
 /// Adds the names of the members within a type, at any depth.

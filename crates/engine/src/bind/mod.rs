@@ -137,11 +137,7 @@ pub(crate) fn table_name(name: &ObjectName) -> Result<String> {
 /// The column of that name, or else of that name in another case.
 pub(crate) fn column_index(schema: &Schema, name: &ObjectName) -> Option<usize> {
     let [part] = &name.0[..] else { return None };
-    let name = normalised(part.as_ident()?);
-    schema
-        .index_of(&name)
-        .ok()
-        .or_else(|| schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(&name)))
+    basalt_column::find_field(schema.fields(), &normalised(part.as_ident()?))
 }
 
 pub(crate) struct Binder {

@@ -3,7 +3,7 @@
 //! The parser lacks the first two, so what their parentheses hold passes through it as a string.
 
 use arrow::datatypes::{DataType, Field};
-use basalt_column::{canonical_type, with_json, with_max_length};
+use basalt_column::{canonical_type, same_name, with_json, with_max_length};
 use datafusion::sql::{
     planner::SqlToRel,
     sqlparser::{
@@ -103,7 +103,7 @@ impl Binder {
             {
                 let (parts, mut members) = (parts_in(text, true)?, Vec::<Field>::new());
                 for (name, sql_type) in &parts {
-                    if members.iter().any(|other| other.name().eq_ignore_ascii_case(name)) {
+                    if members.iter().any(|other| same_name(other.name(), name)) {
                         return Err(Error::new(format!("a struct has two members named \"{name}\"")));
                     }
                     members.push(inner(name, sql_type)?);

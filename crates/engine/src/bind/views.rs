@@ -4,6 +4,7 @@
 use std::{ops::ControlFlow, sync::Arc};
 
 use arrow::datatypes::{Schema, SchemaRef};
+use basalt_column::same_name;
 use basalt_store::{Snapshot, Table, View};
 use datafusion::{
     logical_expr::LogicalPlan,
@@ -132,10 +133,8 @@ impl Scope {
 
     /// The positions of the columns that the view sees of a table or a view, unless it may as well see all.
     pub fn narrowing(&self, name: &str, schema: &Schema) -> Option<Vec<usize>> {
-        let (then, today) = (
-            self.view.columns_read(name)?,
-            self.today.iter().find(|read| read.0.to_lowercase() == name.to_lowercase())?,
-        );
+        let (then, today) =
+            (self.view.columns_read(name)?, self.today.iter().find(|read| same_name(&read.0, name))?);
         let is_same = then.iter().copied().eq(today.1.fields().iter().map(|field| field.name()));
         (!is_same).then(|| then.iter().filter_map(|column| schema.index_of(column).ok()).collect())
     }

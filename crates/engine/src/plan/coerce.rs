@@ -2,7 +2,7 @@
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
 use arrow::datatypes::{DataType, Fields};
-use basalt_column::{UUID, canonical_type};
+use basalt_column::{UUID, canonical_type, find_field};
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
     Operator,
@@ -60,8 +60,7 @@ fn are_alike(a: &DataType, b: &DataType) -> bool {
 pub(crate) fn member_sources(from: &Fields, to: &Fields) -> Result<Vec<Option<usize>>> {
     let mut sources = vec![None; to.len()];
     for (index, member) in from.iter().enumerate() {
-        let alike = || to.iter().position(|own| own.name().eq_ignore_ascii_case(member.name()));
-        match to.find(member.name()).map(|found| found.0).or_else(alike) {
+        match find_field(to, member.name()) {
             Some(place) if sources[place].is_none() => sources[place] = Some(index),
             _ if from.len() == to.len()
                 && from.iter().zip(0..).all(|(own, at)| *own.name() == format!("c{at}")) =>

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufReader, Write};
 
+use basalt_column::same_name;
 use calamine::{Data, ExcelDateTime, Ods, Range, Reader, SheetType, SheetVisible, Sheets, Xls, Xlsb, Xlsx};
 
 use super::input::{Input, Spill};
@@ -40,7 +41,7 @@ fn choose(file: &LocalFile, options: &Options, notes: &mut Notes) -> Result<Rang
     let all = list(&sheets.iter().map(quoted).collect::<Vec<_>>(), 12);
     let has_others = sheets.len() > 1;
     sheets.retain(|sheet| match &options.sheet {
-        Some(name) => sheet.name.to_lowercase() == name.to_lowercase(),
+        Some(name) => same_name(&sheet.name, name),
         None => sheet.visible == SheetVisible::Visible,
     });
     for sheet in &sheets {
