@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use crate::{
-    Boundary, DeviceMode, Error, Result, Session,
-    options::parse_timeout,
-    parse_size,
+    Boundary, DeviceMode, Error, Result, Session, parse_size,
     postgres::{VERSION, names},
+    quantities::parse_timeout,
     sqlstate,
     write::Modes,
 };
