@@ -68,6 +68,7 @@ fn a_folder_of_other_files_is_not_taken_over() {
 fn sql_or_a_script_in_place_of_a_database_makes_no_folder() {
     let sandbox = Sandbox::new();
     sandbox.run(&["select 1"]).fails().says("put -c before it");
+    sandbox.run(&["FROM 'sales.csv'"]).fails().says("put -c before it");
     sandbox.run(&["report.sql"]).fails().says("put -f before it");
     assert_eq!(sandbox.path(".").read_dir().unwrap().count(), 0);
     sandbox.run(&["selected sales"]).succeeds();

@@ -125,9 +125,22 @@ fn open(path: Option<&Path>, options: Options) -> Result<(Database, String)> {
 
 /// The option that was left out, if `path` looks like SQL or like a script.
 fn option_meant(path: &Path) -> Option<&'static str> {
-    const VERBS: [&str; 13] = [
-        "select", "with", "values", "explain", "create", "insert", "drop", "set", "show", "describe",
-        "update", "delete", "alter",
+    const VERBS: [&str; 15] = [
+        "select",
+        "with",
+        "values",
+        "explain",
+        "create",
+        "insert",
+        "drop",
+        "set",
+        "show",
+        "describe",
+        "update",
+        "delete",
+        "alter",
+        "from",
+        "summarize",
     ];
     let text = path.to_string_lossy().to_ascii_lowercase();
     let first_word = text.trim_start_matches([' ', '\n', '(']).split_once([' ', '\n', '\t', '(', '*']);
