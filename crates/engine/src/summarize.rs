@@ -62,8 +62,7 @@ fn is_ordered(ty: &DataType) -> bool {
 /// Spells `SUMMARIZE t` as `EXPLAIN (option) SELECT * FROM t`, and drops the TABLE that may follow that verb or
 /// DESCRIBE. Other statements stay as they are.
 pub(crate) fn respell(tokens: &mut Vec<TokenWithSpan>) {
-    let mut words =
-        tokens.iter().enumerate().filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
+    let mut words = tokens.iter().enumerate();
     let Some((at, TokenWithSpan { token: Token::Word(verb), span })) = words.next() else { return };
     let (is_summary, span) =
         (verb.quote_style.is_none() && verb.value.eq_ignore_ascii_case("summarize"), *span);

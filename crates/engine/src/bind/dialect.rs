@@ -53,8 +53,7 @@ struct Misread {
 impl Misread {
     fn in_tokens(tokens: &[TokenWithSpan]) -> Self {
         use Keyword::{EXCEPT, INTERSECT, SELECT, UNION, VALUES, WITH};
-        let mut tokens =
-            tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).peekable();
+        let mut tokens = tokens.iter().peekable();
         let (mut found, mut open, mut is_first) = (Self::default(), Vec::new(), false);
         while let Some(token) = tokens.next() {
             let start = is_first.then_some(token.span.start);

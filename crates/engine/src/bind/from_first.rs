@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::{
     keywords::Keyword::{self, *},
-    tokenizer::{Token, TokenWithSpan, Whitespace},
+    tokenizer::{Token, TokenWithSpan},
 };
 
 use super::tokens::keyword;
@@ -17,10 +17,6 @@ pub(super) fn with_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         // After a period, even a keyword is a name, as it is after AS.
         let word = if token.token == Token::Period { AS } else { keyword(&token.token) };
         match (&token.token, word) {
-            (Token::Whitespace(_), _) => {
-                completed.push(token);
-                continue;
-            }
             (Token::LParen, _) => {
                 outside.push(is_awaited.or(Some(false)));
                 is_awaited = None;
@@ -35,11 +31,8 @@ pub(super) fn with_selects(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 if is_awaited != Some(false) || follows_set_operator {
                     let select = [Token::make_keyword("SELECT"), Token::Mul];
                     completed.extend(select.map(|added| TokenWithSpan::new(added, token.span)));
-                } else if let Some(last) =
-                    completed.iter_mut().rfind(|it| !matches!(it.token, Token::Whitespace(_)))
-                    && last.token == Token::Comma
-                {
-                    last.token = Token::Whitespace(Whitespace::Space);
+                } else {
+                    completed.pop_if(|last| last.token == Token::Comma);
                 }
                 is_awaited = Some(false);
             }

@@ -20,10 +20,7 @@ use crate::{Error, Result};
 
 /// Changes the tokens that define or add the columns of a table.
 pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
-    let mut words = tokens
-        .iter()
-        .filter(|token| !matches!(token.token, Token::Whitespace(_)))
-        .map(|token| keyword(&token.token));
+    let mut words = tokens.iter().map(|token| keyword(&token.token));
     let defines = matches!(words.next(), Some(Keyword::CREATE | Keyword::ALTER))
         && words.take(4).any(|word| word == Keyword::TABLE);
     if defines {
@@ -34,7 +31,7 @@ pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
 /// Unless there are only types, one is known by coming after the name that starts a column.
 fn with_strings(tokens: Vec<TokenWithSpan>, only_types: bool) -> Vec<TokenWithSpan> {
     use Keyword::*;
-    let mut rest = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    let mut rest = tokens.into_iter();
     let (mut kept, mut depth) = (Vec::<TokenWithSpan>::new(), 0);
     while let Some(token) = rest.next() {
         let starts_column = |before: &Token| match depth {

@@ -29,9 +29,8 @@ pub(super) fn is_catalog(token: &Token) -> bool {
 }
 
 /// Takes the schema off the names of functions and types, which the parser knows only without one.
-pub(super) fn without_catalog(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub(super) fn without_catalog(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     use Keyword::*;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let (mut kept, mut rest) = (Vec::<TokenWithSpan>::new(), &tokens[..]);
     while let [first, later @ ..] = rest {
         let before = kept.last().map_or(&Token::EOF, |token| &token.token);
@@ -54,7 +53,7 @@ pub(super) fn without_catalog(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSp
 
 /// `ABORT` is `ROLLBACK`, and `VACUUM ANALYZE` is `VACUUM`.
 pub(super) fn respell_verb(tokens: &mut [TokenWithSpan]) {
-    let mut words = tokens.iter_mut().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    let mut words = tokens.iter_mut();
     match (words.next(), words.next()) {
         (Some(verb), _) if keyword(&verb.token) == Keyword::ABORT => {
             verb.token = Token::make_keyword("ROLLBACK")

@@ -1,4 +1,4 @@
-//! A statement's tokens, as PostgreSQL would cut them and as the parser can take them.
+//! A statement's tokens, as PostgreSQL would cut them and as the parser can take them. None is a space or a comment.
 
 use std::borrow::Cow;
 
@@ -22,9 +22,11 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let cut = |text: &str| {
         Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().map_err(ParserError::from)
     };
-    let mut tokens = Vec::new();
+    let mut tokens = Vec::with_capacity(sql.len() / 6);
     let (mut has_exclude, mut has_sets, mut has_catalog) = (false, false, false);
-    for token in cut(&scanned(sql)?)? {
+    // Each space is a token, which the parser would step over again whenever it looks ahead.
+    for token in cut(&scanned(sql)?)?.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)))
+    {
         has_exclude |= keyword(&token.token) == Keyword::EXCLUDE;
         has_sets |= GROUPING_LISTS.contains(&keyword(&token.token));
         has_catalog |= postgres::is_catalog(&token.token);
@@ -113,7 +115,7 @@ pub(super) fn keyword(token: &Token) -> Keyword {
 fn with_keys_enclosed(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     // For each open parenthesis of such a list: where its last key starts, and where that one's first parentheses end.
     let (mut kept, mut open) = (Vec::<TokenWithSpan>::new(), Vec::<Option<(usize, Option<usize>)>>::new());
-    for token in tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
+    for token in tokens {
         if matches!(token.token, Token::Comma | Token::RParen)
             && let Some(Some((start, end))) = open.last_mut()
         {
@@ -145,7 +147,7 @@ fn with_keys_enclosed(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
 fn with_exclusions_as_names(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     use Keyword::*;
     let (mut kept, mut open) = (Vec::<TokenWithSpan>::new(), Vec::new());
-    for token in tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
+    for token in tokens {
         if token.token == Token::LParen {
             open.push(kept.len() + 1);
         } else if token.token == Token::RParen
