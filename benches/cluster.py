@@ -1,18 +1,21 @@
 #!/usr/bin/env python3
 """Run TPC-DS on worker processes on loopback, check the answers, and project the traffic to a large cluster.
 
-With `--kill`, the queries then run again, and one worker is killed in the middle of one.
 All processes share this machine's GPUs, so on a real one give each a part with `--gpu-memory`.
+An emulated GPU runs a query on one core, so there `--coordinators` saves time.
 """
 
 import argparse
 import json
+import math
 import os
 import secrets
 import subprocess
 import sys
 import tarfile
 import tempfile
+import threading
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -24,102 +27,157 @@ LINK_BITS_PER_SECOND = 100e9
 Record = dict[str, Any]
 
 
+class Worker:
+    """Its log is read as it comes, to count its tasks."""
+
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process, self.begun, self.ended, self.last_task = process, 0, 0, math.inf
+        events = self.events()
+        listening = next((event for event in events if event["message"] == "listening"), None)
+        if listening is None:
+            sys.exit("error: a worker did not start")
+        self.address, self.gpus = listening["address"], listening["gpus"]
+        threading.Thread(target=self.follow, args=[events], daemon=True).start()
+
+    def events(self) -> Iterator[Record]:
+        for line in self.process.stderr or []:
+            event = json.loads(line) if line.startswith("{") and line.endswith("}\n") else {}
+            if event.get("level") in ("INFO", "DEBUG"):
+                yield event
+            else:
+                print(line, end="", file=sys.stderr)
+
+    def follow(self, events: Iterator[Record]) -> None:
+        for event in events:
+            self.begun += event["message"] == "task began"
+            self.ended += event["message"] == "task ended"
+            if self.begun >= self.last_task and self.begun > self.ended:
+                self.process.kill()
+
+
 class Cluster:
     def __init__(self, args: argparse.Namespace, folder: Path, stack: ExitStack) -> None:
         self.args, self.folder, self.stack = args, folder, stack
         self.environment = {**os.environ, "BASALT_CLUSTER_SECRET": secrets.token_hex()}
         if args.emulated:
             self.environment["BASALT_EMULATED_GPUS"] = "1"
-        self.devices = [
-            "--device",
-            args.device,
-            *(["--gpu-memory", args.gpu_memory] if args.gpu_memory else []),
-        ]
-        self.workers = dict(self.start_worker() for _ in range(args.workers))
-        self.options = ["--workers", ",".join(self.workers)]
+        self.devices = ["--device", args.device]
+        self.devices += ["--gpu-memory", args.gpu_memory] if args.gpu_memory else []
+        command = ["worker", "--listen=127.0.0.1:0", "--log-format=json", "--log-level=debug", *self.devices]
+        processes = [self.start(command, stderr=subprocess.PIPE) for _ in range(args.workers)]
+        self.workers = [Worker(process) for process in processes]
+        self.options = ["--workers", ",".join(worker.address for worker in self.workers)]
         self.options += ["--split-rows", args.split_rows] if args.split_rows else []
 
     def start(self, arguments: list[Any], **streams: Any) -> subprocess.Popen[str]:
         process = subprocess.Popen([self.args.basalt, *arguments], env=self.environment, text=True, **streams)
-        self.stack.enter_context(process)
+        self.stack.callback(process.wait)
         self.stack.callback(process.kill)
         return process
 
-    def start_worker(self) -> tuple[str, subprocess.Popen[str]]:
-        command = ["worker", "--listen", "127.0.0.1:0", "--log-format", "json", *self.devices]
-        worker = self.start(command, stderr=subprocess.PIPE)
-        for line in worker.stderr or []:
-            if '"listening"' in line:
-                return json.loads(line)["address"], worker
-            print(line, end="", file=sys.stderr)
-        sys.exit("error: a worker did not start")
-
-    def ask(self, sql: str) -> list[Record]:
+    def shares(self) -> list[Record]:
+        """Of the tables that are split."""
+        sql = (
+            "SELECT table_name, max(table_rows) AS rows, sum(gpu_bytes) AS bytes,"
+            " array_agg(held_rows::DOUBLE / table_rows ORDER BY worker) AS parts"
+            " FROM basalt_shares WHERE held_rows < table_rows GROUP BY 1 ORDER BY 1"
+        )
         command = [self.args.basalt, *self.options, "--device", "cpu", "--format", "json", "-c", sql]
         return list(json.loads(subprocess.check_output(command, env=self.environment)))
 
-    def bench(self, passes: int, kill: bool) -> list[Record]:
-        """Each query's measurements."""
-        args, report = self.args, self.folder / "report.json"
-        command = ["bench", "tpcds", "--database", args.database, "--queries", args.queries]
-        command += ["--answers", args.answers, "--passes", str(passes), "--report", report]
-        command += [*self.options, *self.devices, *(["--only", args.only] if args.only else [])]
-        bench = self.start(command, stdout=subprocess.DEVNULL if kill else None)
-        if kill:
-            address, victim = next(iter(self.workers.items()))
-            is_busy = f"SELECT 1 FROM basalt_workers WHERE worker = '{address}' AND tasks > 0"
-            while bench.poll() is None and not self.ask(is_busy):
-                pass
-            victim.kill()
-        bench.wait()
-        if not report.exists() or not (text := report.read_text()):
-            sys.exit("error: the benchmark did not end")
-        return list(json.loads(text)["queries"])
+    def bench(self, passes: int) -> list[Record]:
+        """Each query's measurements. The queries are dealt out to the coordinators."""
+        args, runs = self.args, []
+        names = args.only.split(",") if args.only else sorted(it.stem for it in args.queries.glob("*.sql"))
+        for number in range(min(args.coordinators, len(names))):
+            report = self.folder / f"report-{number}.json"
+            report.write_text("")
+            command = ["bench", "tpcds", "--database", args.database, "--queries", args.queries]
+            command += ["--answers", args.answers, "--passes", str(passes), "--report", report]
+            command += ["--only", ",".join(names[number :: args.coordinators]), *self.options, *self.devices]
+            runs.append((self.start(command, stdout=None if args.verbose else subprocess.DEVNULL), report))
+        queries: list[Record] = []
+        for process, report in runs:
+            process.wait()
+            queries += json.loads(report.read_text() or sys.exit("error: a run did not end"))["queries"]
+        return sorted(queries, key=lambda query: query["name"])
 
 
 def size(count: float) -> str:
-    power = min(len(str(int(count))) - 1, 14) // 3
-    return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB'][power]}"
+    power = min(len(str(int(float(f"{count:.3g}")))) - 1, 17) // 3
+    return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
 
 
 def total(queries: list[Record], name: str) -> int:
     return sum(query["cluster"][name] for query in queries if query["cluster"])
 
 
+def seconds(queries: list[Record]) -> float:
+    return sum(query["warm_seconds"] or query["cold_seconds"] or 0.0 for query in queries)
+
+
 def are_right(title: str, queries: list[Record]) -> bool:
     right = sum(query["status"] == "right" for query in queries)
     on_workers = sum(query["cluster"] is not None for query in queries)
-    print(f"\n{title}: {right} of {len(queries)} right, {on_workers} on workers")
-    return right == len(queries)
+    on_gpus = sum("CPU" not in (query["ran_on"] or "CPU") for query in queries)
+    print(f"\n{title}: {right} of {len(queries)} right, {on_workers} on workers, {on_gpus} wholly on GPUs")
+    return right == len(queries) and on_workers > 0
 
 
-def print_shares(cluster: Cluster) -> None:
+def print_shares(tables: list[Record]) -> None:
     print("Each worker's part of the rows of the tables that are split:")
-    for table in cluster.ask(
-        "SELECT table_name, array_agg(held_rows::DOUBLE / table_rows ORDER BY worker) AS parts,"
-        " sum(gpu_bytes) AS bytes FROM basalt_shares WHERE held_rows < table_rows GROUP BY 1 ORDER BY 1"
-    ):
+    for table in tables:
         parts = " ".join(f"{part:6.1%}" for part in table["parts"])
         print(f"  {table['table_name']:22} {parts}   {size(table['bytes'])} on GPUs")
 
 
-def print_traffic(args: argparse.Namespace, queries: list[Record]) -> None:
+def print_traffic(queries: list[Record]) -> None:
     shuffled, broadcast = total(queries, "shuffled_bytes"), total(queries, "broadcast_bytes")
     print(f"{total(queries, 'stages')} stages: {size(shuffled)} shuffled, {size(broadcast)} broadcast")
-    if args.workers == 1:
-        return
-    # A worker keeps one part in `workers` of what it shuffles, and sends a broadcast to each of the others.
+    slowest = sorted(queries, key=lambda query: -seconds([query]))[:3]
+    times = ", ".join(f"{query['name']} {seconds([query]):.2f} s" for query in slowest)
+    print(f"The queries' best times add up to {seconds(queries):.1f} s; the slowest are {times}")
+
+
+def print_projection(args: argparse.Namespace, queries: list[Record], tables: list[Record]) -> None:
     growth, others = PROJECTED_SCALE / args.scale, PROJECTED_WORKERS - 1
     leaving = others / PROJECTED_WORKERS
-    shuffles = shuffled / (1 - 1 / args.workers) * growth * leaving
-    broadcast_once = broadcast / (args.workers - 1) * growth
+
+    def received(some: list[Record], copies: float) -> float:
+        # A worker keeps one part in `workers` of what it shuffles, and broadcasts to each of the others.
+        shuffled = total(some, "shuffled_bytes") / (1 - 1 / args.workers) * leaving
+        broadcast = total(some, "broadcast_bytes") / (args.workers - 1) * copies
+        return float((shuffled + broadcast) * growth / PROJECTED_WORKERS)
+
     print(f"\nA projection, not a measurement: scale {PROJECTED_SCALE:,} on {PROJECTED_WORKERS} workers")
-    print("| If what is broadcast now | All the queries move | Each worker receives | At 100 Gbit/s |")
-    print("| --- | --- | --- | --- |")
+    print("| If what is broadcast now | All the queries move | Each worker receives | At 100 Gbit/s ", end="")
+    print("| The most in one query |\n| --- | --- | --- | --- | --- |")
     for case, copies in [("Is shuffled instead", leaving), ("Is still broadcast", others)]:
-        moved = shuffles + broadcast_once * copies
-        each = moved / PROJECTED_WORKERS
-        print(f"| {case} | {size(moved)} | {size(each)} | {each * 8 / LINK_BITS_PER_SECOND:.0f} s |")
+        each = received(queries, copies)
+        most, name = max((received([query], copies), query["name"]) for query in queries)
+        cells = [case, size(each * PROJECTED_WORKERS), size(each), f"{each * 8 / LINK_BITS_PER_SECOND:.0f} s"]
+        print(f"| {' | '.join(cells)} | {size(most)} ({name}) |")
+    # Only these tables grow in proportion to the scale.
+    facts = [table for table in tables if table["table_name"].endswith(("_sales", "_returns"))]
+    held = sum(table["bytes"] for table in facts) * growth / PROJECTED_WORKERS
+    print(f"Each GPU would hold {size(held)} of the sales and returns")
+    factor = growth * args.workers / PROJECTED_WORKERS
+    print(
+        f"With {factor:g} times each worker's rows, and as much more time: {seconds(queries) * factor:.0f} s"
+    )
+
+
+def with_a_kill(cluster: Cluster) -> bool:
+    """Runs the queries again, and kills the first worker as it begins a task about half way through."""
+    victim = cluster.workers[0]
+    victim.last_task = victim.begun + victim.begun // (cluster.args.passes + 1) // 2 + 1
+    queries = cluster.bench(0)
+    is_good = are_right("With a worker killed", queries)
+    again = [query["name"] for query in queries if (query["cluster"] or {}).get("attempts", 1) > 1]
+    print(f"It left {victim.begun - victim.ended} of its tasks unfinished")
+    print(f"Tried again: {', '.join(again) or 'none'}")
+    print_shares(cluster.shares())
+    return is_good and bool(again)
 
 
 def prepare(args: argparse.Namespace, folder: Path) -> None:
@@ -139,17 +197,15 @@ def run(args: argparse.Namespace) -> bool:
     with tempfile.TemporaryDirectory(prefix="basalt-cluster-") as folder, ExitStack() as stack:
         prepare(args, Path(folder))
         cluster = Cluster(args, Path(folder), stack)
-        queries = cluster.bench(args.passes, kill=False)
-        is_good = are_right(f"Scale {args.scale:g} on {args.workers} workers", queries)
-        print_shares(cluster)
-        print_traffic(args, queries)
+        queries = cluster.bench(args.passes)
+        title = f"Scale {args.scale:g} on {args.workers} workers ({cluster.workers[0].gpus or 'no GPU'})"
+        is_good, tables = are_right(title, queries), cluster.shares()
+        print_shares(tables)
+        print_traffic(queries)
+        if args.project:
+            print_projection(args, queries, tables)
         if args.kill:
-            queries = cluster.bench(0, kill=True)
-            is_good &= are_right("With a worker killed", queries)
-            again = [query["name"] for query in queries if (query["cluster"] or {}).get("attempts", 1) > 1]
-            print(f"Tried again: {', '.join(again) or 'none, so the kill came too late'}")
-            print_shares(cluster)
-            is_good &= bool(again)
+            is_good &= with_a_kill(cluster)
     print("\nDerived from TPC-DS, and not comparable with audited results.")
     return is_good
 
@@ -169,10 +225,15 @@ def main() -> None:
     add("--gpu-memory", metavar="SIZE", help="for each worker, and for the coordinator")
     add("--split-rows", metavar="N")
     add("--passes", type=int, default=1, metavar="N", help="warm ones, after the cold one (default: 1)")
-    add("--kill", action="store_true")
+    add("--coordinators", type=int, default=1, metavar="N", help="that share out the queries (default: 1)")
+    add("--kill", action="store_true", help="then run the queries again, and kill a worker in one")
+    add("--project", action="store_true", help="project the traffic to 10 TB on 32 workers")
+    add("--verbose", action="store_true", help="print a line for each query")
     args = parser.parse_args()
-    if args.workers < 1 + args.kill:
-        parser.error("there are too few workers")
+    if args.workers < 1 + (args.kill or args.project) or args.coordinators < 1:
+        parser.error("there are too few workers or coordinators")
+    if not any(args.queries.glob("*.sql")):
+        parser.error(f"{args.queries} has no .sql files")
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     try:
         sys.exit(0 if run(args) else 1)

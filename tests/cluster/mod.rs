@@ -18,6 +18,7 @@ use crate::sql_logic::lines;
 use crate::support::Sandbox;
 
 pub const SECRET: (&str, &str) = ("BASALT_CLUSTER_SECRET", "made-up secret");
+const PATIENCE: Duration = Duration::from_secs(60);
 const SALES: i64 = 3000;
 /// `sales` and `returns` are split, and too large to be broadcast. `shops` is small.
 const SPLIT_ROWS: u64 = 64;
@@ -62,16 +63,21 @@ impl Drop for Worker {
 }
 
 /// Workers, and a shop in the database `db`.
-struct Cluster {
+pub struct Cluster {
     workers: Vec<Worker>,
     sandbox: Sandbox,
 }
 
 impl Cluster {
-    fn of(count: usize, options: &[&str]) -> Cluster {
+    /// Without the shop.
+    pub fn empty(count: usize, options: &[&str]) -> Cluster {
         let sandbox = Sandbox::new();
         let start = |_| Worker::start(Worker::command(&sandbox, "127.0.0.1:0", options));
-        let cluster = Cluster { workers: (0..count).map(start).collect(), sandbox };
+        Cluster { workers: (0..count).map(start).collect(), sandbox }
+    }
+
+    fn of(count: usize, options: &[&str]) -> Cluster {
+        let cluster = Cluster::empty(count, options);
         let tables = [
             "shops AS SELECT i AS id, 'city ' || i % 7 AS city FROM generate_series(1, 40) AS s(i)"
                 .to_owned(),
@@ -102,12 +108,17 @@ impl Cluster {
     }
 
     fn coordinator(&self, device: DeviceMode) -> Database {
-        self.coordinator_with(device, Duration::from_secs(60))
+        self.coordinator_with(device, PATIENCE)
+    }
+
+    pub fn members(&self) -> Workers {
+        let network = Network { secret: SECRET.1.into(), authority: None, timeout: PATIENCE };
+        Workers { addresses: self.addresses(), network, split_rows: SPLIT_ROWS }
     }
 
     fn coordinator_with(&self, device: DeviceMode, timeout: Duration) -> Database {
-        let network = Network { secret: SECRET.1.into(), authority: None, timeout };
-        let workers = Workers { addresses: self.addresses(), network, split_rows: SPLIT_ROWS };
+        let mut workers = self.members();
+        workers.network.timeout = timeout;
         let options = Options::default().device(device).workers(workers);
         let gpus = if device == DeviceMode::Cpu { 0 } else { crate::support::emulated_gpus() };
         Database::open(&self.sandbox.path("db"), options.emulated_gpus(gpus)).unwrap()
@@ -123,7 +134,7 @@ fn rows(session: &mut Session, sql: &str) -> Vec<String> {
 fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never came about that {what}");
+        assert!(start.elapsed() < PATIENCE, "it never came about that {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -4,13 +4,14 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+use basalt_engine::cluster::Workers;
 use basalt_engine::{Database, DeviceMode, Options, Outcome, Session};
 use sqllogictest::{
     Condition, DefaultColumnType, ExpectedError, QueryExpect, Record, SortMode, StatementExpect,
 };
 
 use super::values;
-use crate::support::emulated_gpus;
+use crate::support::{Sandbox, emulated_gpus};
 
 /// Lets operators run on the CPU. In the opening comment it covers the file, and elsewhere one record.
 const NOT_STRICT: &str = " not strict: ";
@@ -23,7 +24,7 @@ type Records = [Record<DefaultColumnType>];
 type Verdict = Result<(), String>;
 
 /// Returns a description of each record that failed.
-pub fn run_file(path: &Path, device: DeviceMode) -> Vec<String> {
+pub fn run_file(path: &Path, device: DeviceMode, workers: Option<&Workers>) -> Vec<String> {
     let records = sqllogictest::parse_file(path).unwrap();
     let Some((Record::Comment(opening), records)) = records.split_first() else {
         panic!("{} should open with a comment that says what it tests", path.display());
@@ -33,7 +34,7 @@ pub fn run_file(path: &Path, device: DeviceMode) -> Vec<String> {
         settings.extend(opening.iter().filter_map(|line| line.strip_prefix(ALSO_WITH)).map(Some));
     }
     let device = relaxed(device, opening);
-    settings.into_iter().flat_map(|setting| run_records(records, device, setting)).collect()
+    settings.into_iter().flat_map(|setting| run_records(records, device, setting, workers)).collect()
 }
 
 /// `auto` would keep these small tables on the CPU, whereas `both` still uses the GPU where it can.
@@ -42,9 +43,14 @@ fn relaxed(device: DeviceMode, comment: &[String]) -> DeviceMode {
     if device == DeviceMode::Gpu && is_exempt { DeviceMode::Both } else { device }
 }
 
-fn run_records(records: &Records, file_device: DeviceMode, setting: Option<&str>) -> Vec<String> {
+fn run_records(records: &Records, file_device: DeviceMode, setting: Option<&str>, workers: Option<&Workers>) -> Vec<String> {
     let gpus = if file_device == DeviceMode::Cpu { 0 } else { emulated_gpus() };
-    let mut session = Database::in_memory(Options::default().emulated_gpus(gpus)).unwrap().session();
+    let (options, sandbox) = (Options::default().emulated_gpus(gpus), Sandbox::new());
+    let database = match workers {
+        Some(workers) => Database::open(&sandbox.path("db"), options.workers(workers.clone())),
+        None => Database::in_memory(options),
+    };
+    let mut session = database.unwrap().session();
     if let Some(setting) = setting {
         session.execute(setting).unwrap();
     }
@@ -68,6 +74,9 @@ fn run_records(records: &Records, file_device: DeviceMode, setting: Option<&str>
         assert!(conditions.iter().all(is_for_duckdb), "{place}: the only condition is `skipif duckdb`");
 
         let device = std::mem::replace(&mut next_device, file_device);
+        if workers.is_some() && sql.starts_with("EXPLAIN") {
+            continue;
+        }
         let device = if sql.contains("generate_series") { DeviceMode::Cpu } else { device };
         if let Err(problem) = check(record, execute(&mut session, device, sql)) {
             let setting = setting.map(|setting| format!(" after {setting}")).unwrap_or_default();

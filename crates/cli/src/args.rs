@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::shell::Input;
-use crate::{bench, check, doctor, load, matching, packaging, serve, shell};
+use crate::{bench, check, cluster, doctor, load, matching, packaging, serve, shell};
 
 /// A GPU-accelerated columnar SQL engine.
 ///
@@ -38,6 +38,8 @@ pub enum Command {
     Match(matching::MatchArgs),
     /// Serve a database to PostgreSQL's clients
     Serve(serve::ServeArgs),
+    /// Run stages of other processes' queries on this machine's GPUs
+    Worker(cluster::WorkerArgs),
     /// Time a workload or an operator
     #[command(subcommand)]
     Bench(bench::Benchmark),
@@ -86,6 +88,12 @@ impl Args {
         {
             let message =
                 format!("DATABASE, -c, -f and --format are for the shell, and cannot precede `{command}`");
+            parser.error(ErrorKind::ArgumentConflict, message).exit();
+        }
+        if let Some(command) = matches.subcommand_name()
+            && ["workers", "split_rows", "worker_ca", "worker_timeout"].iter().any(is_given)
+        {
+            let message = format!("the options for a cluster cannot precede `{command}`");
             parser.error(ErrorKind::ArgumentConflict, message).exit();
         }
         let args = Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());

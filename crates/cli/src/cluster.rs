@@ -99,8 +99,11 @@ pub fn run_worker(args: &WorkerArgs, devices: &Devices) -> Result<()> {
         database: args.database.clone(),
         options: devices.options(),
     };
-    Ok(worker.run(|address, gpus| {
+    worker.run(|address, gpus| {
         let gpus = gpus.inspect_err(|error| tracing::warn!(cause = error.to_string(), "there is no GPU"));
-        tracing::info!(%address, gpus = gpus.unwrap_or_default().join(", "), "listening");
-    })?)
+        let (tls, gpus) = (args.tls_cert.is_some(), gpus.unwrap_or_default().join(", "));
+        tracing::info!(%address, tls, gpus, version = env!("CARGO_PKG_VERSION"), "listening");
+    })?;
+    tracing::info!("stopped");
+    Ok(())
 }

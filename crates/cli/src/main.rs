@@ -7,6 +7,7 @@
 mod args;
 mod bench;
 mod check;
+mod cluster;
 mod console;
 mod doctor;
 mod error;
@@ -55,6 +56,7 @@ fn run(args: Args) -> Result<()> {
         Some(Command::Load(load)) => load::run(load, args.devices.memory),
         Some(Command::Match(matching)) => matching::run(matching, &args.devices),
         Some(Command::Serve(serve)) => serve::run(serve, &args.devices),
+        Some(Command::Worker(worker)) => cluster::run_worker(worker, &args.devices),
         Some(Command::Bench(bench)) => bench::run(bench, &args.devices),
         Some(Command::Doctor(doctor)) => doctor::run(doctor, &args.devices),
         Some(Command::Completions(completions)) => packaging::print_completions(completions),

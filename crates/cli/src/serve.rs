@@ -13,6 +13,7 @@ use clap::value_parser;
 use humantime::parse_duration;
 
 use crate::args::Devices;
+use crate::cluster::ClusterArgs;
 use crate::error::Result;
 
 const USUAL_PORT: u16 = 5432;
@@ -40,6 +41,8 @@ pub struct ServeArgs {
     /// Serve /metrics and /health over HTTP there, without a password
     #[arg(long, value_name = "ADDRESS", value_parser = |text: &str| parse_address(text, USUAL_METRICS_PORT))]
     metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
     #[command(flatten, next_help_heading = "Limits")]
     limits: Limits,
     #[command(flatten, next_help_heading = "Logs")]
@@ -120,7 +123,8 @@ impl ServeArgs {
     fn options(&self, devices: &Devices) -> Result<Options> {
         let places = Places::only(&self.allow).map_err(|error| format!("--allow {error}"))?;
         let places = self.tls_key.iter().fold(places, |places, key| places.except(key));
-        Ok(devices.options().places(places).statement_timeout(timeout(self.limits.statement_timeout)))
+        let options = self.cluster.added_to(devices.options())?;
+        Ok(options.places(places).statement_timeout(timeout(self.limits.statement_timeout)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! What a benchmark found: lines for people, and JSON for scripts.
 
+use basalt_engine::cluster::Traffic;
 use serde::Serialize;
 
 use super::limits::Limits;
@@ -37,9 +38,11 @@ pub struct Measurement {
     /// The best of the warm passes.
     pub warm_seconds: Option<f64>,
     pub all_warm_seconds: Vec<f64>,
-    /// This and the next are of the best warm pass, or else of the cold one.
+    /// This and the rest are of the best warm pass, or else of the cold one.
     pub planning_seconds: Option<f64>,
     pub ran_on: Option<String>,
+    /// `None` unless it ran on workers.
+    pub cluster: Option<Traffic>,
 }
 
 impl Measurement {
@@ -101,7 +104,19 @@ impl Lines {
             milliseconds(queries.iter().filter_map(time).reduce(|sum, seconds| sum + seconds))
         };
         let (cold, warm) = (total(|query| query.cold_seconds), total(|query| query.warm_seconds));
-        self.print(["total", &cold, &warm, &total(|query| query.planning_seconds), "", "", ""])
+        self.print(["total", &cold, &warm, &total(|query| query.planning_seconds), "", "", ""])?;
+        let traffic: Vec<Traffic> = queries.iter().filter_map(|query| query.cluster).collect();
+        if traffic.is_empty() {
+            return Ok(());
+        }
+        let megabytes = |bytes: fn(&Traffic) -> u64| traffic.iter().map(bytes).sum::<u64>() as f64 / 1e6;
+        say!(
+            "{} of {} on workers: {:.1} MB shuffled, {:.1} MB broadcast",
+            traffic.len(),
+            queries.len(),
+            megabytes(|traffic| traffic.shuffled_bytes),
+            megabytes(|traffic| traffic.broadcast_bytes)
+        )
     }
 
     fn print(&self, [name, cold, warm, planning, rows, status, place]: [&str; 7]) -> Result<()> {

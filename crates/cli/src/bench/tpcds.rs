@@ -18,6 +18,7 @@ use super::users::{Load, Users};
 use super::workload::{self, Query};
 use super::{html, process, timeline};
 use crate::args::Devices;
+use crate::cluster::ClusterArgs;
 use crate::console::{counted, note, say};
 use crate::error::{Result, cannot};
 use crate::load::load_tables;
@@ -63,6 +64,8 @@ pub struct TpcdsArgs {
     /// Afterwards, write each query's EXPLAIN ANALYZE to a file
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 fn parse_duration(text: &str) -> std::result::Result<Duration, &'static str> {
@@ -74,6 +77,12 @@ fn parse_duration(text: &str) -> std::result::Result<Duration, &'static str> {
 
 pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
     // Whatever can be refused is refused before the data takes minutes to generate.
+    if args.cluster.has_workers() && args.database.is_none() {
+        return Err("--workers needs --database, since workers read a database's files".into());
+    }
+    if args.cluster.has_workers() && args.limits {
+        return Err("--limits measures this process's GPU, so it cannot go with --workers".into());
+    }
     let queries = workload::read(args.queries.as_deref(), &args.only)?;
     let answers = queries.iter().map(|query| {
         args.answers
@@ -85,7 +94,7 @@ pub fn run(args: &TpcdsArgs, devices: &Devices) -> Result<()> {
     let database = match &args.database {
         Some(path) => {
             Store::open(path)?; // The engine would create it.
-            Database::open(path, devices.options())?
+            Database::open(path, args.cluster.added_to(devices.options())?)?
         }
         None => Database::in_memory(devices.options())?,
     };
@@ -293,6 +302,7 @@ impl Runner {
             }
             measurement.planning_seconds = Some(outcome.placement.planning.as_secs_f64());
             measurement.ran_on = Some(outcome.placement.to_string());
+            measurement.cluster = Some(outcome.placement.traffic).filter(|traffic| traffic.workers > 0);
             measurement.rows = Some(rows.batches.iter().map(|batch| batch.num_rows()).sum());
         }
 

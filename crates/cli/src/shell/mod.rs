@@ -20,6 +20,7 @@ use basalt_engine::{Database, Options, Session};
 
 use self::progress::ProgressBar;
 use crate::args::Devices;
+use crate::cluster::ClusterArgs;
 use crate::console::note;
 use crate::doctor;
 use crate::error::{Result, cannot};
@@ -41,6 +42,8 @@ pub struct ShellArgs {
     /// How to print results
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 pub enum Input {
@@ -83,13 +86,14 @@ pub fn run(args: &ShellArgs, inputs: &[Input], devices: &Devices) -> Result<()> 
         let problem = "is taken for a database folder, and there is none of that name";
         return Err(format!("'{}' {problem}; to run it, put {option} before it", path.display()).into());
     }
-    let (database, place) = open(args.database.as_deref(), devices.options())?;
+    let options = args.cluster.added_to(devices.options())?;
+    let (database, place) = open(args.database.as_deref(), options.clone())?;
     let mut session = database.session();
     let mut shell = Shell {
         progress: ProgressBar::new(&mut session),
         database,
         session,
-        options: devices.options(),
+        options,
         out: Sink::stdout()?,
         format: args.format,
         max_rows: USUAL_MAX_ROWS,

@@ -136,7 +136,10 @@ impl Links {
             .keep_alive_timeout(timeout * 3 / 4)
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(WINDOW_BYTES * 8);
-        self.tls.clone().into_iter().try_fold(endpoint, Endpoint::tls_config).map_err(refusal)
+        // A URL puts an IPv6 address in brackets, and a certificate does not.
+        let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let tls = self.tls.clone().map(|tls| tls.domain_name(name));
+        tls.into_iter().try_fold(endpoint, Endpoint::tls_config).map_err(refusal)
     }
 
     /// It connects when it is first used, and again after a failure.

@@ -82,6 +82,9 @@ pub(super) fn obstacle(query: &Query, split_rows: u64) -> Option<String> {
     if !nodes.iter().any(|node| matches!(node.operator, Operator::Scan { .. }) && is_large(node)) {
         return Some(format!("none of its tables has {split_rows} rows"));
     }
+    if query.is_for_cpu {
+        return Some("it uses the catalog or the session".into());
+    }
     let mut source = &query.root;
     while let Operator::Map(_) = source.operator {
         source = &source.inputs[0];

@@ -120,8 +120,11 @@ impl OpenQuery {
             let mut report = Report { stage: fragment.stage, ..Report::default() };
             let entry = Arc::new(self.database.activity().begin(&format!("stage {}", fragment.stage + 1)));
             let running = Running::new(entry, self.canceller.clone(), None, None)?;
+            tracing::debug!(stage = report.stage + 1, "task began");
             let rows = running.step(|| self.compute(fragment, inputs, &schema, &mut report));
             (report.time, report.error) = (start.elapsed(), rows.as_ref().err().map(Error::deferred));
+            let (sqlstate, seconds) = (rows.as_ref().err().map(Error::sqlstate), report.time.as_secs_f64());
+            tracing::debug!(stage = report.stage + 1, rows = report.rows, sqlstate, seconds, "task ended");
             self.reports.lock().push(report);
             // The error itself is in the report, where no limit on a header's size can cut it.
             rows.map_err(|_| Error::new("a task failed"))

@@ -123,7 +123,9 @@ pub(super) fn table_oid(snapshot: &Snapshot, table: &Arc<Table>) -> Option<u32> 
     let of = |name: &str| hashed(&[RELATION, name]);
     let (oid, views) = (of(table.name()), snapshot.views().map(|view| of(&view.name().full)));
     let rivals = snapshot.tables().map(|own| of(own.name())).chain(views).filter(|&own| own == oid).count();
-    (rivals == 1 && snapshot.tables().any(|own| Arc::ptr_eq(own, table))).then_some(oid)
+    // With a cluster, a sample stands for a large table.
+    let is_stored = table.is_committed() || snapshot.tables().any(|own| Arc::ptr_eq(own, table));
+    (rivals == 1 && is_stored).then_some(oid)
 }
 
 impl Objects {
