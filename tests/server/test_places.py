@@ -145,7 +145,8 @@ def test_nothing_outside_an_allowed_url_is_asked_for(start, site):
     with server.connect() as connection:
         for path in ("open/a.csv", "open/a.csv?to=/open/b.csv"):
             assert value(connection, f"FROM '{site.url}/{path}'") == 1
-        assert OUTSIDE in str(failure(connection, f"FROM '{site.url}/open/a.csv?to=/private/b.csv'"))
+        redirected = failure(connection, f"FROM '{site.url}/open/a.csv?to=/private/b.csv'")
+        assert OUTSIDE in str(redirected) and redirected.sqlstate == "42501"
         assert all(path.startswith("/open/") for path in site.asked)
         site.asked.clear()
         paths = ("private/a.csv", "opened/a.csv", "open/../a.csv", "open/%2E%2e/a.csv", "open/..%2fa.csv")

@@ -98,7 +98,9 @@ def test_pandas_writes_and_reads_a_frame(engine):
         pd.testing.assert_frame_equal(read(), expected, check_dtype=False, check_index_type=False)
     with pytest.raises(ValueError, match="already exists"):
         frame.to_sql("frame", engine)
-    assert pd.read_sql("SELECT count(*), max(n) FROM frame", engine).to_dict("records") == [{"count": 2, "max": 2}]
+    assert pd.read_sql("SELECT count(*), max(n) FROM frame", engine).to_dict("records") == [
+        {"count": 2, "max": 2}
+    ]
     with engine.begin() as connection:
         connection.execute(sa.text("DROP TABLE frame"))
 

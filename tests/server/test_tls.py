@@ -50,7 +50,11 @@ def test_off_loopback_only_tls_gets_in(start, tmp_path):
     )
 
 
-@pytest.mark.parametrize("kind", [["rsa:2048", "-sha384"], ["ed25519"]], ids=lambda kind: kind[0])
+@pytest.mark.parametrize(
+    "kind",
+    [["rsa:2048", "-sha384"], ["rsa:2048", "-sha384", "-sigopt", "rsa_padding_mode:pss"], ["ed25519"]],
+    ids=lambda kind: kind[-1],
+)
 def test_on_loopback_the_client_chooses(start, tmp_path, kind):
     server = start(*flags(*certify(tmp_path, kind=kind)))
     for mode in ("prefer", "disable"):
@@ -83,6 +87,7 @@ def test_each_fault_stops_the_start(tmp_path):
     assert not (tmp_path / "db").exists()
 
 
-def test_clients_cannot_read_the_key_in_an_allowed_folder(start, tmp_path):
+def test_clients_cannot_reach_the_key_or_the_certificate_in_an_allowed_folder(start, tmp_path):
     server = start(*flags(*certify(tmp_path)), "--allow", tmp_path)
-    assert "outside the places" in server.psql("-c", "FROM read_csv('server.key')", check=False).stderr
+    for sql in ("FROM read_csv('server.key')", "COPY (SELECT 1) TO 'server.crt'"):
+        assert "outside the places" in server.psql("-c", sql, check=False).stderr

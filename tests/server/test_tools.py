@@ -4,15 +4,17 @@ The `.txt` files in `tools/` are what the same clients print for PostgreSQL 15, 
 locale C that has had `schema.sql` run, and whose schema `public` is owned by the user `basalt`.
 """
 
+import json
 import os
 import pty
 import select
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, program, value
+from harness import PATIENCE, ROOT, program, value
 
 TOOLS = Path(__file__).parent / "tools"
 
@@ -79,6 +81,16 @@ def test_psql_completes_names(server, typed, completed):
 
 def test_jdbc_reads_the_metadata_that_it_does_for_postgresql(server):
     assert server.java("tools/Metadata.java").stdout == (TOOLS / "Metadata.txt").read_text()
+
+
+def test_a_database_of_format_2_is_served_and_keeps_its_format(start, tmp_path):
+    database = shutil.copytree(ROOT / "crates/store/tests/fixtures/format-2", tmp_path / "db")
+    server = start()
+    assert '"sales_price_check" CHECK (price > 0)' in server.psql("-c", r"\d shop.sales").stdout
+    server.psql("-c", "CREATE USER ana PASSWORD 'a' READ ONLY; CREATE TABLE numbered (id SERIAL)")
+    with server.connect(user="ana", password="a") as ana:
+        assert value(ana, "SELECT sum(total) FROM takings") == sum(range(1, 301)) + 0.5
+    assert json.loads((database / "manifest.json").read_text())["format"] == 2
 
 
 def test_computed_columns_have_the_names_that_postgresql_gives(connection):

@@ -1,5 +1,6 @@
 """Further users, and what they may do."""
 
+import base64
 import fcntl
 import stat
 import subprocess
@@ -8,14 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from harness import BASALT, failure, refused_login, refused_start, value, wait_until
+from harness import BASALT, failure, refused_login, refused_start, value, wait_until, wait_until_running
+
+SLEEP = "SELECT pg_sleep(600)"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def shop(server):
     (server.files / "more.csv").write_text("n\n7\n")
     with server.connect() as connection:
-        connection.execute("CREATE TABLE t AS SELECT 1 AS n; CREATE VIEW v AS SELECT n FROM t")
+        connection.execute(
+            "CREATE TABLE t (n SERIAL); INSERT INTO t DEFAULT VALUES; CREATE VIEW v AS SELECT n FROM t"
+        )
         connection.execute("CREATE USER reader PASSWORD 'r' READ ONLY; CREATE USER writer WITH PASSWORD 'w'")
 
 
@@ -36,6 +41,8 @@ WRITES = [
     "CREATE TABLE u AS SELECT 1",
     "CREATE OR REPLACE VIEW v AS SELECT 2 AS n",
     "CREATE SCHEMA s",
+    "CREATE UNIQUE INDEX one ON t (n)",
+    "SELECT nextval('t_n_seq')",
     "ALTER TABLE t ADD COLUMN m INTEGER",
     "DROP VIEW v",
     "DROP TABLE t CASCADE",
@@ -104,6 +111,12 @@ def test_a_read_only_user_copies_out_but_not_in(server, reader):
     check_unchanged(server, reader)
 
 
+def test_a_read_only_session_draws_no_number_and_changes_no_user(connection):
+    connection.execute("SET default_transaction_read_only = on")
+    for sql in ("SELECT nextval('t_n_seq')", "CREATE USER eve"):
+        assert failure(connection, sql).sqlstate == "25006"
+
+
 def test_only_basalt_manages_users_and_shared_settings(server, connection):
     with server.connect(user="writer", password="w") as writer:
         writer.execute("CREATE TABLE own (n INTEGER); DROP TABLE own; RESET ALL")
@@ -156,6 +169,11 @@ def test_changes_to_users_are_part_of_a_transaction(server):
     refused_login(server, user="undone", password="p")
 
 
+def verifier(salt):
+    salt, key = (base64.b64encode(bytes(size)).decode() for size in (salt, 32))
+    return f"SCRAM-SHA-256$4096:{salt}${key}:{key}"
+
+
 @pytest.mark.parametrize(
     ("sql", "sqlstate"),
     [
@@ -167,6 +185,7 @@ def test_changes_to_users_are_part_of_a_transaction(server):
         ("CREATE USER eve PASSWORD 'hush", "42601"),
         ("CREATE USER eve PASSWORD 'hush' SUPERUSER", "42601"),
         ("CREATE USER eve PASSWORD 'SCRAM-SHA-256$hush'", "22023"),
+        pytest.param(f"ALTER USER reader PASSWORD '{verifier(salt=300)}'", "22023", id="a long salt"),
         ("CREATE USER eve PASSWORD ''", "22023"),
         (f"CREATE USER eve PASSWORD 'md5{'0' * 32}'", "0A000"),
         (f"CREATE USER {'e' * 64}", "22023"),
@@ -179,14 +198,27 @@ def test_a_mistake_changes_nothing_and_quotes_no_password(server, connection, sq
     assert (server.database / "users.json").read_text() == before
 
 
-def test_others_see_only_the_start_of_a_statement_about_users(server, connection, reader):
+def test_only_basalt_sees_the_text_of_other_users_statements(server, connection, reader):
+    listing = "SELECT sql FROM basalt_queries ORDER BY id"
+    with server.connect(user="writer", password="w") as writer, ThreadPoolExecutor() as threads:
+        running = threads.submit(failure, writer, SLEEP)
+        try:
+            wait_until_running(connection, SLEEP)
+            assert reader.execute(listing).fetchall() == [(None,), (listing,)]
+        finally:
+            writer.cancel_safe()
+        assert running.result().sqlstate == "57014"
+
+
+def test_nobody_sees_more_than_the_start_of_a_statement_about_users(server, connection):
     with (server.database / "users.lock").open() as lock, ThreadPoolExecutor() as threads:
         # The statement waits for this, as it would for another process's change.
         fcntl.flock(lock, fcntl.LOCK_EX)
         threads.submit(connection.execute, "/* new */ create user cy password 'hush'")
         try:
             others = "SELECT sql FROM basalt_queries WHERE sql NOT LIKE 'SELECT%'"
-            [(seen,)] = wait_until(lambda: reader.execute(others).fetchall())
+            with server.connect() as other:
+                [(seen,)] = wait_until(lambda: other.execute(others).fetchall())
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)
     assert seen.endswith("create user")

@@ -119,7 +119,7 @@ impl ServeArgs {
 
     fn options(&self, devices: &Devices) -> Result<Options> {
         let places = Places::only(&self.allow).map_err(|error| format!("--allow {error}"))?;
-        let places = self.tls_key.iter().fold(places, |places, key| places.except(key));
+        let places = self.tls_key.iter().chain(&self.tls_cert).fold(places, |places, file| places.except(file));
         Ok(devices.options().places(places).statement_timeout(timeout(self.limits.statement_timeout)))
     }
 }

@@ -34,6 +34,7 @@ impl fmt::Display for State {
 
 #[derive(Clone)]
 pub(crate) struct Running {
+    pub user: String,
     pub sql: String,
     pub started: Instant,
     pub state: State,
@@ -47,8 +48,9 @@ pub(crate) struct Activity(Arc<Mutex<(BTreeMap<u64, Running>, u64)>>);
 pub(crate) struct Entry(Activity, u64);
 
 impl Activity {
-    pub fn begin(&self, sql: &str) -> Entry {
+    pub fn begin(&self, user: &str, sql: &str) -> Entry {
         let running = Running {
+            user: user.into(),
             sql: sql.trim().chars().take(MAX_TEXT).collect(),
             started: Instant::now(),
             state: State::Planning,

@@ -126,7 +126,7 @@ impl Session {
         self.canceller.reset();
         self.cautions.take();
         self.progress.iter().for_each(|progress| progress.reset(None));
-        let entry = Arc::new(self.database.activity().begin(users::without_secrets(sql)));
+        let entry = Arc::new(self.database.activity().begin(self.user.name(), users::without_secrets(sql)));
         let aborts = self.transaction.as_ref().map(|transaction| transaction.has_failed.clone());
         let running = Running::new(entry.clone(), self.canceller.clone(), self.timeout, aborts)?;
         (self.entry, self.sql) = (Some(entry), sql.into());

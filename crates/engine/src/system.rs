@@ -8,7 +8,7 @@ use basalt_column::MemorySource;
 use basalt_store::{Mode, Store, Table};
 use hashbrown::HashMap;
 
-use crate::{Database, Error, Result};
+use crate::{Database, Error, Result, users::ADMINISTRATOR};
 
 pub(crate) const NAMES: [&str; 5] =
     ["basalt_devices", "basalt_cached_columns", "basalt_queries", "basalt_workers", "basalt_shares"];
@@ -72,21 +72,24 @@ fn cached_columns(database: &Database) -> Result<Vec<(&'static str, ArrayRef)>> 
     ])
 }
 
-fn queries(database: &Database) -> Vec<(&'static str, ArrayRef)> {
+fn queries(database: &Database, reader: &str) -> Vec<(&'static str, ArrayRef)> {
     let rows: Vec<_> = database.activity().list().into_iter().collect();
+    // A statement may hold a secret, such as a signed URL.
+    let may_read = |user: &str| reader == user || reader == ADMINISTRATOR;
     vec![
         ("id", numbers(&rows, |row| row.0 as usize)),
         ("state", texts(&rows, |row| Some(row.1.state.to_string()))),
         ("seconds", seconds(&rows, |row| row.1.started.elapsed())),
-        ("sql", texts(&rows, |row| Some(row.1.sql.clone()))),
+        ("sql", texts(&rows, |row| may_read(&row.1.user).then(|| row.1.sql.clone()))),
     ]
 }
 
-pub(crate) fn table(database: &Database, name: &str) -> Result<Option<Arc<Table>>> {
+/// `reader` is the user who asks.
+pub(crate) fn table(database: &Database, reader: &str, name: &str) -> Result<Option<Arc<Table>>> {
     let batch = RecordBatch::try_from_iter(match name {
         "basalt_devices" => devices(database),
         "basalt_cached_columns" => cached_columns(database)?,
-        "basalt_queries" => queries(database),
+        "basalt_queries" => queries(database, reader),
         "basalt_workers" => crate::cluster::tables::workers(database)?,
         "basalt_shares" => crate::cluster::tables::shares(database)?,
         _ => return Ok(None),

@@ -9,15 +9,20 @@ use tokio_rustls::{
         pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     },
 };
-use x509_cert::{
-    Certificate,
-    der::{Decode, asn1::ObjectIdentifier},
-};
+use x509_cert::{Certificate, der::Decode};
 
 use crate::{Error, Result, TlsFiles};
 
-/// A signature that names no hash function, for which clients cannot compute a channel binding.
-const ED25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.112");
+/// The signatures whose hash function pgwire knows: RSA and ECDSA, each with SHA-256, -384 and -512. With another,
+/// a client would compute a different channel binding, or none, and could not log in.
+const BINDABLE: [&str; 6] = [
+    "1.2.840.113549.1.1.11",
+    "1.2.840.113549.1.1.12",
+    "1.2.840.113549.1.1.13",
+    "1.2.840.10045.4.3.2",
+    "1.2.840.10045.4.3.3",
+    "1.2.840.10045.4.3.4",
+];
 
 pub(crate) struct Tls {
     pub acceptor: TlsAcceptor,
@@ -65,7 +70,7 @@ impl Tls {
         })?;
         // Clients that start with the handshake, as with `sslnegotiation=direct`, ask for this.
         config.alpn_protocols = vec![b"postgresql".to_vec()];
-        let binding = (own.signature_algorithm().oid != ED25519).then_some(pem);
+        let binding = BINDABLE.contains(&own.signature_algorithm().oid.to_string().as_str()).then_some(pem);
         Ok(Self { acceptor: Arc::new(config).into(), binding })
     }
 }

@@ -82,6 +82,7 @@ impl Facts {
         if !self.settings.may_write() {
             return Err(Error::coded(sqlstate::READ_ONLY, "a read-only user cannot draw from a sequence"));
         }
+        self.settings.modes.check_may_write()?;
         let mut known = self.sequences.lock();
         if !known.contains_key(sequence) {
             known.insert(

@@ -32,7 +32,7 @@ pub(crate) struct Readings {
     pub database: Database,
     pub(super) values: Arc<Values>,
     pub(super) requests: Requests,
-    pub(super) modes: Modes,
+    pub modes: Modes,
     pub(super) user: String,
     pub(super) may_write: bool,
 }

@@ -120,11 +120,12 @@ impl Session {
         if !changes.iter().all(|change| change.is_new_password_of(&self.user)) {
             self.user.check_is_administrator("manage users")?;
         }
+        self.modes().check_may_write()?;
         if self.database.store().path().is_none() {
             return Err(Error::unsupported("a user of a database in memory"));
         }
         let mut users = self.database.users()?;
-        let mut pending = self.transaction.as_mut().map(|open| open.user_changes()).transpose()?;
+        let mut pending = self.transaction.as_mut().map(|open| &mut open.user_changes);
         pending
             .iter()
             .flat_map(|earlier| earlier.iter())

@@ -16,6 +16,8 @@ const PREFIX: &str = "SCRAM-SHA-256$";
 /// Both as in PostgreSQL, so that the verifiers which its clients make look like ours.
 const ITERATIONS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
 const SALT_BYTES: usize = 16;
+/// Any user can store a verifier of their own making, in a file that is read for each statement.
+const MAX_SALT_BYTES: usize = 256;
 
 /// Its text is PostgreSQL's: `SCRAM-SHA-256$iterations:salt$stored_key:server_key`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -80,7 +82,7 @@ impl TryFrom<String> for Verifier {
             let ((iterations, salt), (stored, server)) = (salting.split_once(':')?, keys.split_once(':')?);
             Some(Self {
                 iterations: iterations.parse::<NonZeroU32>().ok()?.get(),
-                salt: BASE64.decode(salt).ok().filter(|salt| !salt.is_empty())?,
+                salt: BASE64.decode(salt).ok().filter(|salt| (1..=MAX_SALT_BYTES).contains(&salt.len()))?,
                 stored_key: key(stored)?,
                 server_key: key(server)?,
             })

@@ -19,7 +19,7 @@ pub(crate) struct Transaction {
     snapshot: Mutex<Arc<Snapshot>>,
     modes: Modes,
     /// They are made at the commit.
-    user_changes: Vec<Change>,
+    pub user_changes: Vec<Change>,
     /// Each with the number of changes to users before it.
     savepoints: Vec<(String, Draft, usize)>,
     /// A statement has failed, and may have left a part of its work. Its stream may be the one to find out.
@@ -35,10 +35,6 @@ impl Transaction {
             ));
         }
         Ok(())
-    }
-
-    pub fn user_changes(&mut self) -> Result<&mut Vec<Change>> {
-        self.modes.check_may_write().map(|()| &mut self.user_changes)
     }
 
     pub(super) fn change<T>(&self, work: impl FnOnce(&mut Write, Arc<Snapshot>) -> Result<T>) -> Result<T> {

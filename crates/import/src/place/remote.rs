@@ -22,6 +22,7 @@ use crate::{Error, Result};
 const REQUESTS: usize = 32;
 const CONNECTING: Duration = Duration::from_secs(5);
 const SILENCE: Duration = Duration::from_secs(30);
+const REDIRECTS_OUTSIDE: &str = "it redirects to outside the places where this server lets files be used";
 
 pub(crate) type Store = Arc<dyn ObjectStore>;
 
@@ -60,6 +61,7 @@ pub(super) fn explained(error: object_store::Error) -> io::Error {
     io::Error::other(match error {
         NotFound { .. } if tag("Code") != Some("NoSuchBucket") => "there is no such file".to_owned(),
         Precondition { .. } => return changed(),
+        _ if cause == REDIRECTS_OUTSIDE => return io::Error::new(io::ErrorKind::PermissionDenied, cause),
         _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
             || cause.contains("403 Forbidden") =>
         {
@@ -150,9 +152,7 @@ impl WebClient {
     fn new(url: &url::Url, places: Places) -> io::Result<WebClient> {
         let follow = move |redirect: reqwest::redirect::Attempt| match places.has_url(redirect.url()) {
             true => reqwest::redirect::Policy::default().redirect(redirect),
-            false => {
-                redirect.error("it redirects to outside the places where this server lets files be used")
-            }
+            false => redirect.error(REDIRECTS_OUTSIDE),
         };
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::custom(follow))
