@@ -20,6 +20,17 @@ impl Draft {
         Draft { catalog: base.clone(), edits: HashMap::new() }
     }
 
+    /// Whether it differs from `base` by nothing but new rows.
+    pub(crate) fn only_appends(&self, base: &Catalog) -> bool {
+        let Catalog { schemas, tables, views } = &self.catalog;
+        let only_grew = |(name, table): (&String, &Arc<TableData>)| {
+            base.tables.get(name).is_some_and(|original| Arc::ptr_eq(original, table))
+                || self.edits.get(name).is_some_and(|edits| edits.is_empty())
+        };
+        (schemas, views, tables.len()) == (&base.schemas, &base.views, base.tables.len())
+            && tables.iter().all(only_grew)
+    }
+
     /// Puts in a version that has other rows. `note` says which were deleted or updated.
     pub(crate) fn edit(&mut self, base: &Catalog, table: TableData, note: impl FnOnce(&mut Edits)) {
         let name = key(table.name());

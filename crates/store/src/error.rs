@@ -74,6 +74,20 @@ impl Error {
         Error::Damaged { path: path.to_owned(), reason: reason.to_string() }
     }
 
+    /// For each of the writes that shared a commit that failed.
+    pub(crate) fn copied(&self) -> Error {
+        match self {
+            Error::Io { action, path, cause } => Error::Io {
+                action,
+                path: path.clone(),
+                cause: io::Error::new(cause.kind(), cause.to_string()),
+            },
+            Error::Damaged { path, reason } => Error::damaged(path, reason),
+            Error::Unsynced(cause) => Error::Unsynced(cause.copied().into()),
+            other => Error::Source(other.to_string().into()),
+        }
+    }
+
     pub(crate) fn null(table: &str, column: &str) -> Error {
         Error::Null { table: table.to_owned(), column: column.to_owned() }
     }

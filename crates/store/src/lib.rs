@@ -20,6 +20,7 @@ mod disk;
 mod draft;
 mod error;
 mod folder;
+mod group;
 mod history;
 mod keys;
 mod load;

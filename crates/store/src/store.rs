@@ -11,6 +11,7 @@ use crate::cache::Cache;
 use crate::catalog::{Catalog, key};
 use crate::data_file::DataFile;
 use crate::folder::{Folder, Stamp, WriterLock};
+use crate::group::Waiting;
 use crate::history::History;
 use crate::manifest::{Manifest, TableEntry};
 use crate::piece::Piece;
@@ -29,6 +30,7 @@ pub(crate) struct Shared {
     pub(crate) cache: Arc<Cache>,
     latest: Mutex<Latest>,
     pub(crate) queue: Queue,
+    pub(crate) appends: Waiting,
 }
 
 #[derive(Debug, Default)]
@@ -68,6 +70,7 @@ impl Store {
             cache: Arc::new(Cache::new()),
             latest: Mutex::default(),
             queue: Queue::default(),
+            appends: Waiting::default(),
         }))
     }
 
@@ -96,6 +99,11 @@ impl Store {
     /// As [`Self::write`], but `None` if it `gives_up` while it waits.
     pub fn write_unless(&self, gives_up: &dyn Fn() -> bool) -> Result<Option<Write>> {
         Turn::take_unless(&self.0, gives_up)?.map(|turn| Write::new(self.0.clone(), Some(turn))).transpose()
+    }
+
+    /// Whether [`Self::write`] would have to wait for another thread.
+    pub fn is_busy(&self) -> bool {
+        !self.0.queue.is_empty()
     }
 
     /// Starts a change that holds up nobody. Its commit fails if another has changed the same thing meanwhile.

@@ -36,6 +36,10 @@ impl Queue {
         *issued
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().0.is_empty()
+    }
+
     fn is_first(&self, ticket: u64) -> bool {
         self.0.lock().0.front().is_some_and(|first| first.0 == ticket)
     }

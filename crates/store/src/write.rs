@@ -7,6 +7,7 @@ use basalt_column::{Progress, Source};
 
 use crate::catalog::key;
 use crate::conform::{Conformer, fit_column};
+use crate::group::{self, Append};
 use crate::load::load;
 use crate::rebase::rebase;
 use crate::stage::Stage;
@@ -91,20 +92,31 @@ impl Write {
 
     /// Makes all the changes visible at once. When this returns, they survive a crash.
     pub fn commit(self) -> Result<()> {
-        self.finish(false)
+        self.commit_unless(&|| false).map(drop)
+    }
+
+    /// As [`Self::commit`], but false if it `gives_up` while it waits for other writers.
+    pub fn commit_unless(self, gives_up: &dyn Fn() -> bool) -> Result<bool> {
+        self.finish(false, gives_up)
     }
 
     /// As [`Self::commit`], but any other commit since this write began is a conflict.
     pub fn commit_alone(self) -> Result<()> {
-        self.finish(true)
+        self.finish(true, &|| false).map(drop)
     }
 
-    fn finish(self, alone: bool) -> Result<()> {
+    fn finish(self, alone: bool, gives_up: &dyn Fn() -> bool) -> Result<bool> {
         if !self.has_changes() {
-            return Ok(());
+            return Ok(true);
+        }
+        let must_wait = self.turn.is_none() && !self.store.queue.is_empty();
+        if must_wait && !alone && self.draft.only_appends(&self.base.catalog) {
+            let Write { base, draft, stage, store, .. } = self;
+            return group::commit(&store, Append { base, draft, stage }, gives_up);
         }
         // The turn is dropped last, when no old snapshot keeps it from sweeping.
-        let turn = self.turn.map_or_else(|| Turn::take(&self.store), Ok)?;
+        let turn = self.turn.map_or_else(|| Turn::take_unless(&self.store, gives_up), |own| Ok(Some(own)))?;
+        let Some(turn) = turn else { return Ok(false) };
         let (base, mut draft, stage) = (self.base, self.draft, self.stage);
         let latest = self.store.refresh()?;
         if latest.generation() != base.generation() {
@@ -113,7 +125,7 @@ impl Write {
             }
             draft = rebase(&base.catalog, &draft, &latest.catalog, stage.as_ref())?;
         }
-        turn.commit(&latest, draft)
+        turn.commit(&latest, draft).map(|()| true)
     }
 }
 

@@ -16,15 +16,15 @@ pub(crate) mod sequences;
 mod text;
 mod transaction;
 
-use std::sync::Arc;
+use std::{ops::ControlFlow, sync::Arc};
 
 use arrow::datatypes::Schema;
 use basalt_store::{Snapshot, Table, Write};
-use datafusion::sql::sqlparser::ast::{self, ObjectName, SetExpr, Statement, With};
+use datafusion::sql::sqlparser::ast::{self, Expr, FunctionArguments, ObjectName, SetExpr, Statement, With};
 
 pub use self::rules::load;
 pub(crate) use self::{insert::filled_columns, modes::Modes, transaction::Transaction};
-use crate::{Error, Outcome, Result, Session, bind, sqlstate};
+use crate::{Error, Outcome, Result, Session, bind, sqlstate, walk::visit_expressions};
 
 /// One statement's access to a change in progress.
 pub(crate) struct Writer<'a> {
@@ -56,30 +56,71 @@ pub(crate) fn is_write(statement: &Statement) -> bool {
     }
 }
 
+/// Whether it is an INSERT whose rows do not depend on any that are stored.
+fn only_adds_values(statement: &Statement) -> bool {
+    let Statement::Insert(ast::Insert { source, on: None, .. }) = statement else { return false };
+    let is_values = |query: &ast::Query| query.with.is_none() && matches!(*query.body, SetExpr::Values(_));
+    let subquery = |expr: &Expr| match expr {
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. } => ControlFlow::Break(()),
+        Expr::Function(call) if matches!(call.args, FunctionArguments::Subquery(_)) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    source.as_deref().is_none_or(is_values) && visit_expressions(statement, subquery).is_continue()
+}
+
 impl Session {
     pub(crate) fn write(&mut self, statement: Statement) -> Result<Outcome> {
+        let must_wait = self.transaction.is_none() && self.database.store().is_busy();
+        if must_wait
+            && only_adds_values(&statement)
+            && let Some(outcome) = self.insert_beside_others(statement.clone())?
+        {
+            return Ok(outcome);
+        }
         self.writing(|writer| writer.statement(statement))
+    }
+
+    /// Makes the rows without waiting for the turn, so that they can share a commit. `None` after a conflict.
+    fn insert_beside_others(&self, insert: Statement) -> Result<Option<Outcome>> {
+        self.check_may_write()?;
+        let mut write = self.database.store().begin()?;
+        let snapshot = write.snapshot();
+        let outcome = self.apply(&mut write, snapshot, |writer| writer.statement(insert))?;
+        match write.commit_unless(&|| self.canceller.check().is_err()) {
+            Err(basalt_store::Error::Conflict(_)) => Ok(None),
+            is_committed => is_committed?.then_some(Some(outcome)).ok_or_else(Error::cancelled),
+        }
     }
 
     /// Does `work` in the open transaction, or else in one of its own, which waits for other writers and so
     /// meets no conflict.
     pub(crate) fn writing<T>(&mut self, work: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
-        self.user.check_may_write()?;
-        self.modes().check_may_write()?;
-        let run = |write: &mut Write, snapshot: Arc<Snapshot>| {
-            let result = work(&mut Writer { session: self, write, snapshot: snapshot.clone(), with: None })?;
-            self.database.registered().check_unhidden(&snapshot, write)?;
-            self.canceller.check().map(|()| result)
-        };
+        self.check_may_write()?;
         if let Some(transaction) = &self.transaction {
-            return transaction.change(run);
+            return transaction.change(|write, snapshot| self.apply(write, snapshot, work));
         }
         let write = self.database.store().write_unless(&|| self.canceller.check().is_err())?;
         let mut write = write.ok_or_else(Error::cancelled)?;
         let snapshot = write.snapshot();
-        let result = run(&mut write, snapshot)?;
+        let result = self.apply(&mut write, snapshot, work)?;
         write.commit()?;
         Ok(result)
+    }
+
+    fn check_may_write(&self) -> Result<()> {
+        self.user.check_may_write()?;
+        self.modes().check_may_write()
+    }
+
+    fn apply<T>(
+        &self,
+        write: &mut Write,
+        snapshot: Arc<Snapshot>,
+        work: impl FnOnce(&mut Writer) -> Result<T>,
+    ) -> Result<T> {
+        let result = work(&mut Writer { session: self, write, snapshot: snapshot.clone(), with: None })?;
+        self.database.registered().check_unhidden(&snapshot, write)?;
+        self.canceller.check().map(|()| result)
     }
 }
 

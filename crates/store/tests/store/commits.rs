@@ -1,6 +1,6 @@
 //! Atomic commits, snapshots, locks and the removal of files.
 
-use basalt_store::Error;
+use basalt_store::{Error, Key};
 
 use super::*;
 
@@ -153,4 +153,43 @@ fn names_match_whatever_their_case_and_never_reach_the_file_system() {
     assert!(matches!(put(&store, "SALES", &numbers([1]), Mode::Create), Err(Error::TableExists(_))));
     assert_eq!(files_in(&parent), files_in(&path));
     assert!(store.snapshot().table("sale").is_none());
+}
+
+#[test]
+fn appends_that_wait_together_share_a_commit() {
+    in_memory_and_on_disk(|store| {
+        put(store, "t", &numbers([0]), Mode::Create).unwrap();
+        let mut definition = table(store, "t").definition().clone();
+        definition.keys.push(Key { name: "k".into(), columns: vec!["n".into()], primary: false });
+        let mut holder = store.write().unwrap();
+        holder.alter_table("t", definition, false).unwrap();
+        holder.commit().unwrap();
+
+        let (generation, mut holder) = (store.snapshot().generation(), store.write().unwrap());
+        holder.delete("t", &[0]).unwrap();
+        let outcomes = std::thread::scope(|scope| {
+            // The second 1 is a conflict, and the writer of 3 gives up.
+            let writers = [1, 2, 1, 3, 4].map(|number| {
+                let (waits, is_waiting) = std::sync::mpsc::channel();
+                let writer = scope.spawn(move || {
+                    let mut write = store.begin()?;
+                    write.load("t", &source(&numbers([number])), Mode::Append, &|_| {})?;
+                    write.commit_unless(&|| {
+                        _ = waits.send(());
+                        number == 3
+                    })
+                });
+                is_waiting.recv().unwrap();
+                if number == 3 {
+                    is_waiting.iter().for_each(drop);
+                }
+                writer
+            });
+            holder.commit().unwrap();
+            writers.map(|writer| writer.join().unwrap())
+        });
+        assert!(matches!(outcomes, [Ok(true), Ok(true), Err(Error::Conflict(_)), Ok(false), Ok(true)]));
+        assert_eq!(store.snapshot().generation(), generation + 2);
+        assert_eq!(first_column(&table(&reopened(store), "t")), [1, 2, 4]);
+    });
 }
