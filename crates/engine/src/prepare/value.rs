@@ -4,7 +4,7 @@ use arrow::{
     array::{Array, ArrayRef, AsArray, make_array},
     datatypes::DataType,
 };
-use basalt_column::{canonical_type, canonicalize};
+use basalt_column::{UUID, canonical_type, canonicalize};
 use datafusion::{
     common::ScalarValue,
     sql::sqlparser::{
@@ -100,7 +100,7 @@ pub(super) fn named_type(ty: &DataType) -> DataType {
     match canonical_type(ty) {
         DataType::Timestamp(_, Some(_)) => timestamptz(),
         DataType::Time64(_) => TIME,
-        DataType::FixedSizeBinary(_) => DataType::BinaryView,
+        ty @ DataType::FixedSizeBinary(_) if ty != UUID => DataType::BinaryView,
         ty if is_interval(&ty) => INTERVAL,
         ty => ty,
     }
