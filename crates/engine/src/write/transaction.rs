@@ -101,6 +101,12 @@ impl Session {
         self.transaction.iter().for_each(|transaction| transaction.has_failed.store(true, Relaxed));
     }
 
+    /// How many the open transaction has. For Basalt's own server; no part of the stable interface.
+    #[doc(hidden)]
+    pub fn savepoints(&self) -> usize {
+        self.transaction.as_ref().map_or(0, |transaction| transaction.savepoints.len())
+    }
+
     /// As [`Database::tables`](crate::Database::tables), but as the open transaction sees them.
     pub fn tables(&self) -> Result<Vec<(String, SchemaRef)>> {
         Ok(self.database.tables_in(&*self.latest_snapshot()?))

@@ -236,6 +236,14 @@ impl Backend {
         ended?.notices.iter().try_for_each(|notice| self.outbox.notice(notice))
     }
 
+    /// A cursor that is newer than the savepoint of a rollback would give rows that are no more.
+    pub fn follow_savepoints(&mut self, is_rolled_back: bool) {
+        let depth = self.session.savepoints();
+        self.portals
+            .retain(|_, portal| !is_rolled_back || portal.depth < depth || portal.life == Life::Session);
+        self.portals.values_mut().for_each(|portal| portal.depth = portal.depth.min(depth));
+    }
+
     /// Those that end with a transaction.
     fn close_portals(&mut self, is_committed: bool) {
         self.portals.retain(|_, portal| {

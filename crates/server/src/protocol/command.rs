@@ -123,7 +123,7 @@ impl Command {
             "DESCRIBE" | "DESC" | "SUMMARIZE" => "SELECT".into(),
             "TRUNCATE" => "TRUNCATE TABLE".into(),
             "CREATE" | "ALTER" | "DROP" => {
-                while words.take_any(&["OR", "REPLACE"]).is_some() {}
+                while words.take_any(&["OR", "REPLACE", "UNIQUE"]).is_some() {}
                 let object = if words.take("USER") { "ROLE" } else { words.advance() };
                 format!("{first} {object:.20}").to_ascii_uppercase()
             }

@@ -81,6 +81,9 @@ impl Backend {
                     self.join_others(place)?;
                 }
                 let Outcome { rows, changed, .. } = self.run(sql, bound)?;
+                if verb.is_savepoint() {
+                    self.follow_savepoints(verb.0 == "ROLLBACK");
+                }
                 let rows = rows.map_or(Rows::None, |rows| Rows::Own(Cursor::new(rows).into()));
                 Reply { verb: verb.clone(), changed, rows }
             }
@@ -224,7 +227,8 @@ impl Backend {
             self.run(query, bound)?.rows.ok_or_else(|| Fault::unsupported("a cursor without rows"))?;
         rows.stop_timer();
         let reply = Reply { rows: Rows::Own(Cursor::new(rows).into()), ..Reply::plain("SELECT") };
-        self.portals.insert(name.into(), Portal { stage: Stage::Started(reply), formats, life });
+        let depth = self.session.savepoints();
+        self.portals.insert(name.into(), Portal { stage: Stage::Started(reply), formats, life, depth });
         Ok(())
     }
 

@@ -81,6 +81,8 @@ pub(super) struct Portal {
     pub stage: Stage,
     pub formats: Formats,
     pub life: Life,
+    /// How many of the present savepoints are older.
+    pub depth: usize,
 }
 
 pub(super) enum Stage {
@@ -190,7 +192,8 @@ impl Backend {
             None => Formats::all(message.result_column_format_codes == [1]),
         };
         let stage = Stage::Bound { statement, prepared, values };
-        self.portals.insert(name, Portal { stage, formats, life: Life::Transaction });
+        let depth = self.session.savepoints();
+        self.portals.insert(name, Portal { stage, formats, life: Life::Transaction, depth });
         self.outbox.send(BindComplete::new())
     }
 

@@ -53,7 +53,7 @@ impl Sql {
 
 pub(super) struct Words<'a> {
     pub sql: &'a Sql,
-    /// The next token. At the end it is empty.
+    /// The next token. It is empty at the end, and before a quote or a comment that does not end.
     next: Range<usize>,
 }
 
@@ -77,7 +77,10 @@ impl<'a> Words<'a> {
     pub fn advance(&mut self) -> &'a str {
         let (passed, from, text) = (self.peek(), self.next.end, &self.sql.text);
         let mut tokens = significant_tokens(&text[from..]).map(|token| from + token.start..from + token.end);
-        self.next = tokens.next().unwrap_or(text.len()..text.len());
+        self.next = tokens.next().unwrap_or_else(|| {
+            let end = from + split_statements(&text[from..]).1;
+            end..end
+        });
         // A doubled quote comes as two tokens.
         while let Some(quote) = self.peek().chars().next().filter(|first| "'\"".contains(*first))
             && text[self.next.end..].starts_with(quote)
@@ -102,11 +105,16 @@ impl<'a> Words<'a> {
     }
 
     pub fn end(&self) -> Result<()> {
-        if self.peek().is_empty() { Ok(()) } else { Err(self.expected("the end of the statement")) }
+        if self.position() == self.sql.text.len() {
+            Ok(())
+        } else {
+            Err(self.expected("the end of the statement"))
+        }
     }
 
     pub fn expected(&self, what: &str) -> Fault {
-        let found = if self.peek().is_empty() { "EOF" } else { self.peek() };
+        let rest = &self.sql.text[self.position()..];
+        let found = [self.peek(), rest].into_iter().find(|text| !text.is_empty()).unwrap_or("EOF");
         let message = format!("syntax error: Expected: {what}, found: {found:.80}");
         let mut fault = Fault::new(sqlstate::SYNTAX_ERROR, message);
         fault.position = self.sql.part(self.next.clone()).offset.map(|offset| offset + 1);
