@@ -10,7 +10,6 @@ table. The peer is `basalt match` on the same rules and documents, whose matches
 
 import argparse
 import json
-import os
 import re
 import secrets
 import subprocess
@@ -18,40 +17,19 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 from psycopg import pq
 from psycopg.adapt import PyFormat, Transformer
+from serve_pgbench import serving
 
 ROOT = Path(__file__).resolve().parent.parent
 MATCHING = """SELECT d.n, r.id FROM unnest($1::text[]) WITH ORDINALITY AS d(body, n)
               JOIN rules AS r ON MATCHES(d.body, r.expression)"""
 # `basalt match` reads about this many documents, so that its start does not count for much.
 STREAM_DOCUMENTS = 20_000_000
-
-
-@contextmanager
-def serving(args: argparse.Namespace, database: Path, scratch: Path) -> Iterator[str]:
-    """Gives what a client needs to connect."""
-    password, log = secrets.token_hex(), scratch / "server.log"
-    command = [args.basalt, "serve", database, "--listen", "127.0.0.1:0", "--log-format", "json"]
-    with log.open("w") as output:
-        server = subprocess.Popen(
-            [*command, "--device", args.device], stderr=output, env=os.environ | {"BASALT_PASSWORD": password}
-        )
-    try:
-        while not (found := re.search(r'"address":"127\.0\.0\.1:(\d+)"', log.read_text())):
-            if server.poll() is not None:
-                sys.exit(f"error: the server did not start: {log.read_text()}")
-            time.sleep(0.02)
-        yield f"host=127.0.0.1 port={found[1]} dbname=basalt user=basalt password={password}"
-    finally:
-        server.terminate()
-        server.wait()
 
 
 class Shell:
@@ -77,7 +55,7 @@ def compare_queries(args: argparse.Namespace, scratch: Path) -> None:
     served: list[list[float]] = [[] for _ in queries]
     printed: list[list[float]] = [[] for _ in queries]
     lines, shell = [0] * len(queries), Shell(args)
-    with shell.process, serving(args, args.database, scratch) as address:
+    with shell.process, serving(args.basalt, args.database, scratch, "--device", args.device) as address:
         connection = psycopg.connect(address, autocommit=True, prepare_threshold=None)
         for number in range(args.passes + 1):
             for index, sql in enumerate(queries):
@@ -175,7 +153,7 @@ def compare_rules(args: argparse.Namespace, scratch: Path) -> None:
         [documents[(client * args.batch + at) % len(documents)] for at in range(args.batch)]
         for client in range(args.clients)
     ]
-    with serving(args, scratch / "database", scratch) as address:
+    with serving(args.basalt, scratch / "database", scratch, "--device", args.device) as address:
         with psycopg.connect(address, autocommit=True) as connection:
             connection.execute("CREATE TABLE rules (id INTEGER, expression TEXT)")
             with connection.cursor().copy("COPY rules FROM STDIN") as copy:
