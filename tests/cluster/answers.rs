@@ -99,7 +99,9 @@ fn large_exchanges_keep_every_type() {
     let mut alone = cluster.alone();
     let columns = "i AS id, 'a text that is not inline ' || i AS t, [i, NULL] AS l, {'a': 'x' || i} AS s, NULL AS n, \
                    i * INTERVAL '1 hour' AS v, DATE '2000-01-01' + (i % 999)::INT AS d, i % 3 = 0 AS b, i::REAL AS r";
-    alone.execute(&format!("CREATE TABLE t AS SELECT {columns} FROM generate_series(1, 140000) AS s(i)")).unwrap();
+    alone
+        .execute(&format!("CREATE TABLE t AS SELECT {columns} FROM generate_series(1, 140000) AS s(i)"))
+        .unwrap();
     let sql = "SELECT a.*, NULL FROM t a JOIN t b ON a.id = b.id + 1 ORDER BY b.t";
     let expected = rows(&mut alone, sql);
     assert_eq!(expected.len(), 139_999);
@@ -126,7 +128,11 @@ fn explain_says_why_a_query_stays_on_the_coordinator() {
         ("SELECT id FROM sales", "all the rows of its table", "1"),
         (recursive, "it is recursive", "13"),
         ("SELECT count(*) FROM sales, pg_class WHERE relname = 'shops'", "it uses the catalog", "3000"),
-        ("SELECT max(format_type(20 + id * 0, NULL)) FROM sales", "workers lack the function format_type", "bigint"),
+        (
+            "SELECT max(format_type(20 + id * 0, NULL)) FROM sales",
+            "workers lack the function format_type",
+            "bigint",
+        ),
         ("SELECT count(*) FROM returns", "returns is large, and its rows are not all in", "100"),
     ] {
         let plan = rows(&mut session, &format!("EXPLAIN {sql}"));

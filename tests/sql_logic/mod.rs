@@ -44,7 +44,8 @@ fn root() -> PathBuf {
 
 fn run_folder(folder: &str, device: DeviceMode, workers: Option<&Workers>) {
     let files = files_in(&root().join(folder), "slt");
-    let failures: Vec<String> = files.iter().flat_map(|file| runner::run_file(file, device, workers)).collect();
+    let failures: Vec<String> =
+        files.iter().flat_map(|file| runner::run_file(file, device, workers)).collect();
     assert!(failures.is_empty(), "{} records failed:\n\n{}", failures.len(), failures.join("\n\n"));
 }
 
@@ -52,7 +53,11 @@ fn run_folder(folder: &str, device: DeviceMode, workers: Option<&Workers>) {
 fn run_on_cluster(folder: &str) {
     let cluster = Cluster::empty(3, &[]);
     let workers = Workers { split_rows: 2, ..cluster.members() };
-    run_folder(folder, if std::env::var_os("CLGPU").is_some() { DeviceMode::Gpu } else { DeviceMode::Cpu }, Some(&workers));
+    run_folder(
+        folder,
+        if std::env::var_os("CLGPU").is_some() { DeviceMode::Gpu } else { DeviceMode::Cpu },
+        Some(&workers),
+    );
 }
 
 #[test]

@@ -43,7 +43,12 @@ fn relaxed(device: DeviceMode, comment: &[String]) -> DeviceMode {
     if device == DeviceMode::Gpu && is_exempt { DeviceMode::Both } else { device }
 }
 
-fn run_records(records: &Records, file_device: DeviceMode, setting: Option<&str>, workers: Option<&Workers>) -> Vec<String> {
+fn run_records(
+    records: &Records,
+    file_device: DeviceMode,
+    setting: Option<&str>,
+    workers: Option<&Workers>,
+) -> Vec<String> {
     let gpus = if file_device == DeviceMode::Cpu { 0 } else { emulated_gpus() };
     let (options, sandbox) = (Options::default().emulated_gpus(gpus), Sandbox::new());
     let database = match workers {

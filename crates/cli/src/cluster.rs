@@ -64,13 +64,16 @@ pub struct WorkerArgs {
 
 fn parse_timeout(text: &str) -> Result<Duration> {
     let allowed = Duration::from_millis(100)..=Duration::from_hours(24);
-    Ok(Some(humantime::parse_duration(text)?).filter(|time| allowed.contains(time)).ok_or("it is not from 100ms to 24h")?)
+    Ok(Some(humantime::parse_duration(text)?)
+        .filter(|time| allowed.contains(time))
+        .ok_or("it is not from 100ms to 24h")?)
 }
 
 impl NetworkArgs {
     fn network(&self) -> Result<Network> {
         let secret = std::env::var(SECRET).ok().filter(|secret| !secret.is_empty());
-        let secret = secret.ok_or(format!("set {SECRET} to the secret that the cluster's processes share"))?;
+        let secret =
+            secret.ok_or(format!("set {SECRET} to the secret that the cluster's processes share"))?;
         Ok(Network { secret, authority: self.worker_ca.clone(), timeout: self.worker_timeout })
     }
 }
@@ -86,7 +89,11 @@ impl ClusterArgs {
             return Ok(options);
         }
         let addresses = self.workers.iter().map(|address| address.trim().to_owned()).collect();
-        Ok(options.workers(Workers { addresses, network: self.network.network()?, split_rows: self.split_rows }))
+        Ok(options.workers(Workers {
+            addresses,
+            network: self.network.network()?,
+            split_rows: self.split_rows,
+        }))
     }
 }
 

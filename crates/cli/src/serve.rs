@@ -122,7 +122,8 @@ impl ServeArgs {
 
     fn options(&self, devices: &Devices) -> Result<Options> {
         let places = Places::only(&self.allow).map_err(|error| format!("--allow {error}"))?;
-        let places = self.tls_key.iter().chain(&self.tls_cert).fold(places, |places, file| places.except(file));
+        let places =
+            self.tls_key.iter().chain(&self.tls_cert).fold(places, |places, file| places.except(file));
         let options = self.cluster.added_to(devices.options())?;
         Ok(options.places(places).statement_timeout(timeout(self.limits.statement_timeout)))
     }

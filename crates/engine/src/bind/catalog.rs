@@ -131,7 +131,9 @@ impl Catalog {
             .and_then(|table| self.scope.iter().try_fold(table, |table, scope| scope.narrowed(table)))
             .or_else(|error| self.files.table(name).ok_or(error))
             .or_else(|error| self.database.registered().get(name).ok_or(error))
-            .or_else(|error| crate::system::table(&self.database, self.facts.settings.user(), name)?.ok_or(error))
+            .or_else(|error| {
+                crate::system::table(&self.database, self.facts.settings.user(), name)?.ok_or(error)
+            })
             .or_else(|error| self.facts.table(name)?.ok_or(error))
     }
 

@@ -134,7 +134,14 @@ pub(super) fn each_leaf(node: &mut Node, visit: &mut dyn FnMut(&mut Node) -> Res
 
 /// `root`, whose leaves have all been fed, as a query.
 pub(super) fn query_of(root: Node, columns: Columns) -> Query {
-    let mut query = Query { root, subplans: Vec::new(), columns, result: Vec::new(), files: Vec::new() };
+    let mut query = Query {
+        root,
+        subplans: Vec::new(),
+        columns,
+        result: Vec::new(),
+        files: Vec::new(),
+        is_for_cpu: false,
+    };
     crate::text::share_automata(&mut query);
     query
 }

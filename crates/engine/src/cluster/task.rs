@@ -118,7 +118,11 @@ impl OpenQuery {
         let work = move || {
             let (fragment, start): (Fragment, _) = (decode(&fragment)?, Instant::now());
             let mut report = Report { stage: fragment.stage, ..Report::default() };
-            let entry = Arc::new(self.database.activity().begin(crate::users::ADMINISTRATOR, &format!("stage {}", fragment.stage + 1)));
+            let entry = Arc::new(
+                self.database
+                    .activity()
+                    .begin(crate::users::ADMINISTRATOR, &format!("stage {}", fragment.stage + 1)),
+            );
             let running = Running::new(entry, self.canceller.clone(), None, None)?;
             tracing::debug!(stage = report.stage + 1, "task began");
             let rows = running.step(|| self.compute(fragment, inputs, &schema, &mut report));

@@ -21,7 +21,9 @@ impl Location {
     /// The one file that this names, which is copied if it is remote.
     pub fn download(&self) -> Result<Download> {
         let not_one = || Error::file(&self.label(), "it is not one file");
-        let [file] = &Listing::of(std::slice::from_ref(self), &Places::default())?.0[..] else { return Err(not_one()) };
+        let [file] = &Listing::of(std::slice::from_ref(self), &Places::default())?.0[..] else {
+            return Err(not_one());
+        };
         let copy = file.downloaded()?;
         Ok(Download { path: copy.local().ok_or_else(not_one)?.path, _copy: copy })
     }
