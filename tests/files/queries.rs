@@ -215,6 +215,11 @@ fn a_query_tells_what_it_left_out_or_may_have_misread() {
         .succeeds()
         .says("1 row rejected");
     sql(&sandbox, "FROM read_csv('bad.csv', ignore_errors = true)").fails().says("set the option rejects");
+    // As text, the greatest is 20.25.
+    sandbox.write("refund.csv", "id,amount\n1,1234.50\n2,20.25\n3,(7.10)\n");
+    sql(&sandbox, "SELECT max(amount) FROM 'refund.csv'")
+        .succeeds()
+        .says("column \"amount\" is text because of '(7.10)'");
     sandbox.write("dump.tsv", "1\ta\\tb\n2\t\\N\n");
     sql(&sandbox, "FROM 'dump.tsv'").succeeds().says("backslashes are kept");
     let script = "COPY (SELECT 1 AS a) TO 'p.parquet'; FROM read_parquet('p.parquet', skip = 1)";

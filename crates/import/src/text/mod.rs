@@ -126,7 +126,8 @@ fn read(
     }
 
     notes.extend(plans.notes);
-    let before_omissions = notes.len();
+    let before_cautions = notes.len();
+    notes.extend(plans.spoiled);
     if survey.empty_rows > 0 {
         notes.push(format!(
             "keep_empty_rows false: {} with only separators left out",
@@ -141,7 +142,7 @@ fn read(
             rejects.path.display()
         ));
     }
-    cautions.extend_from_slice(&notes[before_omissions..]);
+    cautions.extend_from_slice(&notes[before_cautions..]);
     Ok(Reading {
         part_files: source.part_files(),
         source: Box::new(source),

@@ -31,6 +31,8 @@ pub(in crate::text) struct Column {
 pub(in crate::text) struct Plans {
     pub(in crate::text) columns: Vec<Column>,
     pub(in crate::text) notes: Vec<String>,
+    /// Notes on the columns that are text although most of their values are not.
+    pub(in crate::text) spoiled: Vec<String>,
     /// Whether a column is text only for want of evidence, which other rows might have.
     pub(in crate::text) lacks_evidence: bool,
 }
@@ -79,7 +81,8 @@ pub(in crate::text) fn plan(guesses: &Guesses, rules: &Rules) -> Result<Plans, S
         };
         columns.push(Column { key: key.clone(), field, plan });
     }
-    Ok(Plans { columns, lacks_evidence: planner.lacks_evidence, notes: planner.notes() })
+    let spoiled = planner.spoiled.iter().take(10).cloned().collect();
+    Ok(Plans { columns, spoiled, lacks_evidence: planner.lacks_evidence, notes: planner.notes() })
 }
 
 struct Planner<'a> {
@@ -259,7 +262,7 @@ impl Planner<'_> {
             _ => format!("null '{word}'"),
         });
         let found = self.found.iter().map(|(guess, columns)| format!("{guess} in {}", list(columns, 6)));
-        found.chain(nulls).chain(self.spoiled.iter().take(10).cloned()).collect()
+        found.chain(nulls).collect()
     }
 }
 
