@@ -57,7 +57,8 @@ struct Part {
 }
 
 /// Checks the limits that the text alone shows, which takes far less time than to make tokens of it. Blanks
-/// the comments that touch an operator, as the tokenizer would take their start for a part of it.
+/// the comments that touch an operator, as the tokenizer would take their start for a part of it, and
+/// such spaces as a web page's no-break ones, which it would take for a part of a name.
 fn scanned(sql: &str) -> Result<Cow<'_, str>> {
     let (mut blanked, mut copied, mut at) = (String::new(), 0, 0);
     // The part within the innermost parentheses, and those around it.
@@ -89,7 +90,11 @@ fn scanned(sql: &str) -> Result<Cow<'_, str>> {
                     copied = at + length;
                 }
             }
-            _ if first.is_whitespace() => {}
+            _ if first.is_ascii_whitespace() => {}
+            _ if first.is_whitespace() => {
+                blanked.extend([&sql[copied..at], " "]);
+                copied = at + length;
+            }
             _ => {
                 let is = |word| token.eq_ignore_ascii_case(word);
                 if is("select") || is("values") || is("from") {
