@@ -18,7 +18,6 @@ pub const INVALID_POWER: &str = "2201F";
 pub const INVALID_LIMIT: &str = "2201W";
 pub const INVALID_ENCODING: &str = "22021";
 pub const INVALID_VALUE: &str = "22023";
-pub const INVALID_ARRAY: &str = "2202E";
 pub const INVALID_TEXT: &str = "22P02";
 pub const INVALID_BINARY: &str = "22P03";
 pub const BAD_COPY_DATA: &str = "22P04";
