@@ -191,8 +191,6 @@ impl Context {
 const SMALL_COPY_BYTES: usize = 64 << 10;
 /// The host watches for a counter for this long. It then waits through the driver, which also reports faults.
 const WATCH: Duration = Duration::from_millis(1);
-static OFF: std::sync::LazyLock<String> =
-    std::sync::LazyLock::new(|| std::env::var("TRIAL_OFF").unwrap_or_default());
 
 pub(crate) struct CudaGpu {
     info: DeviceInfo,
@@ -281,7 +279,7 @@ impl Stream for CudaStream {
     }
 
     unsafe fn free(&self, address: Address, bytes: usize) {
-        if OFF.contains('s') || !self.spares.lock().keep(address, bytes + READ_PADDING) {
+        if !self.spares.lock().keep(address, bytes + READ_PADDING) {
             self.release(address);
         }
     }
@@ -310,7 +308,7 @@ impl Stream for CudaStream {
         if to.len() > SMALL_COPY_BYTES {
             return self.staged_download(to, from);
         }
-        if to.len() == 16 && from.is_multiple_of(8) && !OFF.contains('c') {
+        if to.len() == 16 && from.is_multiple_of(8) {
             // SAFETY: the caller's.
             to.copy_from_slice(bytemuck::bytes_of(&unsafe { self.counter(from) }?));
             return Ok(());

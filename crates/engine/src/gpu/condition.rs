@@ -5,7 +5,7 @@ use basalt_column::{Domain, Encoding, float_code, float32_code};
 use basalt_operators::{Condition, DeviceColumn, Gpu, RowIds, Term};
 use datafusion::common::ScalarValue;
 
-use super::{KeyFilter, Relation, Scope};
+use super::{KeyFilter, MAX_USEFUL_SHARE, Relation, Scope};
 use crate::{
     Error, Result,
     cpu::exact_value,
@@ -205,10 +205,16 @@ impl Relation {
         filters: &[KeyFilter],
     ) -> Result<(Option<RowIds>, Vec<&'e Expr>)> {
         let (mut conditions, others) = self.scope(gpu).conditions(predicates.iter().copied())?;
+        let mut is_worthwhile = !conditions.is_empty();
         for filter in filters {
-            conditions.extend(filter.condition(gpu, self.column(filter.column)?)?);
+            let condition = filter.condition(gpu, self.column(filter.column)?)?;
+            is_worthwhile |= filter.decides || condition.share() <= MAX_USEFUL_SHARE;
+            conditions.push(condition);
         }
-        Ok((gpu.select(self.rows, &Condition::all(conditions))?, others))
+        // In a pass that is made anyway, even a weak filter pays: a join that drops a single row composes all row ids.
+        let selection =
+            if is_worthwhile { gpu.select(self.rows, &Condition::all(conditions))? } else { None };
+        Ok((selection, others))
     }
 
     /// The rows that [`Self::filtered`] would keep, or `None` if that is all.

@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use super::condition::codes_around;
 use crate::{Error, Result, plan::Id};
 
-/// Reading a column to drop fewer rows than this costs more than carrying them to the join.
+/// A pass that drops fewer rows than this costs more than carrying them to the join.
 pub(crate) const MAX_USEFUL_SHARE: f64 = 0.9;
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub(crate) struct KeyFilter<K = Keys> {
     pub keys: K,
     /// The share of the rows that is expected to pass.
     pub share: f64,
-    /// Whether the result depends on it. If not, one that would drop next to nothing is skipped.
+    /// Whether the result depends on it. If not, one that would drop next to nothing may be skipped.
     pub decides: bool,
 }
 
@@ -47,9 +47,8 @@ impl KeyRange {
 }
 
 impl KeyFilter {
-    /// `None` if it is not worth testing.
-    pub(super) fn condition(&self, gpu: &Gpu, column: &DeviceColumn) -> Result<Option<Condition>> {
-        let condition = match &self.keys {
+    pub(super) fn condition(&self, gpu: &Gpu, column: &DeviceColumn) -> Result<Condition> {
+        Ok(match &self.keys {
             Keys::Among(keys) => gpu.among_keys(column, keys)?,
             Keys::Range(_) if !Condition::can_test(column) => {
                 return Err(Error::beyond_gpu(
@@ -61,7 +60,6 @@ impl KeyFilter {
                 let nulls = range.nulls.then(|| Condition::not_null(column).negated());
                 Condition::any([Condition::between(column, first, end - 1)].into_iter().chain(nulls))
             }
-        };
-        Ok((self.decides || condition.share() <= MAX_USEFUL_SHARE).then_some(condition))
+        })
     }
 }
