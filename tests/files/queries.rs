@@ -220,6 +220,8 @@ fn a_query_tells_what_it_left_out_or_may_have_misread() {
     sql(&sandbox, "SELECT max(amount) FROM 'refund.csv'")
         .succeeds()
         .says("column \"amount\" is text because of '(7.10)'");
+    sql(&sandbox, "SELECT sum(amount) FROM 'refund.csv'").fails().says("is text because of '(7.10)'");
+    sql(&sandbox, "SELECT report FROM 't.csv'").fails().says("t.csv: skip 2");
     sandbox.write("dump.tsv", "1\ta\\tb\n2\t\\N\n");
     sql(&sandbox, "FROM 'dump.tsv'").succeeds().says("backslashes are kept");
     let script = "COPY (SELECT 1 AS a) TO 'p.parquet'; FROM read_parquet('p.parquet', skip = 1)";

@@ -1,9 +1,10 @@
-//! "Did you mean" for tables and keywords, which takes the whole statement and the whole database to answer.
+//! What an error can be told only from the whole statement and the whole database, such as "did you mean".
 
 use crate::{
     Error, Session, bind,
     error::Mistake,
     split::significant_tokens,
+    sqlstate,
     vocabulary::{KEYWORDS, did_you_mean, is_keyword, near},
 };
 
@@ -22,6 +23,10 @@ impl Session {
             }
             Some(Mistake::Syntax) if sql.len() <= MAX_GUESSED_BYTES => {
                 keyword_meant(sql, &error).map(|word| format!("; did you mean {word}?")).unwrap_or_default()
+            }
+            // A failed statement gives no notices, and how a file was read may be the cause.
+            _ if [sqlstate::UNDEFINED_COLUMN, sqlstate::UNDEFINED_FUNCTION].contains(&error.sqlstate()) => {
+                self.cautions.take().iter().map(|caution| format!("\nnote: {caution}")).collect()
             }
             _ => return error,
         };
