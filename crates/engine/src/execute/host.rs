@@ -12,8 +12,9 @@ use basalt_column::KeySet;
 use datafusion::logical_expr::LogicalPlan;
 
 use super::{
-    executor::{Executor, Output, branch_filters, inner_filters, route_filters},
+    executor::{Executor, Output},
     joins::{can_drop_unmatched, distribute, expected_rows, first_side, key_column, twins},
+    key_routes::{branch_filters, inner_filters, route_filters},
 };
 use crate::{
     Error, Result,

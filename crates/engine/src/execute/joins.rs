@@ -3,7 +3,7 @@
 
 use basalt_operators::{Condition, DeviceColumn, Gpu, Join, Keep, KeyPair, RowIds, Term};
 
-use super::executor::{Executor, with_filtered};
+use super::{executor::Executor, key_routes::with_filtered};
 use crate::{
     Result,
     gpu::{KeyFilter, Keys, Relation},

@@ -5,6 +5,7 @@ mod executor;
 mod explain;
 mod host;
 mod joins;
+mod key_routes;
 mod parts;
 mod placement;
 mod rates;

@@ -10,7 +10,8 @@ use hashbrown::{HashMap, HashSet};
 use super::{
     NodeKey,
     cut::{By, Cut, WHOLE, filter_of, rows_of},
-    executor::{Executor, Output, route_filters, with_filtered},
+    executor::{Executor, Output},
+    key_routes::{route_filters, with_filtered},
 };
 use crate::{
     Error, Result, cpu,

@@ -11,7 +11,7 @@ use basalt_text::Device;
 use datafusion::logical_expr::LogicalPlan;
 use rayon::prelude::*;
 
-use super::executor::{Executor, with_filtered};
+use super::{executor::Executor, key_routes::with_filtered};
 use crate::{
     DeviceMode, Result,
     cpu::{self, Evaluator},

@@ -62,39 +62,21 @@ impl Term {
     /// # Panics
     /// If the column is opaque.
     pub fn column(column: &DeviceColumn) -> Self {
-        Self::load(column, None)
-    }
-
-    /// `table[code]` for each code of `column`, NULL's included. The table is not text.
-    pub fn lookup(column: &DeviceColumn, table: &DeviceColumn) -> Self {
-        assert!(
-            table.rows() as u128 > column.domain.max_code && table.width() > 0,
-            "the table covers the domain"
-        );
-        Self::load(column, Some(table))
-    }
-
-    fn load(column: &DeviceColumn, table: Option<&DeviceColumn>) -> Self {
-        let values = table.unwrap_or(column);
-        let mut load = Instruction {
-            column: Some(column.clone()),
-            table: table.cloned(),
-            ..Instruction::new(abi::OP_LOAD, 0)
-        };
-        match &values.domain.encoding {
+        let mut load = Instruction { column: Some(column.clone()), ..Instruction::new(abi::OP_LOAD, 0) };
+        match &column.domain.encoding {
             Encoding::Offset { base } => load.constant = *base,
-            Encoding::Float if *values.data_type() == DataType::Float32 => load.op = abi::OP_LOAD_FLOAT,
+            Encoding::Float if *column.data_type() == DataType::Float32 => load.op = abi::OP_LOAD_FLOAT,
             Encoding::Float => load.op = abi::OP_LOAD_DOUBLE,
-            Encoding::Dictionary(_) => load.dictionary = Some(values.domain.clone()),
-            Encoding::Opaque(_) => panic!("{} cannot be computed on", values.data_type()),
+            Encoding::Dictionary(_) => load.dictionary = Some(column.domain.clone()),
+            Encoding::Opaque(_) => panic!("{} cannot be computed on", column.data_type()),
         }
         let mut term = Self::leaf(
             load,
-            values.data_type().clone(),
-            values.domain.range().unwrap_or(NO_VALUES),
-            values.nullable(),
+            column.data_type().clone(),
+            column.domain.range().unwrap_or(NO_VALUES),
+            column.nullable(),
         );
-        term.bits = term.bits.max(if values.width() > 8 { 128 } else { 0 });
+        term.bits = term.bits.max(if column.width() > 8 { 128 } else { 0 });
         term
     }
 

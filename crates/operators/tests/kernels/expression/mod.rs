@@ -211,19 +211,13 @@ fn floats_round_to_integers_or_overflow() {
 }
 
 #[test]
-fn a_lookup_table_is_indexed_by_code() {
+fn a_code_is_a_position_in_the_dictionary() {
     each_size(&FEW_SIZES, |case| {
         let data = Kind::Any(Utf8View).column(&mut case.rng, case.rows, 300);
         let column = case.column(&data);
         let entries = Data::from_array(&column.domain().values()).values;
         let codes = data.values.iter().map(|value| entries.iter().position(|entry| entry == value).unwrap());
         let codes: Vec<usize> = codes.collect();
-        for kind in [Boolean, Int32, Float32, Float64, WIDE].map(Kind::Any) {
-            let table = kind.column(&mut case.rng, entries.len(), 50);
-            let term = Term::lookup(&column, &case.stored(&table));
-            let expected = codes.iter().map(|&code| Ok(table.values[code].clone())).collect();
-            Expr { term, expected }.check(case, 0, kind);
-        }
         let code = |&code: &usize| Ok(if code == 0 { Value::Null } else { Value::Exact(code as i128) });
         Expr { term: Term::code(&column), expected: codes.iter().map(code).collect() }
             .check(case, 0, "codes");
