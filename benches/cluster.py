@@ -77,11 +77,7 @@ class Cluster:
 
     def shares(self) -> list[Record]:
         """Of the tables that are split."""
-        sql = (
-            "SELECT table_name, max(table_rows) AS rows, sum(gpu_bytes) AS bytes,"
-            " array_agg(held_rows::DOUBLE / table_rows ORDER BY worker) AS parts"
-            " FROM basalt_shares WHERE held_rows < table_rows GROUP BY 1 ORDER BY 1"
-        )
+        sql = "SELECT * FROM basalt_shares WHERE held_rows < table_rows ORDER BY table_name, worker"
         command = [self.args.basalt, *self.options, "--device", "cpu", "--format", "json", "-c", sql]
         return list(json.loads(subprocess.check_output(command, env=self.environment)))
 
@@ -124,11 +120,12 @@ def are_right(title: str, queries: list[Record]) -> bool:
     return right == len(queries) and on_workers > 0
 
 
-def print_shares(tables: list[Record]) -> None:
+def print_shares(shares: list[Record]) -> None:
     print("Each worker's part of the rows of the tables that are split:")
-    for table in tables:
-        parts = " ".join(f"{part:6.1%}" for part in table["parts"])
-        print(f"  {table['table_name']:22} {parts}   {size(table['bytes'])} on GPUs")
+    for table in dict.fromkeys(share["table_name"] for share in shares):
+        own = [share for share in shares if share["table_name"] == table]
+        parts = " ".join(f"{share['held_rows'] / share['table_rows']:6.1%}" for share in own)
+        print(f"  {table:22} {parts}   {size(sum(share['gpu_bytes'] for share in own))} on GPUs")
 
 
 def print_traffic(queries: list[Record]) -> None:
@@ -139,7 +136,7 @@ def print_traffic(queries: list[Record]) -> None:
     print(f"The queries' best times add up to {seconds(queries):.1f} s; the slowest are {times}")
 
 
-def print_projection(args: argparse.Namespace, queries: list[Record], tables: list[Record]) -> None:
+def print_projection(args: argparse.Namespace, queries: list[Record], shares: list[Record]) -> None:
     growth, others = PROJECTED_SCALE / args.scale, PROJECTED_WORKERS - 1
     leaving = others / PROJECTED_WORKERS
 
@@ -158,8 +155,8 @@ def print_projection(args: argparse.Namespace, queries: list[Record], tables: li
         cells = [case, size(each * PROJECTED_WORKERS), size(each), f"{each * 8 / LINK_BITS_PER_SECOND:.0f} s"]
         print(f"| {' | '.join(cells)} | {size(most)} ({name}) |")
     # Only these tables grow in proportion to the scale.
-    facts = [table for table in tables if table["table_name"].endswith(("_sales", "_returns"))]
-    held = sum(table["bytes"] for table in facts) * growth / PROJECTED_WORKERS
+    facts = [share for share in shares if share["table_name"].endswith(("_sales", "_returns"))]
+    held = sum(share["gpu_bytes"] for share in facts) * growth / PROJECTED_WORKERS
     print(f"Each GPU would hold {size(held)} of the sales and returns")
     factor = growth * args.workers / PROJECTED_WORKERS
     print(
@@ -199,11 +196,11 @@ def run(args: argparse.Namespace) -> bool:
         cluster = Cluster(args, Path(folder), stack)
         queries = cluster.bench(args.passes)
         title = f"Scale {args.scale:g} on {args.workers} workers ({cluster.workers[0].gpus or 'no GPU'})"
-        is_good, tables = are_right(title, queries), cluster.shares()
-        print_shares(tables)
+        is_good, shares = are_right(title, queries), cluster.shares()
+        print_shares(shares)
         print_traffic(queries)
         if args.project:
-            print_projection(args, queries, tables)
+            print_projection(args, queries, shares)
         if args.kill:
             is_good &= with_a_kill(cluster)
     print("\nDerived from TPC-DS, and not comparable with audited results.")
@@ -230,6 +227,7 @@ def main() -> None:
     add("--project", action="store_true", help="project the traffic to 10 TB on 32 workers")
     add("--verbose", action="store_true", help="print a line for each query")
     args = parser.parse_args()
+    args.basalt = args.basalt.absolute()
     if args.workers < 1 + (args.kill or args.project) or args.coordinators < 1:
         parser.error("there are too few workers or coordinators")
     if not any(args.queries.glob("*.sql")):

@@ -14,7 +14,7 @@ const CASES: &[(&str, &str)] = &[
         "SELECT shop, count(DISTINCT customer), count(DISTINCT item), median(id) FROM sales GROUP BY 1",
         "by shop",
     ),
-    ("SELECT shop, customer % 3, sum(price) FROM sales GROUP BY ROLLUP (1, 2)", "Read subplan"),
+    ("SELECT shop, customer % 3, sum(price) FROM sales GROUP BY ROLLUP (shop, customer % 3)", "Read subplan"),
     ("SELECT id, sale FROM sales JOIN returns ON id = sale", "by sale"),
     ("SELECT id, sale FROM sales LEFT JOIN returns ON id = sale AND price > 100", "by sale"),
     ("SELECT id, sale, count(*) FROM sales FULL JOIN returns ON id = sale GROUP BY 1, 2", "by sale"),
@@ -28,7 +28,7 @@ const CASES: &[(&str, &str)] = &[
         "SELECT id, sale FROM sales JOIN returns ON sales.customer = returns.customer WHERE sale < 90",
         "Broadcast",
     ),
-    ("SELECT id, sale FROM sales LEFT JOIN returns ON id = sale WHERE id < 45", "Semi join"),
+    ("SELECT id, sale FROM sales LEFT JOIN returns ON id = sale WHERE price < 3", "Semi join"),
     ("SELECT id FROM shops WHERE NOT EXISTS (SELECT 1 FROM returns WHERE sale = id)", "by sale"),
     (
         "SELECT id, id IN (SELECT sale FROM returns), id NOT IN (SELECT sale FROM returns) FROM sales",
@@ -69,12 +69,18 @@ fn sorted(session: &mut Session, sql: &str) -> Vec<String> {
 fn check_cases(workers: usize, device: DeviceMode) {
     let cluster = Cluster::of(workers, &[]);
     let (mut alone, mut session) = (cluster.alone(), cluster.coordinator(device).session());
+    let mut failures = Vec::new();
     for (sql, step) in CASES {
         let plan = rows(&mut session, &format!("EXPLAIN {sql}")).join("\n");
-        assert!(plan.starts_with("Stage") && (workers != 3 || plan.contains(step)), "{sql}:\n{plan}");
+        if !plan.starts_with("Stage") || workers == 3 && !plan.contains(step) {
+            failures.push(format!("{sql} lacks {step}:\n{plan}"));
+        }
         let (actual, expected) = (sorted(&mut session, sql), sorted(&mut alone, sql));
-        assert!(actual == expected && !expected.is_empty(), "{sql}:\n{plan}\n{actual:?}\n{expected:?}");
+        if actual != expected || expected.is_empty() {
+            failures.push(format!("{sql}:\n{plan}\n{actual:?}\n{expected:?}"));
+        }
     }
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 
 #[test]
@@ -97,7 +103,7 @@ fn so_does_a_lone_worker() {
 fn large_exchanges_keep_every_type() {
     let cluster = Cluster::empty(2, &[]);
     let mut alone = cluster.alone();
-    let columns = "i AS id, 'a text that is not inline ' || i AS t, [i, NULL] AS l, {'a': 'x' || i} AS s, NULL AS n, \
+    let columns = "i AS id, 'a text that is not inline ' || i AS t, ['item ' || i, NULL] AS l, {'a': 'x' || i} AS s, NULL AS n, \
                    i * INTERVAL '1 hour' AS v, DATE '2000-01-01' + (i % 999)::INT AS d, i % 3 = 0 AS b, i::REAL AS r";
     alone
         .execute(&format!("CREATE TABLE t AS SELECT {columns} FROM generate_series(1, 140000) AS s(i)"))
@@ -105,7 +111,10 @@ fn large_exchanges_keep_every_type() {
     let sql = "SELECT a.*, NULL FROM t a JOIN t b ON a.id = b.id + 1 ORDER BY b.t";
     let expected = rows(&mut alone, sql);
     assert_eq!(expected.len(), 139_999);
-    assert!(rows(&mut cluster.coordinator(DeviceMode::Cpu).session(), sql) == expected);
+    let outcome = cluster.coordinator(DeviceMode::Cpu).session().execute(sql).unwrap();
+    assert!(lines(&outcome.rows.unwrap().batches) == expected);
+    // Nested texts travel without the buffers that they were in.
+    assert!(outcome.placement.traffic.shuffled_bytes < 140_000 * 200);
 }
 
 #[test]

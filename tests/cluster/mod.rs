@@ -96,6 +96,10 @@ impl Cluster {
         cluster
     }
 
+    pub fn has_been_used(&self) -> bool {
+        !rows(&mut self.coordinator(DeviceMode::Cpu).session(), "SELECT 1 FROM basalt_shares").is_empty()
+    }
+
     fn addresses(&self) -> Vec<String> {
         self.workers.iter().map(|worker| worker.address.clone()).collect()
     }

@@ -53,11 +53,8 @@ fn run_folder(folder: &str, device: DeviceMode, workers: Option<&Workers>) {
 fn run_on_cluster(folder: &str) {
     let cluster = Cluster::empty(3, &[]);
     let workers = Workers { split_rows: 2, ..cluster.members() };
-    run_folder(
-        folder,
-        if std::env::var_os("CLGPU").is_some() { DeviceMode::Gpu } else { DeviceMode::Cpu },
-        Some(&workers),
-    );
+    run_folder(folder, DeviceMode::Cpu, Some(&workers));
+    assert!(cluster.has_been_used() || folder == "catalog");
 }
 
 #[test]

@@ -19,7 +19,9 @@ use super::{
     assign::assign,
     control::{ColumnForm, Opening, QueryId, Question, Received, Report, Tie, ask, reason},
     exchange::{FragmentExec, Producer, coordinating},
-    fragment::{Fragment, Input, Origin, each_leaf, encode, joined, pack, query_of, rows_in, types_of},
+    fragment::{
+        Fragment, Input, Origin, each_leaf, encode, joined, pack, portable, query_of, rows_in, types_of,
+    },
     links::{root_cause, wait},
     stages::{Exchange, Site, Stages},
 };
@@ -296,7 +298,7 @@ impl<'a> Attempt<'a> {
             });
             Ok(())
         })?;
-        let schema = joined(&[], &types_of(&root.output, &stages.columns))?.schema();
+        let schema = portable(&joined(&[], &types_of(&root.output, &stages.columns))?)?.schema();
         let fragment =
             Fragment { stage, root, leaves, is_kept: stages.list[stage].exchange == Exchange::Keep };
         let plan = FragmentExec::plan(self.id, encode(&fragment)?, schema, exchanges);

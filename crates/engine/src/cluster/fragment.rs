@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::{
     array::{ArrayRef, AsArray, RecordBatch, new_empty_array},
     compute::{cast, concat},
-    datatypes::DataType,
+    datatypes::{DataType, Field, FieldRef},
     ipc::{reader::StreamReader, writer::StreamWriter},
 };
 use basalt_column::Column;
@@ -44,8 +44,34 @@ pub(super) enum Origin {
     Sent(Vec<u8>),
 }
 
+/// `ty`, with plain texts where it has views.
+fn without_views(ty: &DataType) -> DataType {
+    let member =
+        |field: &FieldRef| Arc::new(Field::clone(field).with_data_type(without_views(field.data_type())));
+    match ty {
+        DataType::Utf8View => DataType::LargeUtf8,
+        DataType::BinaryView => DataType::LargeBinary,
+        DataType::List(item) => DataType::List(member(item)),
+        DataType::LargeList(item) => DataType::LargeList(member(item)),
+        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(member(item), *length),
+        DataType::Map(entry, is_sorted) => DataType::Map(member(entry), *is_sorted),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(member).collect()),
+        other => other.clone(),
+    }
+}
+
+/// The rows as they travel. A view would bring every buffer that it could point into, and the library that sends
+/// them compacts only those that are not nested.
+pub(super) fn portable(batch: &RecordBatch) -> Result<RecordBatch> {
+    let column = |column: &ArrayRef| match column.data_type() {
+        // With a second array `concat` copies, which lets go of the rest of a sliced list's items.
+        ty if ty.is_nested() => cast(&concat(&[column, &new_empty_array(ty)])?, &without_views(ty)),
+        _ => Ok(column.clone()),
+    };
+    Ok(numbered(batch.columns().iter().map(column).collect::<Result<_, _>>()?, batch.num_rows()))
+}
+
 pub(super) fn pack(batch: &RecordBatch) -> Result<Vec<u8>> {
-    // Views would bring the whole of the dictionary that they point into.
     let compact = |column: &ArrayRef| -> ArrayRef {
         match column.data_type() {
             DataType::Utf8View => Arc::new(column.as_string_view().gc()),
@@ -53,16 +79,15 @@ pub(super) fn pack(batch: &RecordBatch) -> Result<Vec<u8>> {
             _ => column.clone(),
         }
     };
-    let batch = numbered(batch.columns().iter().map(compact).collect(), batch.num_rows());
+    let batch = numbered(portable(batch)?.columns().iter().map(compact).collect(), batch.num_rows());
     let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
     writer.write(&batch)?;
     Ok(writer.into_inner()?)
 }
 
-pub(super) fn unpack(bytes: &[u8]) -> Result<RecordBatch> {
-    Ok(StreamReader::try_new(bytes, None)?
-        .next()
-        .ok_or_else(|| Error::internal("a task lacks its rows"))??)
+pub(super) fn unpack(bytes: &[u8], types: &[DataType]) -> Result<RecordBatch> {
+    let batch = StreamReader::try_new(bytes, None)?.next();
+    joined(&[batch.ok_or_else(|| Error::internal("a task lacks its rows"))??], types)
 }
 
 fn numbered(columns: Vec<ArrayRef>, rows: usize) -> RecordBatch {
@@ -106,7 +131,7 @@ pub(super) fn rows_in(batches: &[RecordBatch]) -> usize {
     batches.iter().map(RecordBatch::num_rows).sum()
 }
 
-/// A column of each batch. The names and nullability of a nested type's members may have changed on the way.
+/// A column of each batch. A nested type's members may have [changed](portable) on the way.
 fn arrays(batches: &[RecordBatch], index: usize, ty: &DataType) -> Result<Vec<ArrayRef>> {
     Ok(batches.iter().map(|batch| cast(batch.column(index), ty)).collect::<Result<_, _>>()?)
 }

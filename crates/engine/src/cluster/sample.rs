@@ -13,7 +13,7 @@ const ROWS_OF_EACH: usize = 1 << 19;
 /// Rows from the table's start to its end. Small segments, which come and go with each write, are passed over.
 fn sampled(segment_rows: &[usize]) -> Vec<Part> {
     let largest = segment_rows.iter().copied().max().unwrap_or(0);
-    let large: Vec<usize> = (0..segment_rows.len()).filter(|&it| segment_rows[it] * 4 >= largest).collect();
+    let large: Vec<usize> = (0..segment_rows.len()).filter(|&it| segment_rows[it] * 16 >= largest).collect();
     let count = large.len().min(SAMPLED_SEGMENTS);
     let part = |nth: usize| {
         let segment = large[nth * (large.len() - 1) / (count - 1).max(1)];

@@ -16,7 +16,9 @@ use parking_lot::Mutex;
 use super::{
     control::{Holdings, Opening, QueryId, Received, Report},
     exchange::MESSAGE_ROWS,
-    fragment::{Fragment, Input, Origin, decode, each_leaf, joined, query_of, rows_in, types_of, unpack},
+    fragment::{
+        Fragment, Input, Origin, decode, each_leaf, joined, portable, query_of, rows_in, types_of, unpack,
+    },
     shares::Shares,
 };
 use crate::{
@@ -152,7 +154,10 @@ impl OpenQuery {
                 Origin::Table(share) => {
                     leaf.operator = Operator::Scan { table: self.shares[share].table.clone(), columns }
                 }
-                Origin::Sent(bytes) => Input::Rows(unpack(&bytes)?).feed(leaf, columns),
+                Origin::Sent(bytes) => {
+                    let ids: Vec<_> = columns.iter().map(|column| column.0).collect();
+                    Input::Rows(unpack(&bytes, &types_of(&ids, &self.columns))?).feed(leaf, columns)
+                }
                 Origin::Kept(stage) => {
                     self.kept.lock().get(&stage).cloned().ok_or_else(missing)?.feed(leaf, columns)
                 }
@@ -190,7 +195,8 @@ impl OpenQuery {
         });
         slices
             .map(|slice| {
-                Ok(RecordBatch::try_new(schema.clone(), joined(&[slice], &types)?.columns().to_vec())?)
+                let rows = portable(&joined(&[slice], &types)?)?;
+                Ok(RecordBatch::try_new(schema.clone(), rows.columns().to_vec())?)
             })
             .collect()
     }
