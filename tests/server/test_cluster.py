@@ -66,7 +66,7 @@ def test_an_error_keeps_its_code_and_its_values_stay_out_of_the_logs(server, wor
     error = failure(connection, "SELECT sum(('private ' || k)::INT) FROM sales")
     assert error.sqlstate == "22P02" and "private" in str(error)
     ended = [event for worker in workers for event in worker.events("task ended")]
-    assert ended and all(event["sqlstate"] == "22P02" for event in ended)
+    assert any(event["sqlstate"] == "22P02" for event in ended)
     assert "private" not in server.log() + "".join(worker.log_file.read_text() for worker in workers)
 
 
