@@ -1,7 +1,7 @@
 """Browsing a database with psql and with JDBC.
 
-The `.txt` files in `tools/` are what the same clients print for PostgreSQL 15, in a database `basalt` with the
-locale C that has had `schema.sql` run, and whose schema `public` is owned by the user `basalt`.
+The `.txt` files in `tools/` are what the same clients print for PostgreSQL 15, in a database `basalt`
+with the locale C that has had `schema.sql` run, and whose schema `public` is owned by the user `basalt`.
 """
 
 import json
