@@ -3,7 +3,7 @@
 //! The parser lacks the first two, so what their parentheses hold passes through it as a string.
 
 use arrow::datatypes::{DataType, Field};
-use basalt_column::{canonical_type, with_json, with_max_length};
+use basalt_column::{canonical_type, same_name, with_json, with_max_length};
 use datafusion::sql::{
     planner::SqlToRel,
     sqlparser::{
@@ -20,10 +20,7 @@ use crate::{Error, Result};
 
 /// Changes the tokens that define or add the columns of a table.
 pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
-    let mut words = tokens
-        .iter()
-        .filter(|token| !matches!(token.token, Token::Whitespace(_)))
-        .map(|token| keyword(&token.token));
+    let mut words = tokens.iter().map(|token| keyword(&token.token));
     let defines = matches!(words.next(), Some(Keyword::CREATE | Keyword::ALTER))
         && words.take(4).any(|word| word == Keyword::TABLE);
     if defines {
@@ -34,7 +31,7 @@ pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) {
 /// Unless there are only types, one is known by coming after the name that starts a column.
 fn with_strings(tokens: Vec<TokenWithSpan>, only_types: bool) -> Vec<TokenWithSpan> {
     use Keyword::*;
-    let mut rest = tokens.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    let mut rest = tokens.into_iter();
     let (mut kept, mut depth) = (Vec::<TokenWithSpan>::new(), 0);
     while let Some(token) = rest.next() {
         let starts_column = |before: &Token| match depth {
@@ -103,7 +100,7 @@ impl Binder {
             {
                 let (parts, mut members) = (parts_in(text, true)?, Vec::<Field>::new());
                 for (name, sql_type) in &parts {
-                    if members.iter().any(|other| other.name().eq_ignore_ascii_case(name)) {
+                    if members.iter().any(|other| same_name(other.name(), name)) {
                         return Err(Error::new(format!("a struct has two members named \"{name}\"")));
                     }
                     members.push(inner(name, sql_type)?);
