@@ -1,9 +1,10 @@
-"""Browsing a database with psql and with JDBC.
+"""Browsing a database with psql, JDBC and asyncpg.
 
 The `.txt` files in `tools/` are what the same clients print for PostgreSQL 15, in a database `basalt`
 with the locale C that has had `schema.sql` run, and whose schema `public` is owned by the user `basalt`.
 """
 
+import asyncio
 import json
 import os
 import pty
@@ -12,9 +13,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import asyncpg
 import pytest
 
-from harness import PATIENCE, ROOT, program, value
+from harness import PATIENCE, ROOT, failure, program, value
 
 TOOLS = Path(__file__).parent / "tools"
 
@@ -81,6 +83,26 @@ def test_psql_completes_names(server, typed, completed):
 
 def test_jdbc_reads_the_metadata_that_it_does_for_postgresql(server):
     assert server.java("tools/Metadata.java").stdout == (TOOLS / "Metadata.txt").read_text()
+
+
+def test_asyncpg_learns_the_types_of_arrays_and_resets_a_pool(server):
+    async def ask():
+        async with asyncpg.create_pool(server.url(), min_size=1, max_size=1) as pool:
+            sql = "SELECT $1::integer[], $2::oid[]"
+            return [tuple(await pool.fetchrow(sql, [1, -2], [2**32 - 1, None])) for _ in range(2)]
+
+    assert asyncio.run(ask()) == [([1, -2], [2**32 - 1, None])] * 2
+
+
+def test_a_name_may_start_with_the_database_or_rely_on_the_path(connection):
+    orders = 'basalt.sales."Orders"'
+    with connection.transaction(force_rollback=True):
+        connection.execute(f"INSERT INTO {orders} VALUES (1, 2, 3)")
+        sql = f'SELECT "Orders".n, people.id FROM {orders} LEFT JOIN basalt.public.people ON true'
+        assert connection.execute(sql).fetchall() == [(2, None)]
+    assert "other.public.people" in str(failure(connection, "SELECT * FROM other.public.people"))
+    connection.execute("SET search_path = information_schema")
+    assert value(connection, "SELECT table_type FROM tables WHERE table_name = 'adults'") == "VIEW"
 
 
 def test_a_database_of_format_2_is_served_and_keeps_its_format(start, tmp_path):

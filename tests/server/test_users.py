@@ -111,6 +111,12 @@ def test_a_read_only_user_copies_out_but_not_in(server, reader):
     check_unchanged(server, reader)
 
 
+def test_the_catalog_tells_who_may_write(reader):
+    rights = ["'t', 'select'", "'t', 'insert'", "'writer', 't', 'insert'"]
+    sql = "SELECT " + ", ".join(f"has_table_privilege({right})" for right in rights)
+    assert reader.execute(sql).fetchone() == (True, False, True)
+
+
 def test_a_read_only_session_draws_no_number_and_changes_no_user(connection):
     connection.execute("SET default_transaction_read_only = on")
     for sql in ("SELECT nextval('t_n_seq')", "CREATE USER eve"):

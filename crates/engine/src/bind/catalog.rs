@@ -35,7 +35,7 @@ use crate::{
     cpu::{STATE, evaluate_constant},
     files::Files,
     lower::Lowering,
-    postgres::{Call, Facts, function_named},
+    postgres::{self, Call, Facts, function_named},
     text::Matches,
 };
 
@@ -141,6 +141,10 @@ impl Catalog {
         self.snapshot.table(name).cloned().ok_or_else(|| match self.database.registered().get(name) {
             Some(_) => Error::new(format!("table \"{name}\" is registered, so it can only be read")),
             None if self.snapshot.view(name).is_some() => basalt_store::Error::NotATable(name.into()).into(),
+            None if postgres::has_table(name) || crate::system::NAMES.contains(&name) => Error::coded(
+                crate::sqlstate::INSUFFICIENT_PRIVILEGE,
+                format!("table \"{name}\" is a system table, so it can only be read"),
+            ),
             None => basalt_store::Error::NoSuchTable(name.into()).into(),
         })
     }
@@ -171,8 +175,11 @@ fn series_argument(arg: &Expr, now: i64) -> crate::Result<Expr> {
 
 impl ContextProvider for Catalog {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        let ours = name.catalog().is_none() && name.schema().is_none_or(|schema| schema == SCHEMA);
-        let full = if ours { name.table().into() } else { name.to_string() };
+        let full = match (name.catalog(), name.schema()) {
+            (None | Some(postgres::NAME), None | Some(SCHEMA)) => name.table().into(),
+            (Some(postgres::NAME), Some(schema)) => format!("{schema}.{}", name.table()),
+            _ => name.to_string(),
+        };
         let (table, view) = (self.readable_table(&full)?, self.view_plan(&full)?);
         let named = self.named.borrow().as_ref().and_then(|named| named.of_table(name.table(), &table));
         let (columns, mut schema) = match named.filter(|_| view.is_none()) {

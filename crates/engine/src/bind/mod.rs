@@ -125,7 +125,11 @@ pub(crate) fn object_name(name: &ObjectName) -> Result<Name> {
     let parts: Option<Vec<String>> = name.0.iter().map(|part| part.as_ident().map(normalised)).collect();
     match parts.as_deref() {
         Some([table]) => Ok(Name::new(None, table)),
-        Some([schema, table]) => Ok(Name::new((schema != SCHEMA).then_some(schema), table)),
+        Some([database @ .., schema, table])
+            if database.is_empty() || database == [crate::postgres::NAME] =>
+        {
+            Ok(Name::new((schema != SCHEMA).then_some(schema), table))
+        }
         _ => Err(located(Error::new(format!("{name} is not a table's name: it has too many parts")), name)),
     }
 }

@@ -9,7 +9,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::{SCHEMA, build::quoted, located, normalised, views::CtesInSight};
-use crate::{Error, Result, sqlstate, walk::walk_mut};
+use crate::{
+    Error, Result,
+    postgres::{STANDARD, has_table},
+    sqlstate,
+    walk::walk_mut,
+};
 
 struct Qualifier<'a> {
     /// Those of the path that exist.
@@ -31,7 +36,9 @@ fn put_in(schema: &str, name: &mut ObjectName) {
 impl Qualifier<'_> {
     fn has(&self, schema: &str, name: &str) -> bool {
         let full = if schema == SCHEMA { name.into() } else { format!("{schema}.{name}") };
-        self.snapshot.table(&full).is_some() || self.snapshot.view(&full).is_some()
+        self.snapshot.table(&full).is_some()
+            || self.snapshot.view(&full).is_some()
+            || schema == STANDARD && has_table(&full)
     }
 
     fn has_index(&self, schema: &str, name: &str) -> bool {
@@ -135,7 +142,9 @@ pub(crate) fn qualify(
     mut schemas: Vec<String>,
     snapshot: &Snapshot,
 ) -> Result<()> {
-    schemas.retain(|schema| schema == SCHEMA || snapshot.schemas().any(|known| known == schema));
+    schemas.retain(|schema| {
+        schema == SCHEMA || schema == STANDARD || snapshot.schemas().any(|known| known == schema)
+    });
     // A new table of the default schema must not be taken for an old one of a later schema.
     let created = match statement {
         Statement::CreateTable(create) if schemas.first().is_some_and(|first| first == SCHEMA) => {

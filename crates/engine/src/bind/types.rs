@@ -63,7 +63,7 @@ impl TypePlanner for Types {
             JSON | Regclass => DataType::Utf8View,
             Custom(name, modifiers) if modifiers.is_empty() => {
                 match name.to_string().to_ascii_lowercase().as_str() {
-                    "oid" | "xid" => DataType::Int64,
+                    "oid" | "xid" => crate::postgres::OID,
                     "name" | "\"char\"" | "bpchar" | "regtype" | "regnamespace" | "regrole" | "regproc" => {
                         DataType::Utf8View
                     }

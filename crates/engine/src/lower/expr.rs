@@ -126,7 +126,9 @@ impl Lowering {
             }
             E::Literal(value, _) => literal(value),
             E::BinaryExpr(df::BinaryExpr { left, op, right }) => {
-                operators::binary(self.expr(left, input)?, *op, self.expr(right, input)?)?
+                let (left, right) = (self.expr(left, input)?, self.expr(right, input)?);
+                let right = super::postgres::beside_routine(&left, right, &self.columns);
+                operators::binary(left, *op, right)?
             }
             E::Not(arg) => self.expr(arg, input)?.boolean("NOT")?.negated(),
             E::IsNull(arg) => self.expr(arg, input)?.null_test(),

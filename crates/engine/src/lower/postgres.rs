@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     Result,
-    plan::{Comparison, Expr, Op},
-    postgres::{self, Call, counts_from_zero},
+    plan::{Columns, Comparison, Expr, Op},
+    postgres::{self, Call, counts_from_zero, names_routines},
 };
 
 const JSON_OBJECT: &str = "json_build_object";
@@ -43,6 +43,14 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Exp
         }
         _ => return Ok(None),
     }))
+}
+
+/// The catalog has no OIDs for routines, but that of none is 0, and drivers test for it.
+pub(super) fn beside_routine(left: &Expr, right: Expr, columns: &Columns) -> Expr {
+    let origin = left.as_column().and_then(|id| columns[id].origin.as_ref());
+    let is_routine = origin.is_some_and(|(table, index)| names_routines(table.schema().field(*index)));
+    let is_zero = || right.ty.is_integer() && right.as_literal().is_some_and(|own| own.to_string() == "0");
+    if is_routine && is_zero() { text("-") } else { right }
 }
 
 fn json_object(own: &Call, udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> {

@@ -11,6 +11,7 @@ use super::{
     Facts, NAME, VERSION,
     names::{list, quote},
     objects::{Kind, Relation},
+    privileges,
     references::{self, Class},
     text, types,
 };
@@ -19,7 +20,7 @@ use crate::{Error, Result, sqlstate, write::sequences};
 /// How long a sleep may take to notice that it was cancelled.
 const NAP: Duration = Duration::from_millis(10);
 
-type Text = Result<Option<String>>;
+pub(super) type Text = Result<Option<String>>;
 type Body = fn(&Arguments) -> Text;
 
 pub(crate) struct Function {
@@ -67,7 +68,7 @@ pub(super) struct Arguments<'a> {
 
 impl Arguments<'_> {
     /// Empty if there is none.
-    fn text(&self, index: usize) -> &str {
+    pub fn text(&self, index: usize) -> &str {
         self.texts.get(index).copied().flatten().unwrap_or_default()
     }
 
@@ -83,8 +84,16 @@ impl Arguments<'_> {
     }
 
     /// A name must be that of a relation, but an OID need not.
-    fn relation(&self, index: usize) -> Result<Option<&Relation>> {
+    pub fn relation(&self, index: usize) -> Result<Option<&Relation>> {
         Ok(self.facts.objects().with_oid(Class::Relation.oid(self.facts, self.text(index))?))
+    }
+
+    /// A name must be that of the one database.
+    fn check_database(&self, index: usize) -> Result<()> {
+        match self.text(index) {
+            name if name == NAME || name.parse::<u32>().is_ok() => Ok(()),
+            name => Err(Error::coded("3D000", format!("database \"{name}\" does not exist"))),
+        }
     }
 
     fn class(&self) -> Result<Class> {
@@ -92,7 +101,7 @@ impl Arguments<'_> {
     }
 }
 
-fn some(value: impl ToString) -> Text {
+pub(super) fn some(value: impl ToString) -> Text {
     Ok(Some(value.to_string()))
 }
 
@@ -135,6 +144,8 @@ functions! {
     "pg_is_in_recovery" (0..=0) Truth Strict |_| some(false);
     "pg_my_temp_schema" (0..=0) BigInteger Strict |_| some(0);
     "pg_is_other_temp_schema" (1..=1) Truth Strict |_| some(false);
+    // Pools send this. There are no such locks to give up.
+    "pg_advisory_unlock_all" (0..=0) Text Strict |_| some("");
     "pg_sleep" (1..=1) Text Acts sleep;
     "nextval" (1..=1) BigInteger Acts |call| some(call.facts.next_value(call.text(0))?);
 
@@ -180,26 +191,22 @@ functions! {
     };
     "pg_collation_is_visible" (1..=1) Truth Strict |_| some(true);
 
-    "has_table_privilege" | "has_any_column_privilege" (2..=3) Truth Strict |call| {
-        maybe(call.relation(call.texts.len() - 2)?.map(|_| has_privilege(call, 2)).transpose()?)
+    "has_table_privilege" | "has_any_column_privilege" (2..=3) Truth Strict privileges::on_table;
+    "has_column_privilege" (3..=4) Truth Strict privileges::on_column;
+    "has_schema_privilege" (2..=3) Truth Strict |call| privileges::on_object(Class::Schema, call);
+    "has_type_privilege" (2..=3) Truth Strict |call| privileges::on_object(Class::Type, call);
+    "has_database_privilege" (2..=3) Truth Strict |call| {
+        call.check_database(call.texts.len() - 2).and_then(|()| privileges::on_any(call))
     };
-    "has_column_privilege" (3..=4) Truth Strict |call| {
-        maybe(call.relation(call.texts.len() - 3)?.map(|_| has_privilege(call, 3)).transpose()?)
-    };
-    "has_schema_privilege" | "has_database_privilege" | "has_tablespace_privilege" | "has_function_privilege"
-        | "has_sequence_privilege" | "has_type_privilege" (2..=3) Truth Strict |call| {
-        some(has_privilege(call, 2)?)
-    };
-    // All that may change the owner's tables are as good as the owner.
-    "pg_has_role" (2..=3) Truth Strict |call| {
-        let role = call.text(call.texts.len() - 2);
-        some(call.facts.settings.may_write() || role == call.facts.settings.user())
-    };
+    "has_tablespace_privilege" | "has_function_privilege"
+        | "has_sequence_privilege" (2..=3) Truth Strict privileges::on_any;
+    "pg_has_role" (2..=3) Truth Strict privileges::has_role;
 
     "pg_table_size" | "pg_total_relation_size" (1..=1) BigInteger Strict size;
     "pg_relation_size" (1..=2) BigInteger Strict size;
     "pg_indexes_size" (1..=1) BigInteger Strict |call| maybe(call.relation(0)?.map(|_| 0));
     "pg_database_size" (1..=1) BigInteger Strict |call| {
+        call.check_database(0)?;
         some(call.facts.objects().relations.iter().map(Relation::bytes).sum::<u64>())
     };
     "pg_stat_get_live_tuples" (1..=1) BigInteger Strict |call| match call.relation(0)? {
@@ -277,18 +284,4 @@ fn constraint_definition(call: &Arguments) -> Text {
 
 fn size(call: &Arguments) -> Text {
     maybe(call.relation(0)?.map(Relation::bytes))
-}
-
-/// Everybody may read everything. The privileges come last, and a role before the `usual` arguments.
-fn has_privilege(call: &Arguments, usual: usize) -> Result<bool> {
-    let may_write = match call.texts.len() > usual {
-        true => {
-            call.facts.role(Class::Role.oid(call.facts, call.text(0))?).is_some_and(|role| role.may_write)
-        }
-        false => call.facts.settings.may_write(),
-    };
-    let only_reads = |privilege: &str| {
-        ["select", "usage", "connect", "execute"].iter().any(|own| privilege.trim().eq_ignore_ascii_case(own))
-    };
-    Ok(may_write || call.text(call.texts.len() - 1).split(',').any(only_reads))
 }

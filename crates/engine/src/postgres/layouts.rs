@@ -9,7 +9,7 @@ use arrow::{
 use basalt_column::Column;
 use basalt_store::Table;
 
-use super::CATALOG;
+use super::{CATALOG, OID};
 use crate::{Error, Result, cpu, temporal::timestamptz};
 
 /// The name of the items of an `int2vector` or an `oidvector`.
@@ -18,6 +18,18 @@ const VECTOR_ITEM: &str = "from zero";
 /// Whether this is a list whose first item is number 0, and whose text is its items with blanks between them.
 pub fn counts_from_zero(ty: &DataType) -> bool {
     matches!(ty, DataType::List(item) if item.name() == VECTOR_ITEM)
+}
+
+const ROUTINE: &str = "regproc";
+
+/// Whether this is a column of the catalog that has the names of routines, and `-` for none.
+pub(crate) fn names_routines(field: &Field) -> bool {
+    field.metadata().contains_key(ROUTINE)
+}
+
+/// Whether the catalog has a table of this full name.
+pub(crate) fn has_table(name: &str) -> bool {
+    Layout::named(name).is_some()
 }
 
 /// The texts of some columns, by their names.
@@ -48,7 +60,6 @@ pub(super) static LAYOUTS: LazyLock<Vec<Layout>> = LazyLock::new(|| {
     paragraphs.map(|text| Layout::parse(text).expect("a layout has a name and an OID")).collect()
 });
 
-/// An OID is a BIGINT, which every client can read.
 fn data_type(name: &str) -> DataType {
     match name {
         _ if let Some(item) = name.strip_suffix("[]") => DataType::new_list(data_type(item), true),
@@ -58,7 +69,8 @@ fn data_type(name: &str) -> DataType {
         "bool" => DataType::Boolean,
         "int2" => DataType::Int16,
         "int4" => DataType::Int32,
-        "int8" | "oid" => DataType::Int64,
+        "int8" => DataType::Int64,
+        "oid" => OID,
         "float4" => DataType::Float32,
         "timestamptz" => timestamptz(),
         _ => DataType::Utf8View,
@@ -72,7 +84,8 @@ impl Layout {
         let column = |word: &'static str| {
             let (column, usual) = word.split_once('=').map_or((word, None), |parts| (parts.0, Some(parts.1)));
             let (name, ty) = column.split_once(':').unwrap_or((column, "text"));
-            (Field::new(name, data_type(ty), true), usual)
+            let marks = (ty == ROUTINE).then(|| (ROUTINE.into(), String::new()));
+            (Field::new(name, data_type(ty), true).with_metadata(marks.into_iter().collect()), usual)
         };
         let (fields, usual): (Vec<_>, _) = words.map(column).unzip();
         Some(Self { schema, name, oid, columns: Arc::new(Schema::new(fields)), usual })

@@ -11,6 +11,7 @@ mod functions;
 mod layouts;
 pub(crate) mod names;
 mod objects;
+mod privileges;
 mod references;
 mod results;
 mod standard_rows;
@@ -21,6 +22,7 @@ pub(crate) use self::{
     call::Call,
     facts::Facts,
     functions::{function_named, function_names},
+    layouts::{has_table, names_routines},
     references::Class,
     results::described,
     types::{short_type_name, type_name},
@@ -28,12 +30,14 @@ pub(crate) use self::{
 pub use self::{
     layouts::counts_from_zero,
     results::source,
-    types::{Type, type_of},
+    types::{Type, item_type_of, type_of},
 };
 
 /// The name of the database, and of the role that owns all that is in it.
 pub(crate) const NAME: &str = crate::users::ADMINISTRATOR;
 /// The release whose catalog this is.
 pub(crate) const VERSION: &str = concat!("15.0 (Basalt ", env!("CARGO_PKG_VERSION"), ")");
+/// A client is told that it is a `bigint`, but that a list of them is an `oid[]`.
+pub const OID: arrow::datatypes::DataType = arrow::datatypes::DataType::UInt32;
 pub(crate) const CATALOG: &str = "pg_catalog";
 pub(crate) const STANDARD: &str = "information_schema";

@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, Field};
 use basalt_column::{UUID, is_json, max_length};
 
-use super::counts_from_zero;
+use super::{OID, counts_from_zero};
 
 /// A modifier counts the four bytes of a value's length too.
 const HEADER: i32 = 4;
@@ -98,6 +98,12 @@ impl Type {
     }
 }
 
+/// The OID of the type of a list's items. A driver that asks the catalog about arrays knows only `oid[]` and
+/// `text[]` without asking.
+pub fn item_type_of(item: &Field) -> u32 {
+    if *item.data_type() == OID { Type::named("oid").map_or(0, |ty| ty.oid) } else { type_of(item).0 }
+}
+
 /// The OID and the modifier of a column's type. A type that PostgreSQL lacks is the least that holds its values.
 pub fn type_of(field: &Field) -> (u32, i32) {
     use DataType::*;
@@ -108,8 +114,7 @@ pub fn type_of(field: &Field) -> (u32, i32) {
             plain(if *item.data_type() == Int16 { "int2vector" } else { "oidvector" })
         }
         List(item) | LargeList(item) | FixedSizeList(item, _) if !item.data_type().is_nested() => {
-            let (oid, modifier) = type_of(item);
-            return (Type::of_oid(oid).map_or(0, |found| found.0.array_oid), modifier);
+            return (Type::of_oid(item_type_of(item)).map_or(0, |found| found.0.array_oid), type_of(item).1);
         }
         ty if ty.is_nested() || is_json(field) => plain("json"),
         Boolean => plain("bool"),

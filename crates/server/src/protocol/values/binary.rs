@@ -8,7 +8,7 @@ use basalt_engine::{
             Time64MicrosecondType, TimestampMicrosecondType,
         },
     },
-    postgres::type_of,
+    postgres::{OID, item_type_of},
 };
 
 use super::{EPOCH_DAYS, EPOCH_MICROS, Write, each, each_interval, each_list, numeric, text};
@@ -47,14 +47,21 @@ pub(super) fn writer(array: &ArrayRef) -> Result<Write> {
             Box::new(move |row, out| out.extend_from_slice(uuids.value(row)))
         }
         List(item) => {
-            let oid = type_of(item).0;
+            let (oid, are_oids) = (item_type_of(item), *item.data_type() == OID);
             each_list(array, true, move |elements, rows, out| {
                 let has_nulls = rows.clone().any(|row| elements.is_null(row));
                 // An empty array has no dimension, and so no length and no first index.
                 let header = [(!rows.is_empty()).into(), has_nulls.into(), oid, rows.len() as u32, 1];
                 let header = &header[..if rows.is_empty() { 3 } else { 5 }];
                 header.iter().for_each(|word| out.extend(word.to_be_bytes()));
-                rows.for_each(|row| elements.write_with_length(row, out));
+                for row in rows {
+                    elements.write_with_length(row, out);
+                    // It was written as a `bigint`: a length of 8, four zeros, and the four bytes that count.
+                    if are_oids && !elements.is_null(row) {
+                        let length = out.len() - 12;
+                        out.splice(length..length + 8, 4i32.to_be_bytes());
+                    }
+                }
             })?
         }
         // Only decimals are left.
