@@ -119,3 +119,6 @@ def test_computed_columns_have_the_names_that_postgresql_gives(connection):
     sql = "SELECT count(*), max(age)::text, 1 + 1, '1'::integer, (SELECT min(id) FROM people) FROM people"
     names = [column.name for column in connection.execute(sql).description]
     assert names == ["count", "max", "?column?", "int4", "min"]
+    sql = "SELECT sum(age * %s), sum(%s), %s, %s, %s::bigint, date '2024-02-29' FROM people"
+    names = [column.name for column in connection.execute(sql, [1, 2, 3, 4, 5]).description]
+    assert names == ["sum", "sum", "?column?", "?column?", "int8", "date"]

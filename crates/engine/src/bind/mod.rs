@@ -57,6 +57,7 @@ pub(crate) use self::{
     functions::{ROW_VALUE, check_of_one_row, function_names, is_stand_in, operator_named},
     labels::LABELLED,
     outer_calls::{OUTER_CALL, WITH_CALLS},
+    result_names::client_name,
     sealed::{CORRELATED_CTE, Sealed},
     search_path::qualify,
     syntax::WITH_TIES,

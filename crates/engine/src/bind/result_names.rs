@@ -11,7 +11,7 @@ pub(super) fn result_names(body: &SetExpr) -> Vec<Option<String>> {
             .map_while(|item| match item {
                 SelectItem::UnnamedExpr(Expr::Identifier(_) | Expr::CompoundIdentifier(_))
                 | SelectItem::ExprWithAlias { .. } => Some(None),
-                SelectItem::UnnamedExpr(expr) => Some(Some(result_name(expr).unwrap_or("?column?".into()))),
+                SelectItem::UnnamedExpr(expr) => Some(Some(client_name(expr))),
                 _ => None,
             })
             .collect(),
@@ -19,6 +19,10 @@ pub(super) fn result_names(body: &SetExpr) -> Vec<Option<String>> {
         SetExpr::SetOperation { left, .. } => result_names(left),
         _ => Vec::new(),
     }
+}
+
+pub(crate) fn client_name(expr: &Expr) -> String {
+    result_name(expr).unwrap_or("?column?".into())
 }
 
 fn result_name(expr: &Expr) -> Option<String> {
@@ -60,6 +64,8 @@ fn result_name(expr: &Expr) -> Option<String> {
         Expr::Ceil { .. } => "ceil".into(),
         Expr::Floor { .. } => "floor".into(),
         Expr::AtTimeZone { .. } => "timezone".into(),
+        Expr::TypedString(literal) => crate::postgres::short_type_name(&literal.data_type.to_string())?,
+        Expr::Interval(_) => "interval".into(),
         Expr::Array(_) => "array".into(),
         Expr::Exists { .. } => "exists".into(),
         Expr::Extract { .. } => "extract".into(),

@@ -127,7 +127,7 @@ impl Lowering {
             E::Literal(value, _) => literal(value),
             E::BinaryExpr(df::BinaryExpr { left, op, right }) => {
                 let (left, right) = (self.expr(left, input)?, self.expr(right, input)?);
-                let right = super::postgres::beside_routine(&left, right, &self.columns);
+                let (left, right) = super::postgres::with_routine_oids(left, right, &self.columns);
                 operators::binary(left, *op, right)?
             }
             E::Not(arg) => self.expr(arg, input)?.boolean("NOT")?.negated(),

@@ -45,12 +45,17 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Exp
     }))
 }
 
-/// The catalog has no OIDs for routines, but that of none is 0, and drivers test for it.
-pub(super) fn beside_routine(left: &Expr, right: Expr, columns: &Columns) -> Expr {
-    let origin = left.as_column().and_then(|id| columns[id].origin.as_ref());
-    let is_routine = origin.is_some_and(|(table, index)| names_routines(table.schema().field(*index)));
-    let is_zero = || right.ty.is_integer() && right.as_literal().is_some_and(|own| own.to_string() == "0");
-    if is_routine && is_zero() { text("-") } else { right }
+/// The catalog has a routine's name, which stands for its OID beside a number.
+pub(super) fn with_routine_oids(left: Expr, right: Expr, columns: &Columns) -> (Expr, Expr) {
+    let beside = |own: Expr, is_number: bool| {
+        let origin = own.as_column().filter(|_| is_number).and_then(|id| columns[id].origin.as_ref());
+        match origin.is_some_and(|(table, index)| names_routines(table.schema().field(*index))) {
+            true => Expr::new(Op::Function(postgres::routine_oid()), vec![own], postgres::OID),
+            false => own,
+        }
+    };
+    let are_numbers = (left.ty.is_integer(), right.ty.is_integer());
+    (beside(left, are_numbers.1), beside(right, are_numbers.0))
 }
 
 fn json_object(own: &Call, udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> {

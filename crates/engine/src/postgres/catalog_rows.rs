@@ -45,6 +45,7 @@ pub(super) fn of(table: &str, facts: &Facts) -> Vec<Row> {
             })
             .collect(),
         "pg_namespace" => objects().schemas.iter().map(|own| row![oid = own.0, nspname = own.1]).collect(),
+        "pg_proc" => super::routines::all().map(|own| row![oid = own.0, proname = own.1]).collect(),
         "pg_roles" => (facts.roles().iter())
             .map(|&Role { oid, ref name, .. }| {
                 row![oid = oid, rolname = name, rolsuper = oid == OWNER_OID, rolcreaterole = oid == OWNER_OID]

@@ -14,6 +14,7 @@ mod objects;
 mod privileges;
 mod references;
 mod results;
+mod routines;
 mod standard_rows;
 mod text;
 mod types;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     layouts::{has_table, names_routines},
     references::Class,
     results::described,
+    routines::routine_oid,
     types::{short_type_name, type_name},
 };
 pub use self::{

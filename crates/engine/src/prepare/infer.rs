@@ -61,7 +61,7 @@ impl Session {
             Statement::Commit { .. } | Statement::Rollback { .. } => self.binder_of(Default::default()),
             _ => self.binder()?,
         };
-        let places = Places::find(&mut statement)?;
+        let places = Places::find(&mut statement, self.is_remote())?;
         let mut types: Vec<_> =
             declared.iter().map(|ty| ty.as_ref().filter(|ty| !ty.is_null()).map(named_type)).collect();
         types.resize(places.iter().map(|place| place.index + 1).fold(types.len(), usize::max), None);

@@ -105,7 +105,7 @@ impl Session {
                     .try_for_each(|now| check_result(now, schema))?;
             }
             session.lists = values.iter().zip(parameters).map(|(value, ty)| value.whole_list(ty)).collect();
-            Places::find(&mut statement)?.replace(&mut statement, |place| {
+            Places::find(&mut statement, session.is_remote())?.replace(&mut statement, |place| {
                 let ty = &parameters[place.index];
                 let literal = match session.lists[place.index] {
                     Some(_) => typed(place.parameter(), ty),

@@ -62,8 +62,11 @@ impl Place {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Places(HashMap<Span, Place>);
+pub(super) struct Places {
+    found: HashMap<Span, Place>,
+    /// Whether columns are named for a client of PostgreSQL's protocol.
+    is_remote: bool,
+}
 
 /// The text and the place of a parameter.
 fn placeholder(expr: &Expr) -> Option<(&str, Span)> {
@@ -78,17 +81,17 @@ fn has_parameter(tree: &impl Visit) -> bool {
     visit_expressions(tree, stop).is_break()
 }
 
-fn keep_name(item: &mut SelectItem) {
+fn keep_name(item: &mut SelectItem, is_remote: bool) {
     if let SelectItem::UnnamedExpr(expr) = item
         && has_parameter(expr)
     {
-        *item =
-            SelectItem::ExprWithAlias { alias: Ident::with_quote('"', expr.to_string()), expr: expr.clone() };
+        let name = if is_remote { bind::client_name(expr) } else { expr.to_string() };
+        *item = SelectItem::ExprWithAlias { alias: Ident::with_quote('"', name), expr: expr.clone() };
     }
 }
 
 pub(super) fn refuse_any(statement: &mut Statement) -> Result<()> {
-    Places::find(statement)?.replace(statement, |place| {
+    Places::find(statement, false)?.replace(statement, |place| {
         Err(Error::coded(
             sqlstate::UNDEFINED_PARAMETER,
             format!("there is no value for the parameter ${}", place.index + 1),
@@ -98,17 +101,17 @@ pub(super) fn refuse_any(statement: &mut Statement) -> Result<()> {
 
 impl Places {
     /// Also gives the columns that have parameters in them the names that they are to keep.
-    pub fn find(statement: &mut Statement) -> Result<Self> {
-        let mut places = Self::default();
+    pub fn find(statement: &mut Statement, is_remote: bool) -> Result<Self> {
+        let mut places = Self { found: HashMap::new(), is_remote };
         walk_mut(statement, &mut places).break_value().map_or(Ok(places), Err)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Place> {
-        self.0.values()
+        self.found.values()
     }
 
     pub fn of(&self, expr: &Expr) -> Option<&Place> {
-        self.0.get(&placeholder(expr)?.1)
+        self.found.get(&placeholder(expr)?.1)
     }
 
     pub fn replace(&self, tree: &mut impl VisitMut, make: impl Fn(&Place) -> Result<Expr>) -> Result<()> {
@@ -127,7 +130,7 @@ impl Places {
     fn need_values(&mut self, tree: &impl Visit, sample: &Sample) {
         let _ = visit_expressions(tree, |expr| {
             if let Some((_, span)) = placeholder(expr) {
-                self.0.entry(span).or_default().sample = Some(sample.clone());
+                self.found.entry(span).or_default().sample = Some(sample.clone());
             }
             ControlFlow::<()>::Continue(())
         });
@@ -166,14 +169,14 @@ impl VisitorMut for Places {
             Insert(ast::Insert { returning, .. })
             | Update(ast::Update { returning, .. })
             | Delete(ast::Delete { returning, .. }) => {
-                returning.iter_mut().flatten().for_each(keep_name);
+                returning.iter_mut().flatten().for_each(|item| keep_name(item, self.is_remote));
                 true
             }
             Query(_) | Explain { .. } | Copy { .. } => true,
             CreateTable(create) => !has_parameter(&create.columns) && !has_parameter(&create.constraints),
             _ => false,
         };
-        if takes_values || self.0.is_empty() {
+        if takes_values || self.found.is_empty() {
             return ControlFlow::Continue(());
         }
         ControlFlow::Break(Error::unsupported(format!("a parameter in this {}", bind::keywords(statement))))
@@ -188,7 +191,7 @@ impl VisitorMut for Places {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        select.projection.iter_mut().for_each(keep_name);
+        select.projection.iter_mut().for_each(|item| keep_name(item, self.is_remote));
         for named in &select.named_window {
             if let NamedWindowExpr::WindowSpec(window) = &named.1 {
                 self.window(window);
@@ -211,7 +214,7 @@ impl VisitorMut for Places {
         match &*expr {
             Expr::Function(call) => self.call(call),
             Expr::Cast { expr, data_type, .. } if let Some((_, span)) = placeholder(expr) => {
-                self.0.entry(span).or_default().cast = Some(data_type.clone());
+                self.found.entry(span).or_default().cast = Some(data_type.clone());
             }
             _ => {}
         }
@@ -221,7 +224,7 @@ impl VisitorMut for Places {
             let message = format!("{text} is not a parameter: they are $1 to ${MAX_PARAMETERS}");
             return ControlFlow::Break(located(Error::new(message), &*expr));
         };
-        self.0.entry(span).or_default().index = number - 1;
+        self.found.entry(span).or_default().index = number - 1;
         ControlFlow::Continue(())
     }
 }

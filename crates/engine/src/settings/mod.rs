@@ -156,6 +156,11 @@ impl Session {
         }
     }
 
+    /// Whether this is the session of a client of PostgreSQL's protocol.
+    pub(crate) fn is_remote(&self) -> bool {
+        self.settings.values.process.is_some()
+    }
+
     pub(crate) fn has_search_path(&self) -> bool {
         self.settings.values.present.contains_key(SEARCH_PATH)
     }
