@@ -79,6 +79,10 @@ impl NetworkArgs {
 }
 
 impl ClusterArgs {
+    pub fn trusted_certificates(&self) -> Option<&PathBuf> {
+        self.network.worker_ca.as_ref()
+    }
+
     pub fn has_workers(&self) -> bool {
         self.workers.iter().any(|address| !address.is_empty())
     }

@@ -122,8 +122,8 @@ impl ServeArgs {
 
     fn options(&self, devices: &Devices) -> Result<Options> {
         let places = Places::only(&self.allow).map_err(|error| format!("--allow {error}"))?;
-        let places =
-            self.tls_key.iter().chain(&self.tls_cert).fold(places, |places, file| places.except(file));
+        let own_files = self.tls_key.iter().chain(&self.tls_cert).chain(self.cluster.trusted_certificates());
+        let places = own_files.fold(places, |places, file| places.except(file));
         let options = self.cluster.added_to(devices.options())?;
         Ok(options.places(places).statement_timeout(timeout(self.limits.statement_timeout)))
     }
