@@ -26,7 +26,7 @@ def stored(connection):
 def test_each_statement_has_its_tag(connection, binary):
     for sql, tag in [
         ("INSERT INTO t VALUES (1), (2), (3)", "INSERT 0 3"),
-        ("with a AS (SELECT 4) insert INTO t SELECT * FROM a RETURNING n", "INSERT 0 1"),
+        ("with a AS (SELECT 4) insert INTO t (n) SELECT * FROM a RETURNING n", "INSERT 0 1"),
         ("/* ; */ UPDATE t SET s = ';' WHERE n > 1;", "UPDATE 3"),
         ("DELETE FROM t WHERE n > 9", "DELETE 0"),
         ("(VALUES (1), (2))", "SELECT 2"),

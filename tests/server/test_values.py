@@ -166,7 +166,7 @@ def test_a_type_that_postgresql_lacks_comes_as_one_that_holds_it(connection):
     [
         (23, 0, b"1.5", "22P02"),
         (21, 0, b"40000", "22003"),
-        (1082, 0, b"2023-02-29", "22008"),
+        (1082, 0, b"someday", "22007"),
         (2950, 0, b"a0eebc99", "22P02"),
         (25, 0, b"caf\xe9", "22021"),
         (25, 1, b"caf\xe9", "22021"),

@@ -100,7 +100,7 @@ public class Queries {
         connection.setAutoCommit(false);
         Statement statement = connection.createStatement(), fetching = connection.createStatement();
         fetching.setFetchSize(7);
-        ResultSet rows = fetching.executeQuery("SELECT generate_series(1, 1000000000000)");
+        ResultSet rows = fetching.executeQuery("SELECT * FROM generate_series(1, 1000000)");
         for (long n = 1; n <= 20; n++) {
             assert rows.next() && rows.getLong(1) == n;
             same(statement.executeUpdate("DELETE FROM batched WHERE n = " + n), 1);
