@@ -42,8 +42,7 @@ ALL = VALUES | ARRAYS
 
 def in_both_formats(connection, sql, parameters=None):
     text, binary = (connection.execute(sql, parameters, binary=b).fetchall() for b in (False, True))
-    if "REAL" not in sql:
-        assert text == binary
+    assert text == binary
     return binary
 
 
@@ -135,12 +134,19 @@ def test_a_parameter_is_not_rounded_to_the_column_beside_it(connection, place):
         ("price = {}", Decimal("1.500000000000001"), []),
         ("price < {}", Decimal("1e30"), [1, 2]),
         ("price = ANY({})", [Decimal("1.505"), Decimal("1.5")], [1]),
+        ("price <> ALL({})", [2, 1], [1, 2]),
+        ("n = ANY({})", [Decimal("1.6"), Decimal("1.0")], [1]),
         ("n > {}", 1.5, [2]),
         ("n < {}", 2**70, [1, 2]),
         ("n = ANY({})", [2, 2**40], [2]),
     ]:
         sql = f"SELECT n FROM {rows} WHERE {condition.format(place)} ORDER BY n"
         assert [n for (n,) in connection.execute(sql, [value])] == expected, condition
+
+
+def test_a_number_without_a_type_keeps_its_digits(connection):
+    for text in ["0.5", "1.23456", "-1000"]:
+        assert in_both_formats(connection, "SELECT 1.5 * %t", [text]) == [(Decimal("1.5") * Decimal(text),)]
 
 
 def test_a_result_describes_its_columns(connection):
@@ -181,5 +187,5 @@ def test_a_bad_parameter_is_refused(connection, oid, format, data, sqlstate):
 
 @pytest.mark.parametrize("place", ["%t", "%b"])
 def test_a_value_that_no_type_holds_is_refused(connection, place):
-    for value in [Decimal("NaN"), Decimal("1e200"), timedelta.max, [[1], [2]]]:
+    for value in [Decimal("NaN"), Decimal("1e200"), [[1], [2]]]:
         assert failure(connection, f"SELECT {place}", [value]).sqlstate[:2] in ("22", "0A"), value

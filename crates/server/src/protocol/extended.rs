@@ -62,7 +62,8 @@ impl Statement {
             return Ok(None);
         };
         let own = |((ty, &(_, is_given)), value): ((&DataType, &(u32, bool)), &Parameter)| {
-            Some(is_given.then(|| value.exact_type(ty)).flatten().unwrap_or_else(|| ty.clone()))
+            let exact = value.exact_type(ty).filter(|exact| is_given || !holds(ty, exact));
+            Some(exact.unwrap_or_else(|| ty.clone()))
         };
         let types = Vec::from_iter(prepared.parameters().iter().zip(&self.parameters).zip(values).map(own));
         if types.iter().flatten().eq(prepared.parameters()) {
@@ -75,6 +76,17 @@ impl Statement {
         };
         Ok(Some(if told(&fitted) == told(prepared) { fitted } else { prepared.clone() }))
     }
+}
+
+/// Whether a decimal has room for every value of another.
+fn holds(wide: &DataType, narrow: &DataType) -> bool {
+    let digits = |ty: &DataType| match *ty {
+        DataType::Decimal128(all, scale) | DataType::Decimal256(all, scale) => {
+            Some((i16::from(all) - i16::from(scale), scale))
+        }
+        _ => None,
+    };
+    digits(wide).zip(digits(narrow)).is_some_and(|(wide, narrow)| wide.0 >= narrow.0 && wide.1 >= narrow.1)
 }
 
 pub(super) struct Portal {
