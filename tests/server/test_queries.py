@@ -220,6 +220,12 @@ def test_a_rollback_to_a_savepoint_closes_the_cursors_since(connection):
     connection.execute("ROLLBACK")
 
 
+def test_a_series_that_no_list_holds_is_refused(connection):
+    for bounds in ["1, 1000000000000", "0, -9000000000, -2"]:
+        assert failure(connection, f"SELECT generate_series({bounds})").sqlstate == "54000"
+    assert connection.execute("SELECT generate_series(1, -1000000000000)").fetchall() == []
+
+
 def test_an_error_after_some_rows_is_not_lost(connection):
     sql = "SELECT 1 / (n - 900000) FROM generate_series(1, 1000000) AS s(n)"
     assert failure(connection, sql).sqlstate == "22012"

@@ -199,7 +199,10 @@ pub(super) fn check_call(call: &ast::Function) -> ControlFlow<Error> {
         call.filter.is_none() && call.within_group.is_empty() && list.duplicate_treatment.is_none();
     let problem = match call.over {
         _ if is_aggregate || SPECIAL_FORMS.contains(&name.as_str()) => return ControlFlow::Continue(()),
-        _ if !is_scalar && !is_window => unknown(&name),
+        _ if !is_scalar && !is_window => {
+            let error = Error::coded(crate::sqlstate::UNDEFINED_FUNCTION, unknown(&name));
+            return ControlFlow::Break(located(error, &call.name));
+        }
         Some(_) if !is_window => {
             format!("{name} is neither an aggregate nor a window function, so it takes no OVER")
         }

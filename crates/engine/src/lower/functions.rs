@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Error, Result,
     cpu::Builtin,
-    plan::{Comparison, Expr, Op, check_cast, is_exact, unify},
+    plan::{Comparison, Expr, Op, check_cast, common_type, is_exact, unify},
     sqlstate,
     temporal::{INTERVAL, SECOND, TIME, TIMESTAMP, is_interval, timestamptz},
 };
@@ -101,6 +101,20 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
             let is_outside = Expr::predicate(Op::Or, vec![is(x, Less, -1.0), is(x, Greater, 1.0)]);
             let error = Error::coded(sqlstate::OUT_OF_RANGE, "the argument of asin or acos is out of range");
             call(udf, vec![double(x).fail_if(is_outside, &error)])?
+        }
+        // Outside FROM a series is made whole, and would take all memory before it failed.
+        ("generate_series" | "range", [first, last, step @ ..]) => {
+            let step = step.first().map_or(Expr::literal(1.0), double);
+            let span = double(last).binary(Operator::Minus, double(first))?;
+            let most = step.clone().binary(Operator::Multiply, Expr::literal(f64::from(i32::MAX)))?;
+            let beyond = |way| Expr::all(vec![is(&step, way, 0.0), span.clone().compare(way, most.clone())]);
+            let message = "the series has over 2 billion values, which it can have only as a table in FROM";
+            let mut args = args.to_vec();
+            args[1] = last.clone().fail_if(
+                Expr::predicate(Op::Or, vec![beyond(Greater), beyond(Less)]),
+                &Error::coded(sqlstate::LIMIT_EXCEEDED, message),
+            );
+            call(udf, args)?
         }
         ("power", [base, exponent]) => {
             let floor = call(&datafusion::functions::math::floor(), vec![double(exponent)])?;
@@ -218,6 +232,18 @@ impl Lowering {
                 let operands = vec![parent.clone(), Expr::literal(position as i64)];
                 let member = Builtin::Member.call(operands, field.data_type().clone()).canonical();
                 if rest.is_empty() { Ok(member) } else { self.function(udf, [&[member], rest].concat()) }
+            }
+            // That is `= ANY`. DataFusion finds no common type for a decimal and another number.
+            ("array_has", [list, value])
+                if let DataType::List(item) = &list.ty
+                    && item.data_type().is_numeric()
+                    && value.ty.is_numeric() =>
+            {
+                let ty = common_type(item.data_type(), &value.ty)?;
+                call(
+                    udf,
+                    vec![list.clone().cast(&DataType::new_list(ty.clone(), true)), value.clone().cast(&ty)],
+                )
             }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
             ("nullif", [a, b]) => case(

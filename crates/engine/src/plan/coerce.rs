@@ -111,7 +111,7 @@ pub(crate) fn check_cast(from: &DataType, to: &DataType) -> Result<()> {
     ))
 }
 
-fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
+pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     match (a, b) {
         _ if a == b => Ok(a.clone()),
         (DataType::Null, other) | (other, DataType::Null) => Ok(other.clone()),

@@ -19,7 +19,7 @@ use datafusion::logical_expr::{AggregateUDF, TableSource, WindowFrame, WindowUDF
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    coerce::{check_cast, is_exact, is_opaque, member_sources, scale, unify, widens},
+    coerce::{check_cast, common_type, is_exact, is_opaque, member_sources, scale, unify, widens},
     expr::{Expr, Op},
     statistic::Statistic,
 };
