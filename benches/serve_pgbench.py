@@ -87,6 +87,8 @@ def measure(args: argparse.Namespace, address: str) -> None:
     options = [f"--client={args.connections}", f"--jobs={threads}", f"--time={args.seconds}"]
     report = pgbench(args.pgbench, address, MIX, *options, f"--protocol={args.mode}", "-r")
     done = int(figure(report, "actually processed"))
+    if done == 0:
+        sys.exit(f"error: no round ended within {args.seconds} s, which include the logins")
     # Before version 15, a conflict aborts its client like any other error.
     errors = int(figure(report, "failed transactions")) if "failed transactions" in report else 0
     print(
