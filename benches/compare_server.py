@@ -50,8 +50,10 @@ class Shell:
 
 
 def compare_queries(args: argparse.Namespace, scratch: Path) -> None:
-    texts = [path.read_text(encoding="utf-8-sig") for path in sorted(args.queries.glob("*.sql"))]
-    queries = [text.rstrip().removesuffix(";") for text in texts]
+    paths = sorted(args.queries.glob("*.sql"))
+    if not paths:
+        sys.exit(f"error: {args.queries} has no .sql files")
+    queries = [path.read_text(encoding="utf-8-sig").rstrip().removesuffix(";") for path in paths]
     served: list[list[float]] = [[] for _ in queries]
     printed: list[list[float]] = [[] for _ in queries]
     lines, shell = [0] * len(queries), Shell(args)
@@ -60,7 +62,10 @@ def compare_queries(args: argparse.Namespace, scratch: Path) -> None:
         for number in range(args.passes + 1):
             for index, sql in enumerate(queries):
                 start = time.perf_counter()
-                cursor = connection.execute(sql.encode())
+                try:
+                    cursor = connection.execute(sql.encode())
+                except psycopg.Error as error:
+                    sys.exit(f"error: {paths[index].name}: {error}")
                 served[index].append(time.perf_counter() - start)
                 if number == 0:
                     rows = cursor.fetchall()
