@@ -26,7 +26,7 @@ def stored(connection):
 def test_each_statement_has_its_tag(connection, binary):
     for sql, tag in [
         ("INSERT INTO t VALUES (1), (2), (3)", "INSERT 0 3"),
-        ("with a AS (SELECT 4) insert INTO t SELECT * FROM a RETURNING n", "INSERT 0 1"),
+        ("with a AS (SELECT 4) insert INTO t (n) SELECT * FROM a RETURNING n", "INSERT 0 1"),
         ("/* ; */ UPDATE t SET s = ';' WHERE n > 1;", "UPDATE 3"),
         ("DELETE FROM t WHERE n > 9", "DELETE 0"),
         ("(VALUES (1), (2))", "SELECT 2"),
@@ -218,6 +218,12 @@ def test_a_rollback_to_a_savepoint_closes_the_cursors_since(connection):
     assert value(connection, "FETCH a") == 1
     assert failure(connection, "FETCH b").sqlstate == "34000"
     connection.execute("ROLLBACK")
+
+
+def test_a_series_that_no_list_holds_is_refused(connection):
+    for bounds in ["1, 1000000000000", "0, -9000000000, -2"]:
+        assert failure(connection, f"SELECT generate_series({bounds})").sqlstate == "54000"
+    assert connection.execute("SELECT generate_series(1, -1000000000000)").fetchall() == []
 
 
 def test_an_error_after_some_rows_is_not_lost(connection):
