@@ -14,8 +14,8 @@ use super::{
 };
 use crate::{
     Result,
-    plan::{Comparison, Expr, Op},
-    postgres::{self, Call, counts_from_zero},
+    plan::{Columns, Comparison, Expr, Op},
+    postgres::{self, Call, counts_from_zero, names_routines},
 };
 
 const JSON_OBJECT: &str = "json_build_object";
@@ -43,6 +43,19 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Exp
         }
         _ => return Ok(None),
     }))
+}
+
+/// The catalog has a routine's name, which stands for its OID beside a number.
+pub(super) fn with_routine_oids(left: Expr, right: Expr, columns: &Columns) -> (Expr, Expr) {
+    let beside = |own: Expr, is_number: bool| {
+        let origin = own.as_column().filter(|_| is_number).and_then(|id| columns[id].origin.as_ref());
+        match origin.is_some_and(|(table, index)| names_routines(table.schema().field(*index))) {
+            true => Expr::new(Op::Function(postgres::routine_oid()), vec![own], postgres::OID),
+            false => own,
+        }
+    };
+    let are_numbers = (left.ty.is_integer(), right.ty.is_integer());
+    (beside(left, are_numbers.1), beside(right, are_numbers.0))
 }
 
 fn json_object(own: &Call, udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> {
