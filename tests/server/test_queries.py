@@ -244,12 +244,15 @@ def test_a_cancel_stops_one_statement(server, connection, sql):
         assert stored(busy) == []
 
 
-def test_an_insert_that_waits_for_another_writer_can_time_out(server, connection):
+@pytest.mark.parametrize(
+    "script", ["{}", "BEGIN; {}; COMMIT", "BEGIN ISOLATION LEVEL SERIALIZABLE; {}; COMMIT"]
+)
+def test_a_write_that_waits_for_another_can_time_out(server, connection, script):
     with server.connect() as busy, ThreadPoolExecutor() as threads:
         running = threads.submit(failure, busy, f"INSERT INTO t {ENDLESS}")
         wait_until_running(connection, f"INSERT INTO t {ENDLESS}")
         connection.execute("SET statement_timeout = 300")
-        timed_out = failure(connection, "INSERT INTO t VALUES (1)")
+        timed_out = failure(connection, script.format("INSERT INTO t VALUES (1)"))
         busy.cancel_safe()
         assert (timed_out.sqlstate, running.result().sqlstate) == ("57014", "57014")
         busy.execute("INSERT INTO t VALUES (2)")

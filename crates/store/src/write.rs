@@ -100,9 +100,9 @@ impl Write {
         self.finish(false, gives_up)
     }
 
-    /// As [`Self::commit`], but any other commit since this write began is a conflict.
-    pub fn commit_alone(self) -> Result<()> {
-        self.finish(true, &|| false).map(drop)
+    /// As [`Self::commit_unless`], but any other commit since this write began is a conflict.
+    pub fn commit_alone(self, gives_up: &dyn Fn() -> bool) -> Result<bool> {
+        self.finish(true, gives_up)
     }
 
     fn finish(self, alone: bool, gives_up: &dyn Fn() -> bool) -> Result<bool> {

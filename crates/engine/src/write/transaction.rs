@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{Ident, Set, Statement};
 use parking_lot::Mutex;
 
 use super::Modes;
-use crate::{Database, Error, Outcome, Result, Session, bind, sqlstate, users::Change};
+use crate::{Canceller, Database, Error, Outcome, Result, Session, bind, sqlstate, users::Change};
 
 pub(crate) struct Transaction {
     write: Mutex<Write>,
@@ -45,7 +45,7 @@ impl Transaction {
         Ok(result)
     }
 
-    fn commit(self, database: &Database) -> Result<()> {
+    fn commit(self, database: &Database, canceller: &Canceller) -> Result<()> {
         if self.has_failed.load(Relaxed) {
             return Err(Error::coded(
                 sqlstate::ABORTED_TRANSACTION,
@@ -56,7 +56,9 @@ impl Transaction {
         drop((self.snapshot, self.savepoints));
         let write = self.write.into_inner();
         database.change_users(&self.user_changes, || {
-            Ok(if self.modes.is_serializable() { write.commit_alone() } else { write.commit() }?)
+            let commit =
+                if self.modes.is_serializable() { Write::commit_alone } else { Write::commit_unless };
+            commit(write, &|| canceller.check().is_err())?.then_some(()).ok_or_else(Error::cancelled)
         })
     }
 
@@ -134,7 +136,7 @@ impl Session {
                 self.end_local_settings()?;
                 ended
                     .filter(|_| matches!(statement, Statement::Commit { .. }))
-                    .map_or(Ok(()), |open| open.commit(&self.database))?;
+                    .map_or(Ok(()), |open| open.commit(&self.database, &self.canceller))?;
                 modes.map_or(Ok(()), |modes| self.begin(modes))?
             }
             // Settings are no part of a transaction.
