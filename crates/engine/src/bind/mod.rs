@@ -57,6 +57,7 @@ pub(crate) use self::{
     functions::{ROW_VALUE, check_of_one_row, function_names, is_stand_in, operator_named},
     labels::LABELLED,
     outer_calls::{OUTER_CALL, WITH_CALLS},
+    result_names::client_name,
     sealed::{CORRELATED_CTE, Sealed},
     search_path::qualify,
     syntax::WITH_TIES,
@@ -125,7 +126,11 @@ pub(crate) fn object_name(name: &ObjectName) -> Result<Name> {
     let parts: Option<Vec<String>> = name.0.iter().map(|part| part.as_ident().map(normalised)).collect();
     match parts.as_deref() {
         Some([table]) => Ok(Name::new(None, table)),
-        Some([schema, table]) => Ok(Name::new((schema != SCHEMA).then_some(schema), table)),
+        Some([database @ .., schema, table])
+            if database.is_empty() || database == [crate::postgres::NAME] =>
+        {
+            Ok(Name::new((schema != SCHEMA).then_some(schema), table))
+        }
         _ => Err(located(Error::new(format!("{name} is not a table's name: it has too many parts")), name)),
     }
 }
