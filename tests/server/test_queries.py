@@ -26,7 +26,7 @@ def stored(connection):
 def test_each_statement_has_its_tag(connection, binary):
     for sql, tag in [
         ("INSERT INTO t VALUES (1), (2), (3)", "INSERT 0 3"),
-        ("with a AS (SELECT 4) insert INTO t SELECT * FROM a RETURNING n", "INSERT 0 1"),
+        ("with a AS (SELECT 4) insert INTO t (n) SELECT * FROM a RETURNING n", "INSERT 0 1"),
         ("/* ; */ UPDATE t SET s = ';' WHERE n > 1;", "UPDATE 3"),
         ("DELETE FROM t WHERE n > 9", "DELETE 0"),
         ("(VALUES (1), (2))", "SELECT 2"),
@@ -220,6 +220,12 @@ def test_a_rollback_to_a_savepoint_closes_the_cursors_since(connection):
     connection.execute("ROLLBACK")
 
 
+def test_a_series_that_no_list_holds_is_refused(connection):
+    for bounds in ["1, 1000000000000", "0, -9000000000, -2"]:
+        assert failure(connection, f"SELECT generate_series({bounds})").sqlstate == "54000"
+    assert connection.execute("SELECT generate_series(1, -1000000000000)").fetchall() == []
+
+
 def test_an_error_after_some_rows_is_not_lost(connection):
     sql = "SELECT 1 / (n - 900000) FROM generate_series(1, 1000000) AS s(n)"
     assert failure(connection, sql).sqlstate == "22012"
@@ -238,12 +244,15 @@ def test_a_cancel_stops_one_statement(server, connection, sql):
         assert stored(busy) == []
 
 
-def test_an_insert_that_waits_for_another_writer_can_time_out(server, connection):
+@pytest.mark.parametrize(
+    "script", ["{}", "BEGIN; {}; COMMIT", "BEGIN ISOLATION LEVEL SERIALIZABLE; {}; COMMIT"]
+)
+def test_a_write_that_waits_for_another_can_time_out(server, connection, script):
     with server.connect() as busy, ThreadPoolExecutor() as threads:
         running = threads.submit(failure, busy, f"INSERT INTO t {ENDLESS}")
         wait_until_running(connection, f"INSERT INTO t {ENDLESS}")
         connection.execute("SET statement_timeout = 300")
-        timed_out = failure(connection, "INSERT INTO t VALUES (1)")
+        timed_out = failure(connection, script.format("INSERT INTO t VALUES (1)"))
         busy.cancel_safe()
         assert (timed_out.sqlstate, running.result().sqlstate) == ("57014", "57014")
         busy.execute("INSERT INTO t VALUES (2)")
