@@ -19,6 +19,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 import psycopg
 from psycopg import pq
@@ -62,13 +63,13 @@ def compare_queries(args: argparse.Namespace, scratch: Path) -> None:
         for number in range(args.passes + 1):
             for index, sql in enumerate(queries):
                 start = time.perf_counter()
-                try:
-                    cursor = connection.execute(sql.encode())
-                except psycopg.Error as error:
-                    sys.exit(f"error: {paths[index].name}: {error}")
+                # This is libpq's own call, as psql makes it.
+                result = connection.pgconn.exec_(sql.encode())
                 served[index].append(time.perf_counter() - start)
+                if result.status != pq.ExecStatus.TUPLES_OK:
+                    sys.exit(f"error: {paths[index].name}: {result.get_error_message()}")
                 if number == 0:
-                    rows = cursor.fetchall()
+                    rows = connection.execute(sql.encode()).fetchall()
                     lines[index] = (
                         1 + len(rows) + sum(str(value).count("\n") for row in rows for value in row)
                     )
@@ -78,6 +79,11 @@ def compare_queries(args: argparse.Namespace, scratch: Path) -> None:
                 printed[index].append(time.perf_counter() - start)
         connection.close()
     server, own = (sum(min(times[1:]) for times in each) for each in (served, printed))
+    extra = [min(theirs[1:]) - min(ours[1:]) for theirs, ours in zip(served, printed, strict=True)]
+    most, path = max(zip(extra, paths, strict=True))
+    print(
+        f"The server adds {median(extra) * 1e3:.2f} ms to the median query, and {most * 1e3:.2f} to {path.stem}"
+    )
     print(
         f"{len(queries)} queries, best of {args.passes}: {server:.3f} s through the server and {own:.3f} s "
         f"in the shell, or {server / own - 1:+.1%}"
