@@ -2,7 +2,6 @@
 """Run TPC-DS on worker processes on loopback, check the answers, and project the traffic to a large cluster.
 
 All processes share this machine's GPUs, so on a real one give each a part with `--gpu-memory`.
-An emulated GPU runs a query on one core, so there `--coordinators` saves time.
 """
 
 import argparse
@@ -82,21 +81,14 @@ class Cluster:
         return list(json.loads(subprocess.check_output(command, env=self.environment)))
 
     def bench(self, passes: int) -> list[Record]:
-        """Each query's measurements. The queries are dealt out to the coordinators."""
-        args, runs = self.args, []
-        names = args.only.split(",") if args.only else sorted(it.stem for it in args.queries.glob("*.sql"))
-        for number in range(min(args.coordinators, len(names))):
-            report = self.folder / f"report-{number}.json"
-            report.write_text("")
-            command = ["bench", "tpcds", "--database", args.database, "--queries", args.queries]
-            command += ["--answers", args.answers, "--passes", str(passes), "--report", report]
-            command += ["--only", ",".join(names[number :: args.coordinators]), *self.options, *self.devices]
-            runs.append((self.start(command, stdout=None if args.verbose else subprocess.DEVNULL), report))
-        queries: list[Record] = []
-        for process, report in runs:
-            process.wait()
-            queries += json.loads(report.read_text() or sys.exit("error: a run did not end"))["queries"]
-        return sorted(queries, key=lambda query: query["name"])
+        """Each query's measurements."""
+        args, report = self.args, self.folder / "report.json"
+        report.write_text("")
+        command = ["bench", "tpcds", "--database", args.database, "--queries", args.queries]
+        command += ["--answers", args.answers, "--passes", str(passes), "--report", report]
+        command += [*self.options, *self.devices, *(["--only", args.only] if args.only else [])]
+        self.start(command, stdout=None if args.verbose else subprocess.DEVNULL).wait()
+        return list(json.loads(report.read_text() or sys.exit("error: the benchmark did not end"))["queries"])
 
 
 def size(count: float) -> str:
@@ -222,14 +214,13 @@ def main() -> None:
     add("--gpu-memory", metavar="SIZE", help="for each worker, and for the coordinator")
     add("--split-rows", metavar="N")
     add("--passes", type=int, default=1, metavar="N", help="warm ones, after the cold one (default: 1)")
-    add("--coordinators", type=int, default=1, metavar="N", help="that share out the queries (default: 1)")
     add("--kill", action="store_true", help="then run the queries again, and kill a worker in one")
     add("--project", action="store_true", help="project the traffic to 10 TB on 32 workers")
     add("--verbose", action="store_true", help="print a line for each query")
     args = parser.parse_args()
     args.basalt = args.basalt.absolute()
-    if args.workers < 1 + (args.kill or args.project) or args.coordinators < 1:
-        parser.error("there are too few workers or coordinators")
+    if args.workers < 1 + (args.kill or args.project):
+        parser.error("there are too few workers")
     if not any(args.queries.glob("*.sql")):
         parser.error(f"{args.queries} has no .sql files")
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
