@@ -11,7 +11,6 @@ import os
 import secrets
 import subprocess
 import sys
-import tarfile
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -20,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-TPCDS = ROOT.parent / "shared/tpcds"
 PROJECTED_SCALE, PROJECTED_WORKERS = 10_000, 32
 LINK_BITS_PER_SECOND = 100e9
 Record = dict[str, Any]
@@ -170,12 +168,6 @@ def with_a_kill(cluster: Cluster) -> bool:
 
 
 def prepare(args: argparse.Namespace, folder: Path) -> None:
-    if args.answers is None:
-        with tarfile.open(args.queries.parent / f"answers-sf{args.scale:g}.tar.xz") as archive:
-            for member in archive:
-                if file := archive.extractfile(member):
-                    (folder / Path(member.name).name).write_bytes(file.read())
-        args.answers = folder
     args.database = args.database or folder / "database"
     if not args.database.exists():
         command = [args.basalt, "load", args.database, "--tpcds", f"{args.scale:g}"]
@@ -205,8 +197,8 @@ def main() -> None:
     add("--basalt", type=Path, default=ROOT / "target/release/basalt", metavar="FILE")
     add("--scale", type=float, default=1, metavar="N")
     add("--database", type=Path, metavar="DIR", help="of that scale; it is generated if it is missing")
-    add("--queries", type=Path, default=TPCDS / "queries", metavar="DIR")
-    add("--answers", type=Path, metavar="DIR", help="default: answers-sfN.tar.xz beside the queries' folder")
+    add("--queries", type=Path, required=True, metavar="DIR", help="a NAME.sql for each query")
+    add("--answers", type=Path, required=True, metavar="DIR", help="a NAME.csv for each, at that scale")
     add("--only", metavar="NAMES", help="such as q01,q02")
     add("--workers", type=int, default=3, metavar="N")
     add("--emulated", action="store_true", help="give each process an emulated GPU")
