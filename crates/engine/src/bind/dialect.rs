@@ -1,4 +1,4 @@
-//! PostgreSQL's dialect, with a bound on the parser's work, and the subqueries that it misses.
+//! PostgreSQL's dialect, with a bound on the parser's work, and the subqueries and names that it misses.
 //!
 //! The parser tries one reading of a phrase and then another, so where such phrases nest, as `CAST`s around a
 //! mistake do, it takes exponential time.
@@ -76,6 +76,20 @@ impl Misread {
     }
 }
 
+/// Whether the next word is a name that the parser would take for a call or a value, as in `user` and `t.current_date`.
+fn is_at_misread_name(parser: &Parser) -> bool {
+    use Keyword::*;
+    let is_name = match keyword(&parser.peek_token_ref().token) {
+        USER => true,
+        CURRENT_CATALOG | CURRENT_DATE | CURRENT_TIME | CURRENT_TIMESTAMP | CURRENT_USER | SESSION_USER
+        | LOCALTIME | LOCALTIMESTAMP | TRUE | FALSE | NULL => {
+            parser.get_current_token().token == Token::Period
+        }
+        _ => false,
+    };
+    is_name && parser.peek_nth_token_ref(1).token != Token::LParen
+}
+
 /// The methods that `PostgreSqlDialect` defines, but for the one that lets an expression name an argument: with
 /// that, the parser reads each argument twice.
 macro_rules! as_postgres {
@@ -99,6 +113,9 @@ impl Dialect for Bounded {
         if !self.is_spent() && self.misread.queries.binary_search(&parser.peek_token_ref().span.start).is_ok()
         {
             return Some(parser.parse_query().map(Expr::Subquery));
+        }
+        if !self.is_spent() && is_at_misread_name(parser) {
+            return Some(parser.parse_identifier().map(Expr::Identifier));
         }
         // After any other error the parser would try another reading.
         self.is_spent().then_some(Err(ParserError::RecursionLimitExceeded))

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::{
     dialect::PostgreSqlDialect,
     keywords::Keyword,
     parser::ParserError,
-    tokenizer::{Token, TokenWithSpan, Tokenizer},
+    tokenizer::{Token, TokenWithSpan, Tokenizer, Word},
 };
 
 use super::{postgres, windows::EXCLUSION_MARK};
@@ -22,7 +22,7 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     let cut = |text: &str| {
         Tokenizer::new(&PostgreSqlDialect {}, text).tokenize_with_location().map_err(ParserError::from)
     };
-    let mut tokens = Vec::with_capacity(sql.len() / 6);
+    let mut tokens = Vec::<TokenWithSpan>::with_capacity(sql.len() / 6);
     let (mut has_exclude, mut has_sets, mut has_catalog) = (false, false, false);
     // Each space is a token, which the parser would step over again whenever it looks ahead.
     for token in cut(&scanned(sql)?)?.into_iter().filter(|token| !matches!(token.token, Token::Whitespace(_)))
@@ -36,6 +36,26 @@ pub(super) fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
                 let signs = signs.chars().map(|sign| if sign == '+' { Token::Plus } else { Token::Minus });
                 let parts = cut(operator)?.into_iter().map(|part| part.token).chain(signs);
                 tokens.extend(parts.map(|part| TokenWithSpan::new(part, token.span)));
+            }
+            // PostgreSQL has no `SELECT TOP`, so this is a name.
+            Token::Word(word) if word.keyword == Keyword::TOP => {
+                let name = Word { keyword: Keyword::NoKeyword, ..word.clone() };
+                tokens.push(TokenWithSpan::new(Token::Word(name), token.span));
+            }
+            // A string goes on in one that follows it on a later line. The parser would take that for an alias.
+            Token::SingleQuotedString(rest)
+                if let Some(TokenWithSpan { token: last, span }) = tokens.last_mut()
+                    && span.end.line < token.span.start.line
+                    && let is_escaped = matches!(last, Token::EscapedStringLiteral(_))
+                    && let Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) = last =>
+            {
+                let escaped =
+                    is_escaped.then(|| cut(&format!("E'{}'", rest.replace('\'', "''")))).transpose()?;
+                *text += match escaped.as_deref() {
+                    Some([TokenWithSpan { token: Token::EscapedStringLiteral(rest), .. }]) => rest,
+                    _ => rest,
+                };
+                span.end = token.span.end;
             }
             _ => tokens.push(token),
         }
