@@ -97,8 +97,30 @@ impl RuleSet {
 
     /// Whether these are its rules, in this order.
     pub fn is_list(&self, expressions: &[&str]) -> bool {
-        let is_same = |(rule, expression): (usize, &&str)| self.source(rule) == expression.as_bytes();
-        expressions.len() == self.len() && expressions.iter().enumerate().all(is_same)
+        expressions.len() == self.len() && self.same_rules(0..self.len(), expressions.iter()) == self.len()
+    }
+
+    /// Whether one is a copy of the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.places, &other.places)
+    }
+
+    /// Whether it shares the largest layer of `other`, so that keeping both takes little more memory.
+    pub fn has_layer_of(&self, other: &Self) -> bool {
+        let largest = other.layers.iter().max_by_key(|(layer, _)| layer.compiled.len());
+        largest.is_some_and(|(largest, _)| self.layers.iter().any(|(own, _)| Arc::ptr_eq(own, largest)))
+    }
+
+    /// How many of `rules` have `expressions`, up to the first that does not.
+    fn same_rules<'a>(
+        &self,
+        rules: impl Iterator<Item = usize>,
+        expressions: impl Iterator<Item = &'a &'a str>,
+    ) -> usize {
+        rules
+            .zip(expressions)
+            .take_while(|(rule, expression)| self.source(*rule) == expression.as_bytes())
+            .count()
     }
 
     /// The list `expressions`, sharing with this one what is compiled already. Fails with all the bad ones.
@@ -107,7 +129,14 @@ impl RuleSet {
             let mut layers = self.layers.iter().zip(0..);
             layers.find_map(|((layer, _), at)| Some((at, layer.sources.find(expression.as_bytes())?)))
         };
-        let known: Vec<Option<Place>> = expressions.par_iter().with_min_len(4096).map(find).collect();
+        // A change leaves most of a list as it was. Looking that up would also wait for threads that are busy matching.
+        let before = self.same_rules(0..self.len(), expressions.iter());
+        let after = self.same_rules((before..self.len()).rev(), expressions[before..].iter().rev());
+        let mut known = Vec::from_iter(self.places[..before].iter().copied().map(Some));
+        known.par_extend(
+            expressions[before..expressions.len() - after].par_iter().with_min_len(4096).map(find),
+        );
+        known.extend(self.places[self.len() - after..].iter().copied().map(Some));
         let (mut layers, mut moved_to) = (Vec::new(), vec![None; self.layers.len()]);
         for kept in self.layers_to_keep(&known) {
             moved_to[kept] = Some(layers.len() as u32);

@@ -108,8 +108,11 @@ impl Input {
         if rows < TABLE_ROWS {
             return joined(batches, types).map(Self::Rows);
         }
-        let column = |(index, ty)| Ok(Arc::new(Column::from_arrays(ty, &arrays(batches, index, ty)?)));
-        let columns: Vec<Arc<Column>> = types.iter().enumerate().map(column).collect::<Result<_>>()?;
+        let column = |&(index, ty): &(usize, &DataType)| {
+            Ok(Arc::new(Column::from_arrays(ty, &arrays(batches, index, ty)?)))
+        };
+        let columns = crate::gpu::each_column(&Vec::from_iter(types.iter().enumerate()), rows, column);
+        let columns: Vec<Arc<Column>> = columns.into_iter().collect::<Result<_>>()?;
         let segment_rows = columns[0].segments().iter().map(|segment| segment.len()).collect();
         let schema = joined(&[], types)?.schema();
         let supply = move |index: usize| Ok(columns[index].clone());

@@ -13,8 +13,9 @@ mod term;
 mod window;
 
 use arrow::array::RecordBatch;
-use basalt_column::{BATCH_ROWS, Column};
+use basalt_column::{BATCH_ROWS, Codes, Column, Domain};
 use basalt_operators::{DeviceColumn, Gpu, RowIds};
+use rayon::prelude::*;
 
 pub(crate) use self::key_filter::{KeyFilter, KeyRange, Keys, MAX_USEFUL_SHARE};
 pub(crate) use self::stream::{Scan, WHOLE_SHARE};
@@ -23,6 +24,22 @@ use crate::{
     plan::{Columns, Expr, Id, Op, Operator, Statistic, is_opaque},
     stream::Batches,
 };
+
+/// A column of this many rows is worth another thread, to encode or to decode.
+const PARALLEL_ROWS: usize = 1 << 15;
+
+/// Does `work` on each of some `columns` of so many `rows`.
+pub(crate) fn each_column<T: Sync, R: Send>(
+    columns: &[T],
+    rows: usize,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
+    if rows < PARALLEL_ROWS {
+        columns.iter().map(work).collect()
+    } else {
+        columns.par_iter().map(&work).collect()
+    }
+}
 
 /// Rows on the device.
 #[derive(Clone)]
@@ -45,28 +62,32 @@ impl Relation {
         ids: &[(Id, usize)],
         columns: &Columns,
     ) -> Result<Self> {
-        let upload = |&(id, index): &(Id, usize)| {
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        let types: Vec<_> = ids.iter().map(|&(id, index)| (&columns[id].ty, index)).collect();
+        let encoded = each_column(&types, rows, |&(ty, index)| {
             let arrays: Vec<_> = batches.iter().map(|batch| batch.column(index).clone()).collect();
             basalt_operators::check_nested_size(basalt_column::fit_one_array(&arrays))?;
             // A partial sum may be of a wider type than its column.
-            let ty = arrays.first().map_or(&columns[id].ty, |array| array.data_type());
-            Ok((id, gpu.upload(&Column::from_arrays(ty, &arrays))?))
-        };
-        Ok(Self {
-            rows: batches.iter().map(RecordBatch::num_rows).sum(),
-            columns: ids.iter().map(upload).collect::<Result<_>>()?,
-        })
+            Ok(Column::from_arrays(arrays.first().map_or(ty, |array| array.data_type()), &arrays))
+        });
+        let upload = |(id, column): (&(Id, usize), Result<Column>)| Ok((id.0, gpu.upload(&column?)?));
+        Ok(Self { rows, columns: ids.iter().zip(encoded).map(upload).collect::<Result<_>>()? })
+    }
+
+    /// The domain and the codes of each of the columns `ids`, on the host.
+    fn download_codes(&self, gpu: &Gpu, ids: &[Id]) -> Result<Vec<(Domain, Codes)>> {
+        let columns = ids.iter().map(|&id| self.column(id).cloned()).collect::<Result<Vec<_>>>()?;
+        Ok(gpu.download_as(&columns, |domain, codes| (domain, codes))?)
     }
 
     pub fn download(&self, gpu: &Gpu, ids: &[Id]) -> Result<RecordBatch> {
-        let columns = ids.iter().map(|&id| self.column(id).cloned()).collect::<Result<Vec<_>>>()?;
-        Ok(crate::cpu::batch(ids, gpu.download(&columns)?, self.rows))
+        let decode = |(domain, codes): &(Domain, Codes)| domain.decode(codes, 0..codes.len());
+        Ok(crate::cpu::batch(ids, each_column(&self.download_codes(gpu, ids)?, self.rows, decode), self.rows))
     }
 
     /// Brings the codes to the host now, and decodes each batch when it is asked for.
     pub fn download_stream(&self, gpu: &Gpu, ids: &[Id]) -> Result<Batches> {
-        let columns = ids.iter().map(|&id| self.column(id).cloned()).collect::<Result<Vec<_>>>()?;
-        let columns = gpu.download_as(&columns, |domain, codes| (domain, codes))?;
+        let columns = self.download_codes(gpu, ids)?;
         let (ids, rows) = (ids.to_vec(), self.rows);
         Ok(Box::new((0..rows).step_by(BATCH_ROWS).map(move |first| {
             let part = first..rows.min(first + BATCH_ROWS);

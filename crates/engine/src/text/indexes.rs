@@ -8,7 +8,7 @@ use std::sync::Arc;
 use basalt_store::Table;
 use basalt_text::{Boundary, RuleSet, Settings};
 use hashbrown::HashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::function::bad_expression;
 use crate::Result;
@@ -18,7 +18,8 @@ use crate::Result;
 pub(crate) struct RuleIndexes(Mutex<HashMap<(String, usize, Boundary), Arc<Index>>>);
 
 struct Index {
-    rules: Mutex<RuleSet>,
+    /// The latest list, and the one before it, which queries of an older snapshot still bring.
+    rules: Mutex<[RuleSet; 2]>,
     /// Many queries meet a new rule at once. One compiles it, and the others wait for that.
     changing: Mutex<()>,
 }
@@ -35,21 +36,29 @@ impl RuleIndexes {
         let compile =
             |kept: &RuleSet| kept.replaced(expressions).map_err(|bad| bad_expression(expressions, &bad));
         let Some((table, column)) = origin else { return compile(&empty()) };
-        let new = || Arc::new(Index { rules: Mutex::new(empty()), changing: Mutex::default() });
+        let new = || Arc::new(Index { rules: Mutex::new([empty(), empty()]), changing: Mutex::default() });
         let index = self.0.lock().entry((table.name().into(), column, boundary)).or_insert_with(new).clone();
         let kept = || index.rules.lock().clone();
+        let listed = |lists: &[RuleSet]| lists.iter().find(|rules| rules.is_list(expressions)).cloned();
         let known = kept();
         // A query of a few of the rules does not displace the index of them all.
-        if expressions.len() * 2 <= known.len().min(table.rows() as usize) {
-            return compile(&known);
+        if expressions.len() * 2 <= known[0].len().min(table.rows() as usize) {
+            return compile(&known[0]);
         }
-        if known.is_list(expressions) {
-            return Ok(known);
+        if let Some(rules) = listed(&known) {
+            return Ok(rules);
         }
-        let _changing = index.changing.lock();
-        let known = kept();
-        let rules = if known.is_list(expressions) { known } else { compile(&known)? };
-        *index.rules.lock() = rules.clone();
+        let mut changing = index.changing.lock();
+        // Those who have waited for another's change compare side by side.
+        if !kept()[0].is_same(&known[0])
+            && let Some(rules) = MutexGuard::unlocked(&mut changing, || listed(&kept()))
+        {
+            return Ok(rules);
+        }
+        let [latest, _] = kept();
+        let rules = compile(&latest)?;
+        let before = if rules.has_layer_of(&latest) { latest } else { empty() };
+        *index.rules.lock() = [rules.clone(), before];
         Ok(rules)
     }
 

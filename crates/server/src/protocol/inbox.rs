@@ -14,6 +14,10 @@ use super::{
 
 /// A message's type and length.
 const HEADER_BYTES: usize = 5;
+/// A client that only announces a large message gets no more room than this.
+const MOST_RESERVED_BYTES: usize = 16 << 20;
+/// For the short messages that follow a long one.
+const ROOM_AFTER_BYTES: usize = 256;
 /// The types of those that may follow a login.
 const TYPES: &[u8] = b"QPBDECHSXdcf";
 
@@ -82,6 +86,7 @@ impl Inbox {
                 // Lets go of the room that a large message took.
                 self.buffer = BytesMut::new();
             }
+            self.make_room();
             if !self.link.take(&mut self.buffer, pause, deadline)? {
                 return Ok(None);
             }
@@ -102,6 +107,14 @@ impl Inbox {
                 Some(end) => start = end,
                 None => _ = self.link.take(&mut self.buffer, Pause::InStatement, None)?,
             }
+        }
+    }
+
+    /// For the rest of a message whose length has been checked, so that it is not copied each time that it doubles.
+    fn make_room(&mut self) {
+        if let Some(&[_, ref length @ ..]) = self.buffer.first_chunk::<HEADER_BYTES>() {
+            let whole = (u32::from_be_bytes(*length) as usize).min(MOST_RESERVED_BYTES) + ROOM_AFTER_BYTES;
+            self.buffer.reserve(whole.saturating_sub(self.buffer.len()));
         }
     }
 
