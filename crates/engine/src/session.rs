@@ -137,6 +137,9 @@ impl Session {
             })
         });
         (self.entry, self.sql, self.lists) = (None, String::new(), Vec::new());
+        if result.is_err() {
+            self.take_requested_settings(false)?;
+        }
         Ok((result?, running))
     }
 

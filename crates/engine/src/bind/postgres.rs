@@ -52,7 +52,8 @@ pub(super) fn without_catalog(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> 
 }
 
 /// `ABORT` is `ROLLBACK`, and `VACUUM ANALYZE` is `VACUUM`.
-pub(super) fn respell_verb(tokens: &mut [TokenWithSpan]) {
+pub(super) fn respell_verb(tokens: &mut Vec<TokenWithSpan>) {
+    drop_deferrable(tokens);
     let mut words = tokens.iter_mut();
     match (words.next(), words.next()) {
         (Some(verb), _) if keyword(&verb.token) == Keyword::ABORT => {
@@ -64,6 +65,22 @@ pub(super) fn respell_verb(tokens: &mut [TokenWithSpan]) {
             next.token = Token::make_keyword("FULL")
         }
         _ => {}
+    }
+}
+
+/// The parser lacks this mode, which asks that a transaction that only reads should never conflict. None does.
+fn drop_deferrable(tokens: &mut Vec<TokenWithSpan>) {
+    use Keyword::*;
+    let word = |index: usize| tokens.get(index).map_or(NoKeyword, |own| keyword(&own.token));
+    let has_modes = match (word(0), word(1)) {
+        (BEGIN, _) | (START | SET, TRANSACTION) => true,
+        (SET, SESSION) => word(2) == CHARACTERISTICS,
+        _ => false,
+    };
+    while has_modes && let Some(at) = tokens.iter().position(|own| keyword(&own.token) == DEFERRABLE) {
+        tokens.drain(at - usize::from(keyword(&tokens[at - 1].token) == NOT)..=at);
+        // Modes need none between them.
+        tokens.retain(|own| own.token != Token::Comma);
     }
 }
 

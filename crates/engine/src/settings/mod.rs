@@ -33,6 +33,13 @@ pub(crate) struct Settings {
     hidden: Vec<(String, Option<String>)>,
 }
 
+/// A session's settings at one time, for a rollback to return to.
+#[derive(Clone)]
+pub(crate) struct Saved {
+    values: Arc<Values>,
+    hidden: Vec<(String, Option<String>)>,
+}
+
 enum Target {
     Known(&'static Setting),
     /// An application's own, such as `app.tenant`.
@@ -253,8 +260,27 @@ impl Session {
         hidden.into_iter().try_for_each(|(name, value)| self.assign(&Target::named(&name)?, value, false))
     }
 
-    /// Does what `set_config` has been asked, or else forgets it.
-    pub(crate) fn take_requested_settings(&mut self, are_wanted: bool) -> Result<()> {
+    pub(crate) fn save_settings(&self) -> Saved {
+        Saved { values: self.settings.values.clone(), hidden: self.settings.hidden.clone() }
+    }
+
+    /// Undoes every SET since, but that of the database's own setting.
+    pub(crate) fn return_to_settings(&mut self, saved: Saved) -> Result<()> {
+        let latest = self.settings.values.clone();
+        let (then, now) = (&saved.values.present, &latest.present);
+        for key in then.keys().chain(now.keys()) {
+            if then.get(key) != now.get(key) && key != GPU_MEMORY {
+                self.assign(&Target::named(key)?, then.get(key).cloned(), false)?;
+            }
+        }
+        self.settings.hidden = saved.hidden;
+        Ok(())
+    }
+
+    /// Does what `set_config` has been asked, or else forgets it. For Basalt's own server; no part of the stable
+    /// interface.
+    #[doc(hidden)]
+    pub fn take_requested_settings(&mut self, are_wanted: bool) -> Result<()> {
         let requests = std::mem::take(&mut *self.settings.requests.lock());
         (requests.into_iter().filter(|_| are_wanted)).try_for_each(|(name, value, is_local)| {
             self.assign(&Target::named(&name)?, Some(value), is_local)

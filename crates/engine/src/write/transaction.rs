@@ -11,7 +11,9 @@ use datafusion::sql::sqlparser::ast::{Ident, Set, Statement};
 use parking_lot::Mutex;
 
 use super::Modes;
-use crate::{Canceller, Database, Error, Outcome, Result, Session, bind, sqlstate, users::Change};
+use crate::{
+    Canceller, Database, Error, Outcome, Result, Session, bind, settings::Saved, sqlstate, users::Change,
+};
 
 pub(crate) struct Transaction {
     write: Mutex<Write>,
@@ -20,10 +22,20 @@ pub(crate) struct Transaction {
     modes: Modes,
     /// They are made at the commit.
     pub user_changes: Vec<Change>,
-    /// Each with the number of changes to users before it.
-    savepoints: Vec<(String, Draft, usize)>,
+    savepoints: Vec<Savepoint>,
+    /// The session's, as they were at BEGIN.
+    settings: Saved,
     /// A statement has failed, and may have left a part of its work. Its stream may be the one to find out.
     pub has_failed: Arc<AtomicBool>,
+}
+
+struct Savepoint {
+    name: String,
+    draft: Draft,
+    /// How many came before it.
+    user_changes: usize,
+    modes: Modes,
+    settings: Saved,
 }
 
 impl Transaction {
@@ -64,20 +76,22 @@ impl Transaction {
 
     fn savepoint(&self, name: &Ident) -> Result<usize> {
         let wanted = bind::normalised(name);
-        let position = self.savepoints.iter().rposition(|savepoint| savepoint.0 == wanted);
+        let position = self.savepoints.iter().rposition(|savepoint| savepoint.name == wanted);
         position.ok_or_else(|| {
             Error::coded(sqlstate::UNDEFINED_SAVEPOINT, format!("savepoint \"{wanted}\" does not exist"))
         })
     }
 
-    fn roll_back_to(&mut self, name: &Ident) -> Result<()> {
+    /// Gives the settings that the session had then.
+    fn roll_back_to(&mut self, name: &Ident) -> Result<Saved> {
         let position = self.savepoint(name)?;
         self.savepoints.truncate(position + 1);
-        self.user_changes.truncate(self.savepoints[position].2);
-        let write = self.write.get_mut();
-        write.restore(self.savepoints[position].1.clone());
+        let (savepoint, write) = (&self.savepoints[position], self.write.get_mut());
+        self.user_changes.truncate(savepoint.user_changes);
+        write.restore(savepoint.draft.clone());
+        self.modes = savepoint.modes;
         (*self.snapshot.get_mut(), self.has_failed) = (write.snapshot(), Arc::default());
-        Ok(())
+        Ok(savepoint.settings.clone())
     }
 }
 
@@ -127,19 +141,20 @@ impl Session {
 
     /// Runs a statement that controls transactions. For any other, checks that it may run and gives `None`.
     pub(crate) fn control(&mut self, statement: &Statement) -> Result<Option<Outcome>> {
-        let mut outcome = Outcome::default();
+        let (mut outcome, settings) = (Outcome::default(), self.save_settings());
         match (statement, &mut self.transaction) {
-            (Statement::Rollback { savepoint: Some(name), .. }, Some(open)) => open.roll_back_to(name)?,
-            (Statement::Commit { chain, .. } | Statement::Rollback { chain, .. }, open @ Some(_)) => {
-                let modes = open.as_ref().map(|open| open.modes).filter(|_| *chain);
-                let ended = open.take();
-                self.end_local_settings()?;
-                ended
-                    .filter(|_| matches!(statement, Statement::Commit { .. }))
-                    .map_or(Ok(()), |open| open.commit(&self.database, &self.canceller))?;
-                modes.map_or(Ok(()), |modes| self.begin(modes))?
+            (Statement::Rollback { savepoint: Some(name), .. }, Some(open)) => {
+                let settings = open.roll_back_to(name)?;
+                self.return_to_settings(settings)?
             }
-            // Settings are no part of a transaction.
+            (Statement::Commit { chain, .. } | Statement::Rollback { chain, .. }, Some(_)) => {
+                let modes = self.modes();
+                self.end(matches!(statement, Statement::Commit { .. }))?;
+                if *chain {
+                    self.begin(modes)?
+                }
+            }
+            // Even an aborted transaction takes it, as its rollback will undo it.
             (Statement::Set(Set::SingleAssignment { .. }), _) => return Ok(None),
             (_, Some(open)) if open.has_failed.load(Relaxed) => open.check_usable()?,
             (Statement::StartTransaction { .. }, Some(_)) => {
@@ -151,11 +166,13 @@ impl Session {
             (Statement::Set(Set::SetTransaction { modes, snapshot: None, session: false }), Some(open)) => {
                 open.modes = open.modes.with(modes)
             }
-            (Statement::Savepoint { name }, Some(open)) => open.savepoints.push((
-                bind::normalised(name),
-                open.write.get_mut().draft(),
-                open.user_changes.len(),
-            )),
+            (Statement::Savepoint { name }, Some(open)) => open.savepoints.push(Savepoint {
+                name: bind::normalised(name),
+                draft: open.write.get_mut().draft(),
+                user_changes: open.user_changes.len(),
+                modes: open.modes,
+                settings,
+            }),
             (Statement::ReleaseSavepoint { name }, Some(open)) => {
                 open.savepoints.truncate(open.savepoint(name)?)
             }
@@ -195,6 +212,16 @@ impl Session {
         Ok(())
     }
 
+    /// Only a commit that succeeds keeps what a SET did.
+    fn end(&mut self, commits: bool) -> Result<()> {
+        let Some(ended) = self.transaction.take() else { return Ok(()) };
+        let before = ended.settings.clone();
+        match commits.then(|| ended.commit(&self.database, &self.canceller)) {
+            Some(Ok(())) => self.end_local_settings(),
+            undone => self.return_to_settings(before).and(undone.unwrap_or(Ok(()))),
+        }
+    }
+
     fn begin(&mut self, modes: Modes) -> Result<()> {
         let write = self.database.store().begin()?;
         self.now = crate::session::clock();
@@ -205,6 +232,7 @@ impl Session {
             modes,
             user_changes: Vec::new(),
             savepoints: Vec::new(),
+            settings: self.save_settings(),
             has_failed: Arc::default(),
         });
         Ok(())

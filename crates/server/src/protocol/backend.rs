@@ -166,6 +166,7 @@ impl Backend {
     }
 
     pub fn complete(&mut self, reply: &Reply, sent: u64) -> Result<()> {
+        self.session.take_requested_settings(true)?;
         let (tag, elapsed) = (reply.verb.tag(sent, reply.changed), self.started.elapsed());
         self.started += elapsed;
         self.metrics.statement(None, elapsed, reply.changed.unwrap_or(sent));
@@ -184,6 +185,7 @@ impl Backend {
         }
         self.link.forget_cancel();
         self.session.abort();
+        self.session.take_requested_settings(false)?;
         if self.is_implicit {
             self.end_transaction(false, "")?;
         } else if !self.session.in_transaction() {

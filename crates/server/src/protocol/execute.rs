@@ -275,6 +275,10 @@ fn lasts(sql: &Sql, verb: &Verb) -> bool {
     match verb.0.as_str() {
         "SET" => words.take("SET") && words.take_any(&["LOCAL", "TRANSACTION"]).is_some(),
         "RESET" => false,
+        // That function can do what SET LOCAL does.
+        "SELECT" => std::iter::repeat_with(|| words.advance())
+            .take_while(|word| !word.is_empty())
+            .any(|word| word.eq_ignore_ascii_case("set_config")),
         _ => !verb.only_reads() && !verb.is_savepoint(),
     }
 }
