@@ -76,6 +76,7 @@ impl Database {
             memory: Memory::new(limit.map(|bytes| bytes / 8 * OPERATOR_EIGHTHS))?,
             files: FileCache::new(limit.map(|bytes| bytes / 8 * COLUMN_EIGHTHS)),
             cluster: options.workers.take().map(Cluster::new).transpose()?,
+            sequences: Sequences::new(store.path()),
             store,
             options: Mutex::new(options),
             scheduler: Arc::default(),
@@ -84,7 +85,6 @@ impl Database {
             told_of_no_gpu: false.into(),
             rule_indexes: RuleIndexes::default(),
             registered: Registered::default(),
-            sequences: Sequences::default(),
         })))
     }
 

@@ -126,6 +126,12 @@ impl Writer<'_> {
 
     /// Gives the chosen rows their values in `columns`, and enforces every constraint.
     pub(super) fn assign(&mut self, name: &str, columns: &[usize], chosen: &Chosen) -> Result<()> {
+        if !chosen.rows.is_empty() {
+            self.session
+                .database
+                .sequences()
+                .spend(&*self.write.table(name)?, |own| columns.contains(&own))?;
+        }
         self.write.update(name, &chosen.rows, columns, &chosen.values)?;
         let table = self.write.table(name)?;
         let definition = table.definition();
@@ -153,6 +159,7 @@ impl Writer<'_> {
             let chosen = self.choose(&target.numbered(), others, delete.selection, Vec::new())?;
             (chosen.rows, chosen.placement)
         };
+        self.session.database.sequences().spend(&target.table, |_| !rows.is_empty())?;
         self.write.delete(target.table.name(), &rows)?;
         self.changed(&target, rows, delete.returning, placement)
     }
@@ -162,10 +169,12 @@ impl Writer<'_> {
         for target in &truncate.table_names {
             if !truncate.if_exists || self.exists(&target.name)? {
                 let table = self.table(&target.name)?;
-                self.write.truncate(table.name())?;
-                if truncate.identity == Some(TruncateIdentityOption::Restart) {
-                    self.session.database.sequences().restart(&table);
+                let sequences = self.session.database.sequences();
+                match truncate.identity {
+                    Some(TruncateIdentityOption::Restart) => sequences.restart(&table)?,
+                    _ => sequences.spend(&table, |_| true)?,
                 }
+                self.write.truncate(table.name())?;
             }
         }
         Ok(())

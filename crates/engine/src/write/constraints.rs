@@ -19,12 +19,18 @@ use crate::{Error, Result, Session, bind, sqlstate};
 pub(super) struct Definer<'a> {
     pub table: Definition,
     session: &'a Session,
+    snapshot: std::sync::Arc<basalt_store::Snapshot>,
     clauses: Clauses,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn definer(&self, table: Definition) -> Definer<'a> {
-        Definer { table, session: self.session, clauses: Clauses::of(&self.session.sql) }
+        Definer {
+            table,
+            session: self.session,
+            snapshot: self.snapshot.clone(),
+            clauses: Clauses::of(&self.session.sql),
+        }
     }
 }
 
@@ -50,9 +56,9 @@ impl Definer<'_> {
         Formula::default_of(self.session, &self.table, column)
     }
 
-    pub fn add_sequence(&mut self, column: usize) {
-        self.session.database.sequences().create(&mut self.table, column);
+    pub fn add_sequence(&mut self, column: usize) -> Result<()> {
         self.table.set_nullable(column, false);
+        self.session.database.sequences().create(&mut self.table, column, &self.snapshot)
     }
 
     pub fn add_options(&mut self, column: usize, options: &[ColumnOptionDef]) -> Result<()> {
@@ -69,7 +75,7 @@ impl Definer<'_> {
                 } if sequence_options.iter().flatten().next().is_none()
                     && self.table.schema().field(column).data_type().is_integer() =>
                 {
-                    self.add_sequence(column)
+                    self.add_sequence(column)?
                 }
                 ColumnOption::PrimaryKey(key) if is_immediate(&key.characteristics) => {
                     self.add_key(name, vec![column], true)?

@@ -47,7 +47,9 @@ impl Writer<'_> {
         }
         let mut definer = self.definer(Definition::new(name.clone(), &self.binder().columns(&columns)?)?);
         for (index, column) in columns.iter().enumerate() {
-            bind::serial_type(&column.data_type).inspect(|_| definer.add_sequence(index));
+            if bind::serial_type(&column.data_type).is_some() {
+                definer.add_sequence(index)?;
+            }
             definer.add_options(index, &column.options)?;
         }
         constraints.iter().try_for_each(|constraint| definer.add_constraint(constraint))?;

@@ -13,6 +13,7 @@ mod received;
 mod rules;
 mod scratch;
 pub(crate) mod sequences;
+mod spent;
 mod text;
 mod transaction;
 
