@@ -104,3 +104,21 @@ def test_a_copy_under_way_holds_up_no_other_writer(server, connection):
         copy.write("".join(f"{n}\n" for n in range(1, 20_001)))
         other.execute("INSERT INTO t VALUES (-5)")
     assert value(connection, "SELECT sum(n) FROM t") == sum(range(20_001)) - 5
+
+
+def test_a_name_must_tell_its_column_from_one_in_another_case(connection):
+    query = """COPY (SELECT 1 AS "Ab", 2 AS "AB", 3 AS "É") TO STDOUT (FORMAT csv, FORCE_QUOTE ({}))"""
+    assert copy_out(connection, query.format('"AB", "é"')) == b'1,"2","3"\n'
+    with pytest.raises(psycopg.errors.UndefinedColumn):
+        copy_out(connection, query.format("ab"))
+
+
+def test_a_first_row_of_a_file_that_passes_for_a_header_is_named(server, connection):
+    (server.files / "slip.csv").write_text("l,a\n2,b\n3,c\n")
+    notices = []
+    connection.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    connection.execute("COPY t FROM 'files/slip.csv'")
+    assert any("'l,a' is left out as a header" in notice for notice in notices)
+    notices.clear()
+    connection.execute("TRUNCATE t; COPY t FROM 'files/slip.csv' (HEADER)")
+    assert not any("left out" in notice for notice in notices)

@@ -29,6 +29,8 @@ pub(crate) use self::{
     routines::routine_oid,
     types::{short_type_name, type_name},
 };
+pub use basalt_column::find_field;
+
 pub use self::{
     layouts::counts_from_zero,
     results::source,

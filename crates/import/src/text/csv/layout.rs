@@ -81,6 +81,15 @@ pub(in crate::text) fn open(
         ..csv
     };
     describe(&csv, &window, &head, notes)?;
+    // A first row with a bad value looks just so.
+    if let (None, Some(header), Expected::Table(columns)) = (options.header, header, expected)
+        && header.iter().all(|name| find_name(columns, name).is_none())
+    {
+        notes.remarks.push(format!(
+            "'{}' is left out as a header, though it names no column of the table: header false makes it a row",
+            excerpt(window.text[first.start..first.end].trim())
+        ));
+    }
     Ok(csv)
 }
 

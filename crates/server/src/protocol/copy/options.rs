@@ -1,6 +1,6 @@
 //! Parsing a COPY from or to the client, with PostgreSQL's options in its new and its old syntax.
 
-use basalt_engine::{arrow::datatypes::Schema, sqlstate};
+use basalt_engine::{arrow::datatypes::Schema, postgres::find_field, sqlstate};
 
 use crate::protocol::{
     command::Command,
@@ -31,10 +31,9 @@ impl Chosen {
     pub fn among(&self, schema: &Schema) -> Result<Vec<bool>> {
         let mut chosen = vec![self.0.is_none(); schema.fields().len()];
         for name in self.0.iter().flatten() {
-            let alike = || schema.fields().iter().position(|field| field.name().eq_ignore_ascii_case(name));
             let missing =
                 || Fault::new(sqlstate::UNDEFINED_COLUMN, format!("column {name} is not in the COPY"));
-            chosen[schema.index_of(name).ok().or_else(alike).ok_or_else(missing)?] = true;
+            chosen[find_field(schema.fields(), name).ok_or_else(missing)?] = true;
         }
         Ok(chosen)
     }
