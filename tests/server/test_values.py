@@ -189,3 +189,47 @@ def test_a_bad_parameter_is_refused(connection, oid, format, data, sqlstate):
 def test_a_value_that_no_type_holds_is_refused(connection, place):
     for value in [Decimal("NaN"), Decimal("1e200"), [[1], [2]]]:
         assert failure(connection, f"SELECT {place}", [value]).sqlstate[:2] in ("22", "0A"), value
+
+
+def test_a_time_with_a_field_out_of_range_is_told_from_a_malformed_one(connection):
+    for expression, code in {
+        "'2020-02-30'::date": "22008",
+        "'20201301'::date": "22008",
+        "'25:00'::time": "22008",
+        "'2020-01-01 10:61+02'::timestamptz": "22008",
+        "to_date('2020-13-01', 'YYYY-MM-DD')": "22008",
+        "make_date(2020, 2, 30)": "22008",
+        "make_date(2020, 13, 1)": "22008",
+        "make_time(25, 0, 0)": "22008",
+        "'2020-02-x'::date": "22007",
+        "'1 parsec'::interval": "22007",
+        "to_date('2020-x', 'YYYY-MM')": "22007",
+    }.items():
+        assert failure(connection, f"SELECT {expression}").sqlstate == code, expression
+
+
+def test_vectors_count_from_zero_in_binary(connection):
+    connection.execute("CREATE TABLE keyed (a INTEGER, b INTEGER, PRIMARY KEY (b, a))")
+    vectors = "SELECT indkey, indcollation FROM pg_index WHERE indrelid = 'keyed'::regclass"
+    numbers, oids = connection.execute(vectors, binary=True).fetchone()
+    # Dimensions, NULLs, the items' type, their count and the first index; then each with its length.
+    assert numbers == struct.pack("!5i ih ih", 1, 0, 21, 2, 0, 2, 2, 2, 1)
+    assert oids == struct.pack("!5i ii ii", 1, 0, 26, 2, 0, 4, 0, 4, 0)
+
+
+@pytest.mark.parametrize("place", ["%t", "%b"])
+@pytest.mark.parametrize(
+    ("type", "values"), [("UUID", [UUID(int=1), UUID(int=2**127)]), ("BYTEA", [b"\xff\0", b""])]
+)
+def test_uuids_and_bytes_are_found_in_a_list(connection, place, type, values):
+    connection.execute(f"DROP TABLE IF EXISTS found; CREATE TABLE found (n INTEGER, v {type})")
+    connection.execute("INSERT INTO found VALUES (1, %s), (2, %s), (3, NULL)", values)
+    query = f"SELECT v = ANY({place}), v <> ALL({place}) FROM found ORDER BY n"
+    for second, others in [(values[0], (False, True)), (None, (None, None))]:
+        rows = connection.execute(query, [[values[0], second]] * 2).fetchall()
+        assert rows == [(True, False), others, (None, None)]
+
+
+def test_bytes_in_a_list_are_hexadecimal_as_text(connection):
+    query = r"""SELECT ARRAY['\x61ff'::bytea]::text[], '{"\\x61ff"}'::bytea[], ARRAY['\x61']::bytea[]"""
+    assert connection.execute(query).fetchone() == ([r"\x61ff"], [b"a\xff"], [b"a"])

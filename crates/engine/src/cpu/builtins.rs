@@ -140,13 +140,14 @@ impl Builtin {
             }
             Self::ToTimestamp => {
                 let parse = |text, pattern| {
+                    let template = template(&mut last, pattern)?;
                     let misfit = || {
                         Error::coded(
-                            sqlstate::INVALID_TIME_TEXT,
+                            crate::temporal::code_of_misfit(text, |other| template.parse(other).is_some()),
                             format!("'{text}' is not a time of the form '{pattern}'"),
                         )
                     };
-                    template(&mut last, pattern)?.parse(text).ok_or_else(misfit)
+                    template.parse(text).ok_or_else(misfit)
                 };
                 Arc::new(pairs(texts(0), texts(1), parse).collect::<Result<Int64Array>>()?)
             }

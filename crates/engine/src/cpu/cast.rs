@@ -107,6 +107,10 @@ fn spell(array: &ArrayRef) -> Result<ArrayRef> {
             lists.as_list::<i32>().iter().map(|list| list.map(joined)).collect()
         }
         DataType::BinaryView => array.as_binary_view().iter().map(|bytes| bytes.map(hex)).collect(),
+        // As the members of lists and structs have them.
+        DataType::Binary | DataType::LargeBinary => {
+            return spell(&arrow::compute::cast(array, &DataType::BinaryView)?);
+        }
         uuid if *uuid == UUID => {
             array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid_text)).collect()
         }
@@ -158,7 +162,7 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
             numbers(&|text| Written::parse(text)?.ticks(tick(to), zone.is_some()))
         }
         DataType::Time64(_) => numbers(&|text| temporal::parse_time(text, tick(to))),
-        DataType::BinaryView => {
+        DataType::Binary | DataType::LargeBinary | DataType::BinaryView => {
             Arc::new(texts.iter().map(|text| parse_bytes(text?)).collect::<BinaryViewArray>())
         }
         DataType::List(item) => parse_lists(texts, item, or_null)?,
@@ -194,7 +198,9 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
         || to.is_decimal() && misfit.trim().parse().is_ok_and(f64::is_finite);
     let code = match to {
         _ if is_large => sqlstate::OUT_OF_RANGE,
-        _ if to.is_temporal() => sqlstate::INVALID_TIME_TEXT,
+        _ if to.is_temporal() => temporal::code_of_misfit(misfit, |text| {
+            parse(&StringViewArray::from_iter_values([text]), to, true).is_ok_and(|own| own.null_count() == 0)
+        }),
         _ => sqlstate::INVALID_TEXT,
     };
     Err(Error::coded(code, format!("'{misfit:.80}' is not a valid {}", sql_type_name(to))))

@@ -84,6 +84,13 @@ impl From<basalt_store::Error> for Error {
     }
 }
 
+/// Whether it is the message of `make_date` or `make_time` about a field that is out of range.
+fn is_of_time_field(message: &str) -> bool {
+    let field = message.split_once(" value '").map(|parts| parts.0);
+    message.starts_with("Unable to parse")
+        || matches!(field, Some("Month" | "Day" | "Hour" | "Minute" | "Second"))
+}
+
 fn code_of_store(error: &basalt_store::Error) -> String {
     use basalt_store::Error::*;
     let code = match error {
@@ -203,6 +210,7 @@ impl From<DataFusionError> for Error {
                     }
                     DataFusionError::ResourcesExhausted(_) => sqlstate::OUT_OF_MEMORY,
                     DataFusionError::IoError(cause) => code_of_io(cause),
+                    _ if is_of_time_field(&message) => sqlstate::TIME_OUT_OF_RANGE,
                     _ => sqlstate::DATA_EXCEPTION,
                 };
                 Self::coded(code, message)

@@ -245,6 +245,18 @@ impl Lowering {
                     vec![list.clone().cast(&DataType::new_list(ty.clone(), true)), value.clone().cast(&ty)],
                 )
             }
+            // DataFusion cannot search a list of bytes or UUIDs, whose texts are equal just where they are.
+            ("array_has" | "array_position", [list, value, rest @ ..])
+                if let DataType::List(item) = &list.ty
+                    && item.data_type().is_binary() =>
+            {
+                let value = typed_as(item.data_type(), value.clone());
+                let (ty, texts) = (common_type(item.data_type(), &value.ty)?, DataType::Utf8View);
+                let list = list.clone().cast(&DataType::new_list(ty.clone(), true));
+                let searched =
+                    [list.cast(&DataType::new_list(texts.clone(), true)), value.cast(&ty).cast(&texts)];
+                call(udf, [&searched, rest].concat())
+            }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
             ("nullif", [a, b]) => case(
                 vec![compare(a.clone(), Comparison::Equal, b.clone())?],

@@ -89,3 +89,11 @@ fn infinity(value: i64, most: i64) -> Option<String> {
 fn whole_number(text: &str) -> Option<i64> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
 }
+
+/// The SQLSTATE of a text that is no time. If the same form `is_valid` with ones for digits, a field is out of range.
+pub(crate) fn code_of_misfit(text: &str, is_valid: impl Fn(&str) -> bool) -> &'static str {
+    match is_valid(&text.replace(|own: char| own.is_ascii_digit(), "1")) {
+        true => crate::sqlstate::TIME_OUT_OF_RANGE,
+        false => crate::sqlstate::INVALID_TIME_TEXT,
+    }
+}

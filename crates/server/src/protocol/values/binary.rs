@@ -8,7 +8,7 @@ use basalt_engine::{
             Time64MicrosecondType, TimestampMicrosecondType,
         },
     },
-    postgres::{OID, item_type_of},
+    postgres::{OID, counts_from_zero, item_type_of},
 };
 
 use super::{EPOCH_DAYS, EPOCH_MICROS, Write, each, each_interval, each_list, numeric, text};
@@ -48,11 +48,14 @@ pub(super) fn writer(array: &ArrayRef) -> Result<Write> {
         }
         List(item) => {
             let (oid, are_oids) = (item_type_of(item), *item.data_type() == OID);
+            let is_vector = counts_from_zero(array.data_type());
             each_list(array, true, move |elements, rows, out| {
                 let has_nulls = rows.clone().any(|row| elements.is_null(row));
                 // An empty array has no dimension, and so no length and no first index.
-                let header = [(!rows.is_empty()).into(), has_nulls.into(), oid, rows.len() as u32, 1];
-                let header = &header[..if rows.is_empty() { 3 } else { 5 }];
+                let has_dimension = is_vector || !rows.is_empty();
+                let header =
+                    [has_dimension.into(), has_nulls.into(), oid, rows.len() as u32, (!is_vector).into()];
+                let header = &header[..if has_dimension { 5 } else { 3 }];
                 header.iter().for_each(|word| out.extend(word.to_be_bytes()));
                 for row in rows {
                     elements.write_with_length(row, out);
