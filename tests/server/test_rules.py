@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BASALT
+from harness import BASALT, failure
 
 MATCHING = """SELECT d.n, r.id FROM unnest({}::text[]) WITH ORDINALITY AS d(body, n)
               JOIN rules AS r ON MATCHES(d.body, r.expression)"""
@@ -49,3 +49,9 @@ def test_a_batch_gets_the_matches_of_the_rules_as_they_are(start, tmp_path, devi
             assert matches(documents) == before
         rules = {number: rule for number, rule in rules.items() if number > 50} | {999: "tram7"}
         assert matches(documents) == expected(tmp_path, rules, documents) != before
+
+
+def test_a_check_keeps_a_bad_rule_from_the_table(connection):
+    connection.execute("CREATE TABLE rules (expression TEXT CHECK (MATCHES('', expression) IS NOT NULL))")
+    connection.execute("INSERT INTO rules VALUES ('ferry AND late'), ('NOT tram')")
+    assert "at position 7" in str(failure(connection, "INSERT INTO rules VALUES ('ferry and late')"))
