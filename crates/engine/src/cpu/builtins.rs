@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{nested_cast, numerals::Numerals, ordinals, patterns};
+use super::{nested_cast, numerals::Numerals, ordinals, patterns, search_keys};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
@@ -51,6 +51,8 @@ pub(crate) enum Builtin {
     /// See [`ordinals`].
     Ordinal,
     OfOrdinal,
+    /// See [`search_keys`].
+    SearchKey,
     /// Of a sorted list without NULLs.
     Mode,
     /// Of such a list, and a share of it.
@@ -166,6 +168,7 @@ impl Builtin {
             Self::Member => nested_cast::member(args[0].as_struct(), ticks(&args[1])?.value(0) as usize)?,
             Self::Ordinal => ordinals::encode(&args[0])?,
             Self::OfOrdinal => ordinals::decode(&args[0], ty)?,
+            Self::SearchKey => search_keys::encode(&args[0])?,
             Self::Mode => {
                 let values = args[0].as_list::<i32>().values();
                 let compare = make_comparator(values, values, SortOptions::default())?;

@@ -16,6 +16,7 @@ mod plan;
 mod probe;
 mod run;
 mod scan;
+mod search_keys;
 mod sieve;
 
 use std::sync::{Arc, LazyLock};

@@ -234,16 +234,15 @@ impl Lowering {
                 if rest.is_empty() { Ok(member) } else { self.function(udf, [&[member], rest].concat()) }
             }
             // That is `= ANY`. DataFusion finds no common type for a decimal and another number.
-            ("array_has", [list, value])
+            ("array_has" | "array_position", [list, value, rest @ ..])
                 if let DataType::List(item) = &list.ty
-                    && item.data_type().is_numeric()
-                    && value.ty.is_numeric() =>
+                    && (item.data_type().is_numeric() && value.ty.is_numeric()
+                        || *item.data_type() == INTERVAL) =>
             {
+                let value = typed_as(item.data_type(), value.clone());
                 let ty = common_type(item.data_type(), &value.ty)?;
-                call(
-                    udf,
-                    vec![list.clone().cast(&DataType::new_list(ty.clone(), true)), value.clone().cast(&ty)],
-                )
+                let searched = [list.clone().cast(&DataType::new_list(ty.clone(), true)), value.cast(&ty)];
+                call(udf, [&searched.map(Expr::search_key), rest].concat())
             }
             // DataFusion cannot search a list of bytes or UUIDs, whose texts are equal just where they are.
             ("array_has" | "array_position", [list, value, rest @ ..])
