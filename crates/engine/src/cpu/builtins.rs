@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{nested_cast, numerals::Numerals, ordinals, patterns};
+use super::{nested_cast, numerals::Numerals, ordinals, patterns, search_keys};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
@@ -51,6 +51,8 @@ pub(crate) enum Builtin {
     /// See [`ordinals`].
     Ordinal,
     OfOrdinal,
+    /// See [`search_keys`].
+    SearchKey,
     /// Of a sorted list without NULLs.
     Mode,
     /// Of such a list, and a share of it.
@@ -140,13 +142,14 @@ impl Builtin {
             }
             Self::ToTimestamp => {
                 let parse = |text, pattern| {
+                    let template = template(&mut last, pattern)?;
                     let misfit = || {
                         Error::coded(
-                            sqlstate::INVALID_TIME_TEXT,
+                            crate::temporal::code_of_misfit(text, |other| template.parse(other).is_some()),
                             format!("'{text}' is not a time of the form '{pattern}'"),
                         )
                     };
-                    template(&mut last, pattern)?.parse(text).ok_or_else(misfit)
+                    template.parse(text).ok_or_else(misfit)
                 };
                 Arc::new(pairs(texts(0), texts(1), parse).collect::<Result<Int64Array>>()?)
             }
@@ -165,6 +168,7 @@ impl Builtin {
             Self::Member => nested_cast::member(args[0].as_struct(), ticks(&args[1])?.value(0) as usize)?,
             Self::Ordinal => ordinals::encode(&args[0])?,
             Self::OfOrdinal => ordinals::decode(&args[0], ty)?,
+            Self::SearchKey => search_keys::encode(&args[0])?,
             Self::Mode => {
                 let values = args[0].as_list::<i32>().values();
                 let compare = make_comparator(values, values, SortOptions::default())?;

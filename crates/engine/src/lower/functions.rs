@@ -234,16 +234,27 @@ impl Lowering {
                 if rest.is_empty() { Ok(member) } else { self.function(udf, [&[member], rest].concat()) }
             }
             // That is `= ANY`. DataFusion finds no common type for a decimal and another number.
-            ("array_has", [list, value])
+            ("array_has" | "array_position", [list, value, rest @ ..])
                 if let DataType::List(item) = &list.ty
-                    && item.data_type().is_numeric()
-                    && value.ty.is_numeric() =>
+                    && (item.data_type().is_numeric() && value.ty.is_numeric()
+                        || *item.data_type() == INTERVAL) =>
             {
+                let value = typed_as(item.data_type(), value.clone());
                 let ty = common_type(item.data_type(), &value.ty)?;
-                call(
-                    udf,
-                    vec![list.clone().cast(&DataType::new_list(ty.clone(), true)), value.clone().cast(&ty)],
-                )
+                let searched = [list.clone().cast(&DataType::new_list(ty.clone(), true)), value.cast(&ty)];
+                call(udf, [&searched.map(Expr::search_key), rest].concat())
+            }
+            // DataFusion cannot search a list of bytes or UUIDs, whose texts are equal just where they are.
+            ("array_has" | "array_position", [list, value, rest @ ..])
+                if let DataType::List(item) = &list.ty
+                    && item.data_type().is_binary() =>
+            {
+                let value = typed_as(item.data_type(), value.clone());
+                let (ty, texts) = (common_type(item.data_type(), &value.ty)?, DataType::Utf8View);
+                let list = list.clone().cast(&DataType::new_list(ty.clone(), true));
+                let searched =
+                    [list.cast(&DataType::new_list(texts.clone(), true)), value.cast(&ty).cast(&texts)];
+                call(udf, [&searched, rest].concat())
             }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
             ("nullif", [a, b]) => case(
