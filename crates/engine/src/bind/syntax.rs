@@ -344,10 +344,9 @@ impl Names {
         for (position, item) in select.projection.iter_mut().enumerate() {
             let (expr, mut name, is_column) = match item {
                 SelectItem::UnnamedExpr(expr) => {
-                    let (name, is_column) = (
-                        column_name(expr),
-                        matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)),
-                    );
+                    let name = column_name(expr);
+                    self.settle_bare_call(expr);
+                    let is_column = matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
                     (expr, Ident::with_quote('"', name), is_column)
                 }
                 SelectItem::ExprWithAlias { expr, alias } => {
