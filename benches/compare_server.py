@@ -81,9 +81,7 @@ def compare_queries(args: argparse.Namespace, scratch: Path) -> None:
     server, own = (sum(min(times[1:]) for times in each) for each in (served, printed))
     extra = [min(theirs[1:]) - min(ours[1:]) for theirs, ours in zip(served, printed, strict=True)]
     most, path = max(zip(extra, paths, strict=True))
-    print(
-        f"The server adds {median(extra) * 1e3:.2f} ms as a median, and {most * 1e3:.2f} to {path.stem}"
-    )
+    print(f"The server adds {median(extra) * 1e3:.2f} ms as a median, and {most * 1e3:.2f} to {path.stem}")
     print(
         f"{len(queries)} queries, best of {args.passes}: {server:.3f} s through the server and {own:.3f} s "
         f"in the shell, or {server / own - 1:+.1%}"
