@@ -102,7 +102,16 @@ pub(crate) fn reworded(message: &str) -> String {
         let name = node.trim_start_matches(" in sqltorel:").trim_start().split([' ', '(']).next();
         return format!("the syntax called {}", name.unwrap_or_default());
     }
-    message.into()
+    if let Some(join) = message.strip_prefix("Unsupported JOIN operator ") {
+        return match join.split([' ', '(']).next().unwrap_or_default().to_uppercase() {
+            kind if kind == "SEMI" || kind == "ANTI" => format!("{kind} JOIN, rather than LEFT {kind} JOIN"),
+            kind => format!("the join called {kind}"),
+        };
+    }
+    match message.split_once(['(', '{']).filter(|_| message.contains("span: Span(")) {
+        Some((before, _)) => before.trim_end().into(),
+        None => message.into(),
+    }
 }
 
 /// The binder's errors have no kinds, so these go by their [`reworded`] messages.

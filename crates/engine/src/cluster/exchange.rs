@@ -12,7 +12,7 @@ use std::{
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use datafusion::{
-    common::{Result, internal_datafusion_err, runtime::SpawnedTask, tree_node::TreeNodeRecursion},
+    common::{Result, internal_datafusion_err, tree_node::TreeNodeRecursion},
     execution::{SendableRecordBatchStream, TaskContext},
     physical_expr::{EquivalenceProperties, PhysicalExpr, expressions::Column},
     physical_plan::{
@@ -45,9 +45,6 @@ use super::{
 
 /// The rows in a message between processes.
 pub(super) const MESSAGE_ROWS: usize = 1 << 16;
-
-/// The streams of a shuffle from one worker to another. Each is compressed by a thread of its own.
-const SHUFFLE_STREAMS: usize = 4;
 
 pub(super) type Plan = Arc<dyn ExecutionPlan>;
 
@@ -122,11 +119,8 @@ impl ExecutionPlan for FragmentExec {
 }
 
 async fn receive(exchange: &Plan, context: &Arc<TaskContext>) -> Result<(Vec<RecordBatch>, Received)> {
-    let partition = |index| async move {
-        // As tasks, the streams are decompressed side by side. Dropping one stops it.
-        let task = SpawnedTask::spawn(exchange.execute(index, context.clone())?.try_collect::<Vec<_>>());
-        task.join().await.map_err(|error| internal_datafusion_err!("{error}"))?
-    };
+    let partition =
+        |index| async move { exchange.execute(index, context.clone())?.try_collect::<Vec<_>>().await };
     let batches = try_join_all((0..exchange.properties().partitioning.partition_count()).map(partition))
         .await?
         .concat();
@@ -162,7 +156,7 @@ impl Producer {
     pub fn shuffled(self, keys: impl Iterator<Item = usize>) -> Result<Plan> {
         let schema = self.plan.schema();
         let keys = keys.map(|index| Arc::new(Column::new(schema.field(index).name(), index)) as _).collect();
-        let hashed = RepartitionExec::try_new(self.plan.clone(), Partitioning::Hash(keys, SHUFFLE_STREAMS))?;
+        let hashed = RepartitionExec::try_new(self.plan.clone(), Partitioning::Hash(keys, 1))?;
         self.numbered(&NetworkShuffleExec::try_new(Arc::new(hashed), self.tasks)?)
     }
 

@@ -77,7 +77,9 @@ impl Executor<'_> {
         let whole = |input: &Node| -> Result<RecordBatch> {
             let empty =
                 input.output.iter().map(|&id| arrow::array::new_empty_array(&self.query.columns[id].ty));
-            Ok(concat_batches(&cpu::batch(&input.output, empty.collect(), 0).schema(), &self.rows(input)?)?)
+            // A stream keeps a table's order. In another each time, its rules would all be looked up anew.
+            let batches = self.stream(input)?.collect::<Result<Vec<_>>>()?;
+            Ok(concat_batches(&cpu::batch(&input.output, empty.collect(), 0).schema(), &batches)?)
         };
         let sides = [whole(&node.inputs[0])?, whole(&node.inputs[1])?];
         let values = |side: usize| Evaluator::new(join.arguments[side], &sides[side])?.evaluate(&sides[side]);
