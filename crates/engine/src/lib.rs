@@ -43,6 +43,7 @@ mod rewrite;
 mod running;
 mod session;
 mod settings;
+mod side_file;
 mod split;
 #[doc(hidden)]
 pub mod sqlstate;

@@ -1,24 +1,13 @@
-//! `users.json` in the database's folder, which the store neither reads nor removes.
-//!
-//! **Invariant:** it is replaced only by renaming a synced file that only its owner can read, under a lock.
+//! `users.json` in the database's folder, which only its owner can read.
 
-use std::{
-    fs::{self, File},
-    io::{self, ErrorKind, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::Path,
-    sync::OnceLock,
-};
+use std::{path::Path, sync::OnceLock};
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde::{Deserialize, Serialize};
 
 use super::{User, Verifier, verifier::random};
-use crate::{Error, Result, sqlstate};
+use crate::{Result, side_file::SideFile};
 
-const FILE: &str = "users.json";
-const NEXT_FILE: &str = "users.next";
-const LOCK: &str = "users.lock";
 const FORMAT: u32 = 1;
 
 /// All users but the administrator.
@@ -31,12 +20,8 @@ pub struct Users {
     pub(super) users: Vec<User>,
 }
 
-fn cannot(action: &str, path: &Path, cause: io::Error) -> Error {
-    Error::coded(sqlstate::IO_ERROR, format!("cannot {action} {}: {cause}", path.display()))
-}
-
-fn open_private(path: &Path) -> io::Result<File> {
-    File::options().write(true).create(true).truncate(true).mode(0o600).open(path)
+fn file(folder: &Path) -> SideFile<'_> {
+    SideFile { folder, name: "users", mode: 0o600 }
 }
 
 impl Users {
@@ -48,34 +33,21 @@ impl Users {
     }
 
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join(FILE);
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Self::none(),
-            bytes => bytes.map_err(|cause| cannot("read", &path, cause))?,
-        };
         // The parser's message might quote a verifier.
-        serde_json::from_slice(&bytes).ok().filter(|own: &Self| own.format == FORMAT).ok_or_else(|| {
-            let problem =
-                "is damaged or from a newer Basalt: restore it, or remove it and create the users again";
-            Error::coded(sqlstate::DAMAGED_DATA, format!("{} {problem}", path.display()))
-        })
+        let parse =
+            |bytes: &[u8]| serde_json::from_slice(bytes).ok().filter(|own: &Self| own.format == FORMAT);
+        let problem =
+            "is damaged or from a newer Basalt: restore it, or remove it and create the users again";
+        file(folder).read(parse, problem)?.map_or_else(Self::none, Ok)
     }
 
     /// Stores what `change` makes of the latest users, if it succeeds.
     pub(super) fn update(folder: &Path, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let lock = open_private(&folder.join(LOCK)).and_then(|lock| lock.lock().map(|()| lock));
-        let _lock = lock.map_err(|cause| cannot("lock", &folder.join(LOCK), cause))?;
-        let mut users = Self::read(folder)?;
-        change(&mut users)?;
-        users.write(folder).map_err(|cause| cannot("write", &folder.join(FILE), cause))
-    }
-
-    fn write(&self, folder: &Path) -> io::Result<()> {
-        let mut file = open_private(&folder.join(NEXT_FILE))?;
-        file.write_all((serde_json::to_string_pretty(self)? + "\n").as_bytes())?;
-        file.sync_all()?;
-        fs::rename(folder.join(NEXT_FILE), folder.join(FILE))?;
-        File::open(folder)?.sync_all()
+        file(folder).replace(|| {
+            let mut users = Self::read(folder)?;
+            change(&mut users)?;
+            Ok(users)
+        })
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &User> {
