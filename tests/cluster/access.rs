@@ -68,6 +68,9 @@ fn with_tls_only_trusted_workers_are_used() {
     shell(&cluster, SECRET.1, &["--worker-ca=other.pem"]).fails().says("certificate");
     shell(&cluster, SECRET.1, &[]).fails().says("no worker can run the query");
 
+    cluster.workers = vec![Worker::start(Worker::command(&cluster.sandbox, "127.0.0.1:0", &[]))];
+    shell(&cluster, SECRET.1, &["--worker-ca=own.pem"]).fails().says("it has no TLS");
+
     cluster.workers = start(&cluster.sandbox, "other.pem");
     shell(&cluster, SECRET.1, &["--worker-ca=own.pem"])
         .fails()

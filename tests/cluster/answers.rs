@@ -44,6 +44,15 @@ const CASES: &[(&str, &str)] = &[
         "SELECT id, rank() OVER (PARTITION BY customer ORDER BY price), sum(id) OVER () FROM sales",
         "by customer",
     ),
+    (
+        "SELECT id, r FROM (SELECT id, rank() OVER w AS r, row_number() OVER w FROM sales WINDOW w AS \
+         (PARTITION BY shop % 3 ORDER BY id % 4)) WHERE r <= 2",
+        "Filter rank <= 2",
+    ),
+    (
+        "SELECT id FROM (SELECT id, dense_rank() OVER (ORDER BY customer DESC) AS r FROM sales) WHERE r = 3",
+        "Filter dense_rank <= 3",
+    ),
     ("SELECT id FROM sales ORDER BY price DESC, id LIMIT 7 OFFSET 3", "first 10"),
     ("SELECT count(*) FROM (SELECT id FROM sales LIMIT 1500 OFFSET 1600)", "Limit 3100"),
     ("SELECT id FROM sales WHERE price > (SELECT avg(price) * 1.9 FROM sales)", "on the coordinator"),

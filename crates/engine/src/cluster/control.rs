@@ -127,7 +127,13 @@ pub(super) struct Holding {
 }
 
 pub(super) fn reason(status: &Status) -> String {
-    std::error::Error::source(status).map_or_else(|| status.message().into(), root_cause)
+    let cause = std::error::Error::source(status).map_or_else(|| status.message().into(), root_cause);
+    // That is how HTTP/2 and TLS each describe the other's bytes.
+    match cause {
+        _ if cause.contains("frame with invalid size") => format!("{cause}; if it has TLS, give --worker-ca"),
+        _ if cause.contains("InvalidContentType") => "it has no TLS, which --worker-ca asks for".into(),
+        _ => cause,
+    }
 }
 
 /// The error is why the worker is of no use.

@@ -168,7 +168,10 @@ impl Planner {
             Operator::Union(_) => return self.union(node, inputs),
             Operator::Aggregate { .. } => return self.aggregate(node, inputs.remove(0)),
             Operator::Filter(_) | Operator::Map(_) | Operator::Unnest(_) => inputs.remove(0),
-            Operator::Window { partition, .. } => self.group(inputs.remove(0), partition),
+            window @ Operator::Window { partition, .. } => {
+                let reduced = self.first_ranks(window, inputs.remove(0));
+                self.group(reduced, partition)
+            }
             operator => {
                 let reduced = self.first_rows(operator, inputs.remove(0));
                 self.gather(reduced)
@@ -222,6 +225,34 @@ impl Planner {
         };
         let rows = input.node.rows.min(most as f64 * self.workers).max(1.0);
         input.then(operator, rows)
+    }
+
+    /// Of each worker's rows, only those that could have the ranks that are wanted of `window`, if they are to move.
+    fn first_ranks(&mut self, window: &Operator, input: Part) -> Part {
+        let Operator::Window { partition, order, calls, limit: Some(limit) } = window else { return input };
+        // A row number must not stand for a rank, which keeps ties.
+        let names: &[&str] = if limit.dense { &["dense_rank"] } else { &["rank", "row_number"] };
+        let Some((id, call, frame)) =
+            names.iter().find_map(|name| calls.iter().find(|it| it.1.name() == *name))
+        else {
+            return input;
+        };
+        if input.is_grouped_by(partition) || window.expressions().into_iter().any(Expr::is_volatile) {
+            return input;
+        }
+        let (place, output, rows) =
+            (self.columns.add(self.columns[*id].clone()), input.node.output.clone(), input.node.rows);
+        let calls = vec![(place, call.clone(), frame.clone())];
+        let own = Operator::Window {
+            partition: partition.clone(),
+            order: order.clone(),
+            calls,
+            limit: Some(*limit),
+        };
+        let most = Expr::literal(limit.most as u64).cast(&call.ty);
+        let wanted = Operator::Filter(vec![self.columns.expr(place).compare(Comparison::LessOrEqual, most)]);
+        let Part { node, spread } = input.then(own, rows).then(wanted, rows);
+        Part { node: narrowed(node, output), spread }
     }
 
     fn union(&mut self, node: Node, inputs: Vec<Part>) -> Part {
