@@ -75,7 +75,7 @@ fn add_base<C: Code, Value: Code + ArrowNativeType>(base: i128, codes: &[C]) -> 
 }
 
 /// One bit per code. Testing into bytes vectorises, and a multiplication then gathers eight at a time.
-fn pack_bits<C: Code>(codes: &[C], test: impl Fn(C) -> bool) -> BooleanBuffer {
+pub(crate) fn pack_bits<C: Copy>(codes: &[C], test: impl Fn(C) -> bool) -> BooleanBuffer {
     const GATHER_LOW_BITS: u64 = 0x0102_0408_1020_4080;
     let mut bits = Vec::with_capacity(codes.len().next_multiple_of(64) / 8);
     for chunk in codes.chunks(64) {

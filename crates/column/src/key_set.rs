@@ -12,6 +12,8 @@ const MAX_BITS_PER_KEY: u128 = 512;
 const EXACT_BITS: std::ops::RangeInclusive<u128> = 1 << 24..=1 << 30;
 /// Otherwise keys are hashed into this many bits each, which lets one stranger in 16 through.
 const HASHED_BITS_PER_KEY: usize = 16;
+/// A range is searched for a key if it has fewer values than this, as a few years have days.
+const MAX_SEARCHED_BITS: u128 = 1024;
 
 /// Values of a type whose codes are offsets. NULL is never among them.
 #[derive(Debug)]
@@ -82,13 +84,32 @@ impl KeySet {
         base_of(domain).wrapping_sub(self.range.map_or(0, |range| range.0)) as u128
     }
 
+    fn has(&self, bit: usize) -> bool {
+        self.words[bit / 64] >> (bit % 64) & 1 == 1
+    }
+
+    /// False only if none of the keys lies in the domain's range.
+    pub fn may_meet(&self, domain: &Domain) -> bool {
+        let Some((own, other)) = self.range.zip(domain.range()) else { return false };
+        let (first, last) = (own.0.max(other.0), own.1.min(other.1));
+        first <= last
+            && (!self.exact
+                || last.abs_diff(first) >= MAX_SEARCHED_BITS
+                || (first..=last).any(|value| self.has(value.abs_diff(own.0) as usize)))
+    }
+
+    /// For each code of a small domain, whether [`Self::select`] keeps it.
+    pub fn table(&self, domain: &Domain) -> Vec<bool> {
+        let codes = Codes::collect(domain.width(), 0..domain.max_code + 1);
+        let mut kept = Selection::Run(0..codes.len());
+        self.select(domain, &codes, &mut kept);
+        kept.flags(codes.len())
+    }
+
     /// Keeps the rows whose values are among the keys, and unless it [is exact](Self::is_exact) a few more.
     pub fn select(&self, domain: &Domain, codes: &Codes, rows: &mut Selection) {
-        let overlapping =
-            self.range.zip(domain.range()).filter(|(own, other)| own.0 <= other.1 && other.0 <= own.1);
-        let Some(((min, max), _)) = overlapping else { return rows.clear() };
-        let (shift, words) = (self.shift_from(domain), &self.words[..]);
-        let has = |bit: usize| words[bit / 64] >> (bit % 64) & 1 == 1;
+        let Some((min, max)) = self.range.filter(|_| self.may_meet(domain)) else { return rows.clear() };
+        let (shift, words, has) = (self.shift_from(domain), &self.words[..], |bit| self.has(bit));
         with_codes!(codes, codes => if !self.exact {
             rows.keep(codes, |code| (code != 0) & has(hashed(code.widen().wrapping_add(shift), words.len())))
         } else if domain.max_code <= u32::MAX.into() {

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray, UInt32Array};
 use arrow::compute::{cast, take};
 
 use crate::codes::{Code, with_codes};
+use crate::decode::pack_bits;
 use crate::segment::Body;
 use crate::{Codes, Domain, Segment};
 
@@ -42,22 +43,21 @@ impl Selection {
         flags
     }
 
-    /// Every row is written, and the next overwrites one that fails: a branch would be mispredicted.
+    /// No row has a branch of its own, which would be mispredicted.
     pub(crate) fn keep<C: Copy>(&mut self, codes: &[C], passes: impl Fn(C) -> bool) {
-        let mut count = 0;
         match self {
             Selection::Run(rows) => {
-                let mut kept = vec![0; rows.len()];
-                for (row, &code) in (rows.start as u32..).zip(&codes[rows.clone()]) {
-                    kept[count] = row;
-                    count += usize::from(passes(code));
-                }
-                if count < kept.len() {
-                    kept.truncate(count);
+                let bits = pack_bits(&codes[rows.clone()], passes);
+                let count = bits.count_set_bits();
+                if count < rows.len() {
+                    let mut kept = Vec::with_capacity(count);
+                    bits.set_indices_u32().for_each(|position| kept.push(rows.start as u32 + position));
                     *self = Selection::Listed(kept);
                 }
             }
             Selection::Listed(rows) => {
+                // Every row is written, and the next overwrites one that fails.
+                let mut count = 0;
                 for position in 0..rows.len() {
                     let row = rows[position];
                     rows[count] = row;
@@ -86,7 +86,9 @@ impl Selection {
 
     /// Keeps the rows whose codes are true in `table`.
     pub fn keep_listed(&mut self, codes: &Codes, table: &[bool]) {
-        with_codes!(codes, codes => self.keep(codes, |code| table[code.widen() as usize]))
+        let Some(last) = table.len().checked_sub(1) else { return self.clear() };
+        // No code is beyond the table, but `min` is cheaper than the check that it spares.
+        with_codes!(codes, codes => self.keep(codes, |code| table[(code.widen() as usize).min(last)]))
     }
 
     /// Keeps the rows for which `passes`, which has a value for each row so far, is true.

@@ -453,6 +453,13 @@ fn selections_keep_the_rows_that_comparing_values_does() {
                     == arrow::compute::filter(&array, &between.clone().into()).unwrap()
             );
 
+            assert!(set.may_meet(&domain) || !own.iter().flatten().any(|value| distinct.contains(value)));
+            if domain.max_code < 1 << 16 {
+                let [mut listed, mut selected] = [(); 2].map(|()| Selection::Run(start..own.len()));
+                listed.keep_listed(&codes, &set.table(&domain));
+                set.select(&domain, &codes, &mut selected);
+                assert_eq!(listed.flags(own.len()), selected.flags(own.len()));
+            }
             for mut rows in [rows, Selection::Run(0..own.len())] {
                 let before = rows.flags(own.len());
                 set.select(&domain, &codes, &mut rows);
