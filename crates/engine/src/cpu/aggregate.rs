@@ -20,10 +20,11 @@ use super::{
     kernels::Kernel,
     name,
     plan::{ordered, project, with_keys},
+    top_ranks,
 };
 use crate::{
     Error, Result,
-    plan::{Call, Expr, Function, Id, SortKey, Statistic, scale},
+    plan::{Call, Expr, Function, Id, RankLimit, SortKey, Statistic, scale},
     temporal::INTERVAL,
 };
 
@@ -171,6 +172,7 @@ pub(super) fn window(
     partition: &[Expr],
     order: &[SortKey],
     calls: &[(Id, Call, WindowFrame)],
+    limit: Option<RankLimit>,
 ) -> Result<LogicalPlan> {
     let slides = |frame: &WindowFrame| !frame.start_bound.is_unbounded();
     let has_offset = |frame: &WindowFrame| {
@@ -188,7 +190,10 @@ pub(super) fn window(
         _ => key.expr.clone(),
     };
     let keys: Vec<Expr> = order.iter().map(roomy).collect();
-    let (input, mut partition_by) = with_keys(input, partition.iter().chain(&keys))?;
+    let (mut input, mut partition_by) = with_keys(input, partition.iter().chain(&keys))?;
+    if let Some(limit) = limit {
+        input = top_ranks::thinned(input, partition_by.clone(), order, limit)?;
+    }
     let order_by = ordered(partition_by.split_off(partition.len()), order);
     let mut exprs = Vec::new();
     for (id, call, frame) in calls {

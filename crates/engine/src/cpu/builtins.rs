@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type},
 };
 
-use super::{nested_cast, numerals::Numerals, ordinals, patterns, search_keys};
+use super::{lists, nested_cast, numerals::Numerals, ordinals, patterns, search_keys};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
@@ -45,7 +45,13 @@ pub(crate) enum Builtin {
     /// A pattern and its escape character.
     LikePattern,
     SimilarPattern,
+    /// A text, a regular expression and perhaps its flags.
+    RegexGroups,
     ByteLength,
+    /// See [`lists`].
+    HasAll,
+    HasAny,
+    ReplaceItems,
     /// A struct and the position of a member.
     Member,
     /// See [`ordinals`].
@@ -164,6 +170,11 @@ impl Builtin {
                 let respell = |pattern, escape: &str| respell(pattern, escape.chars().next());
                 Arc::new(pairs(texts(0), texts(1), respell).collect::<Result<StringViewArray>>()?)
             }
+            Self::RegexGroups => patterns::groups(texts(0), texts(1), args.get(2).map(|_| texts(2)))?,
+            Self::HasAll | Self::HasAny => {
+                lists::have(args[0].as_list(), args[1].as_list(), self == Self::HasAll)?
+            }
+            Self::ReplaceItems => lists::replaced(args[0].as_list(), &args[1], args.get(2))?,
             Self::ByteLength => arrow::compute::kernels::length::length(&args[0])?,
             Self::Member => nested_cast::member(args[0].as_struct(), ticks(&args[1])?.value(0) as usize)?,
             Self::Ordinal => ordinals::encode(&args[0])?,

@@ -9,6 +9,7 @@ use arrow::{
     },
     compute::{CastOptions, cast_with_options},
     datatypes::{DataType, Float32Type, Float64Type},
+    util::display::FormatOptions,
 };
 use basalt_column::{UUID, parse_uuid, uuid_text};
 use basalt_operators::Error::Overflow;
@@ -28,10 +29,11 @@ use crate::{
 pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     use DataType::*;
     let from = array.data_type();
-    let options = CastOptions { safe: or_null, ..CastOptions::default() };
+    let options = CastOptions { safe: or_null, format_options: FormatOptions::new().with_null("NULL") };
     let doubles = || arrow::compute::cast(array, &Float64);
     let prepared: ArrayRef = match (from, to) {
         _ if from == to => return Ok(array.clone()),
+        _ if let Some(numbers) = super::narrow::cast(array, to) => return Ok(numbers),
         (List(_), List(item)) => {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
             let values = cast(&values, item.data_type(), or_null)?;

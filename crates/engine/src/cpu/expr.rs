@@ -17,7 +17,7 @@ use datafusion::{
     physical_expr::{PhysicalExpr, create_physical_expr},
 };
 
-use super::{Builtin, kernels::Kernel};
+use super::{Builtin, kernels::Kernel, search_keys::has_floats};
 use crate::{
     Error, Result,
     plan::{Comparison, Expr, Id, Op},
@@ -32,7 +32,7 @@ pub(super) fn column(id: Id) -> df::Expr {
 pub(super) fn key(expr: &Expr) -> df::Expr {
     match expr.as_literal() {
         _ if expr.ty == INTERVAL => translate(&Builtin::Justify.call(vec![expr.clone()], INTERVAL)),
-        _ if !expr.ty.is_floating() => translate(expr),
+        _ if !has_floats(&expr.ty) => translate(expr),
         Some(value) => value
             .to_array()
             .and_then(|array| ScalarValue::try_from_array(&Kernel::FloatKey.apply(&[array], &expr.ty)?, 0))

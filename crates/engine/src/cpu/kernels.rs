@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::{
     array::{Array, ArrayRef, AsArray, Float64Array, UInt64Array, new_empty_array},
     compute::{binary, kernels::numeric},
-    datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int64Type, UInt64Type},
+    datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type},
     error::ArrowError,
 };
 use basalt_column::{float_code, float_of_code};
@@ -18,7 +18,7 @@ use datafusion::{
     },
 };
 
-use super::{Builtin, cast::cast};
+use super::{Builtin, cast::cast, narrow, search_keys};
 use crate::{
     plan::{Arithmetic, scale},
     sqlstate,
@@ -46,7 +46,7 @@ pub(super) enum Kernel {
         or_null: bool,
     },
     FailIf(Arc<str>),
-    /// A float with one zero and one NaN, which Arrow then compares and hashes as SQL does.
+    /// A value whose floats have one zero and one NaN, which Arrow then compares and hashes as SQL does.
     FloatKey,
     /// A float as its code, and back, for MIN and MAX.
     FloatCode,
@@ -209,11 +209,7 @@ impl Kernel {
                 Err(fault(Fault::Custom(message.to_string())))
             }
             Self::FailIf(_) => Ok(arg.clone()),
-            Self::FloatKey if *ty == DataType::Float32 => Ok(Arc::new(
-                arg.as_primitive::<Float32Type>()
-                    .unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value + 0.0 }),
-            )),
-            Self::FloatKey => map_floats(arg, |value| if value.is_nan() { f64::NAN } else { value + 0.0 }),
+            Self::FloatKey => Ok(search_keys::with_floats_folded(arg)?),
             Self::FloatCode => Ok(Arc::new(doubles(arg)?.unary::<_, UInt64Type>(float_code))),
             Self::CodeFloat => {
                 let codes: &UInt64Array = arg.as_primitive();
@@ -251,14 +247,18 @@ fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
             return Err(fault(Fault::DivisionByZero));
         }
     }
-    let result = match op {
-        Arithmetic::Add => numeric::add(a, b),
-        Arithmetic::Subtract => numeric::sub(a, b),
-        Arithmetic::Multiply => numeric::mul(a, b),
-        Arithmetic::Divide => numeric::div(a, b),
-        Arithmetic::Remainder => numeric::rem(a, b),
+    let theirs = match op {
+        Arithmetic::Add => numeric::add,
+        Arithmetic::Subtract => numeric::sub,
+        Arithmetic::Multiply => numeric::mul,
+        Arithmetic::Divide => numeric::div,
+        Arithmetic::Remainder => numeric::rem,
+    };
+    let no_rows = theirs(&a.slice(0, 0), &b.slice(0, 0)).map_err(numeric_fault)?;
+    if let Some(result) = narrow::arithmetic(op, a, b, no_rows.data_type()) {
+        return Ok(result);
     }
-    .map_err(numeric_fault)?;
+    let result = theirs(a, b).map_err(numeric_fault)?;
     // Only a result whose precision was capped can outgrow it.
     if let DataType::Decimal128(precision @ 38, _) = result.data_type() {
         result

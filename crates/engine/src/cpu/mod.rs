@@ -6,7 +6,9 @@ mod cast;
 mod expr;
 mod kernels;
 mod list_text;
+mod lists;
 mod memory;
+mod narrow;
 mod nested_cast;
 mod numerals;
 mod order;
@@ -14,10 +16,12 @@ mod ordinals;
 mod patterns;
 mod plan;
 mod probe;
+mod repeats;
 mod run;
 mod scan;
 mod search_keys;
 mod sieve;
+mod top_ranks;
 
 use std::sync::{Arc, LazyLock};
 

@@ -10,7 +10,7 @@ use arrow::{
     row::{RowConverter, SortField},
 };
 
-use super::Builtin;
+use super::{Builtin, search_keys::with_floats_folded};
 use crate::{Result, plan::Expr};
 
 impl Expr {
@@ -31,7 +31,7 @@ fn converter(ty: &DataType) -> Result<RowConverter> {
 }
 
 pub(super) fn encode(values: &ArrayRef) -> Result<ArrayRef> {
-    let rows = converter(values.data_type())?.convert_columns(std::slice::from_ref(values))?;
+    let rows = converter(values.data_type())?.convert_columns(&[with_floats_folded(values)?])?;
     let ordinals = rows.iter().enumerate().map(|(index, row)| values.is_valid(index).then(|| row.data()));
     Ok(Arc::new(ordinals.collect::<BinaryViewArray>()))
 }

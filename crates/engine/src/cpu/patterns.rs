@@ -1,4 +1,9 @@
-//! SQL's patterns in the notations that Arrow matches.
+//! SQL's patterns in the notations that Arrow matches, and the groups of a match.
+
+use std::{collections::HashMap, sync::Arc};
+
+use arrow::array::{Array, ArrayRef, ListBuilder, StringViewArray, StringViewBuilder};
+use datafusion::functions::regex::compile_and_cache_regex;
 
 use crate::{Error, Result, sqlstate};
 
@@ -53,4 +58,32 @@ pub(super) fn as_regex(pattern: &str, escape: Option<char>) -> Result<String> {
         }
     }
     Ok(regex + ")$")
+}
+
+/// The groups of each text's first match, or the whole match if there are none. Arrow would leave out a group that
+/// took no part in it, and so move the later ones.
+pub(super) fn groups(
+    texts: &StringViewArray,
+    patterns: &StringViewArray,
+    flags: Option<&StringViewArray>,
+) -> Result<ArrayRef> {
+    let (mut lists, mut compiled) = (ListBuilder::new(StringViewBuilder::new()), HashMap::new());
+    for (row, pair) in texts.iter().zip(patterns).enumerate() {
+        let flags = flags.map_or(Some(""), |flags| flags.is_valid(row).then(|| flags.value(row)));
+        let ((Some(text), Some(pattern)), Some(flags)) = (pair, flags) else {
+            lists.append_null();
+            continue;
+        };
+        if flags.contains('g') {
+            return Err(Error::coded(
+                sqlstate::INVALID_VALUE,
+                "regexp_match gives one match, so it has no flag g",
+            ));
+        }
+        let found = compile_and_cache_regex(pattern, Some(flags), &mut compiled)?.captures(text);
+        lists.append_option(found.as_ref().map(|found| {
+            found.iter().skip(usize::from(found.len() > 1)).map(|group| group.map(|group| group.as_str()))
+        }));
+    }
+    Ok(Arc::new(lists.finish()))
 }

@@ -1,6 +1,6 @@
 //! One operator as a DataFusion plan. Each plan has exactly its node's output, in that order.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use arrow::{
     array::RecordBatch,
@@ -17,7 +17,7 @@ use super::{
     aggregate::{aggregate, window},
     expr::{column, filter, key, translate},
     kernels::Kernel,
-    name,
+    name, repeats,
 };
 use crate::{
     Error, Result,
@@ -109,7 +109,13 @@ pub(crate) fn operator(
             node.output.iter().filter(|id| exprs.iter().all(|expr| expr.0 != **id)).map(|&id| column(id));
         passed.chain(exprs.iter().map(|(id, expr)| translate(expr).alias(name(*id)))).collect()
     };
-    let plan = match operator {
+    let mut operator = Cow::Borrowed(operator);
+    if matches!(*operator, Operator::Map(_) | Operator::Aggregate { .. })
+        && let Some((input, reader)) = repeats::computed_first(&inputs[0], &operator)?
+    {
+        (inputs[0], operator) = (input, Cow::Owned(reader));
+    }
+    let plan = match &*operator {
         Operator::Values { batch, columns: ids } => of_batches(std::slice::from_ref(batch), ids, columns)?,
         Operator::Generate { source, columns: ids } => {
             let plan = LogicalPlanBuilder::scan("rows", source.clone(), None)?.build()?;
@@ -127,8 +133,8 @@ pub(crate) fn operator(
         Operator::Map(exprs) => project(inputs.remove(0), computed(exprs))?,
         Operator::Join { kind, conditions } => join(node, *kind, conditions, inputs)?,
         Operator::Aggregate { keys, calls } => aggregate(inputs.remove(0), keys, calls)?,
-        Operator::Window { partition, order, calls, .. } => {
-            window(inputs.remove(0), partition, order, calls)?
+        Operator::Window { partition, order, calls, limit } => {
+            window(inputs.remove(0), partition, order, calls, *limit)?
         }
         // DataFusion would pass this limit down to a sort, which panics at it.
         Operator::Sort { limit: Some(0), .. } | Operator::Limit { fetch: Some(0), .. } => {

@@ -1,4 +1,4 @@
-//! Looking into a running DataFusion plan: counting the rows that pass, and stopping its joins.
+//! Looking into a running DataFusion plan: testing and counting the rows that pass, and stopping its joins.
 
 use std::{
     fmt,
@@ -24,16 +24,28 @@ use datafusion::{
 use super::kernels::Kernel;
 use crate::Error;
 
-/// A predicate that is always true, and tells `see` how many rows it was asked about. Being volatile, it is
-/// neither moved nor removed.
+pub(super) type Test = Arc<dyn Fn(ScalarFunctionArgs) -> Result<ColumnarValue> + Send + Sync>;
+
+/// A predicate of our own. Being volatile, it is neither moved nor removed.
 struct Probe {
-    see: Arc<dyn Fn(usize) -> Result<()> + Send + Sync>,
+    test: Test,
+    /// Makes the test anew for each run of a filter, so that it remembers no rows of an earlier one.
+    make: Arc<dyn Fn() -> Test + Send + Sync>,
     signature: Signature,
 }
 
+pub(super) fn predicate(args: Vec<Expr>, make: impl Fn() -> Test + Send + Sync + 'static) -> Expr {
+    let signature = Signature::any(args.len(), Volatility::Volatile);
+    let signature = if args.is_empty() { Signature::nullary(Volatility::Volatile) } else { signature };
+    ScalarUDF::new_from_impl(Probe { test: make(), make: Arc::new(make), signature }).call(args)
+}
+
+/// A predicate that is always true, and tells `see` how many rows it was asked about.
 fn probe(see: impl Fn(usize) -> Result<()> + Send + Sync + 'static) -> Expr {
-    let signature = Signature::nullary(Volatility::Volatile);
-    ScalarUDF::new_from_impl(Probe { see: Arc::new(see), signature }).call(Vec::new())
+    let test: Test = Arc::new(move |args| {
+        see(args.number_rows).map(|()| ColumnarValue::Scalar(ScalarValue::Boolean(Some(true))))
+    });
+    predicate(Vec::new(), move || test.clone())
 }
 
 /// DataFusion takes any function of constants for a constant, even a volatile one, but not a function of this.
@@ -49,7 +61,7 @@ impl fmt::Debug for Probe {
 
 impl PartialEq for Probe {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.see, &other.see)
+        Arc::ptr_eq(&self.test, &other.test)
     }
 }
 
@@ -57,7 +69,7 @@ impl Eq for Probe {}
 
 impl Hash for Probe {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.see).addr().hash(state);
+        Arc::as_ptr(&self.test).addr().hash(state);
     }
 }
 
@@ -75,8 +87,7 @@ impl ScalarUDFImpl for Probe {
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        (self.see)(args.number_rows)?;
-        Ok(ColumnarValue::Scalar(ScalarValue::Boolean(Some(true))))
+        (self.test)(args)
     }
 }
 
@@ -101,11 +112,18 @@ pub(crate) fn tallied(input: LogicalPlan, rows: Arc<AtomicU64>) -> crate::Result
     super::plan::project(input, columns)
 }
 
-/// `plan`, with joins that fail once `stop` is set. DataFusion can end a task only while that reads a
-/// table, and a join may work for hours on one batch of it.
-pub(super) fn stoppable(plan: LogicalPlan, stop: Arc<AtomicBool>) -> Result<LogicalPlan> {
+/// `plan`, with fresh tests, and joins that fail once `stop` is set. DataFusion can end a task only while that
+/// reads a table, and a join may work for hours on one batch of it.
+pub(super) fn for_one_run(plan: LogicalPlan, stop: Arc<AtomicBool>) -> Result<LogicalPlan> {
     let check = probe(move |_| if stop.load(Relaxed) { Err(Error::cancelled().into()) } else { Ok(()) });
-    let with_check = |plan| {
+    let with_check = |mut plan| {
+        if let LogicalPlan::Filter(Filter { predicate: Expr::ScalarFunction(call), .. }) = &mut plan
+            && let Some(Probe { make, signature, .. }) = call.func.inner().downcast_ref()
+        {
+            let fresh = Probe { test: make(), make: make.clone(), signature: signature.clone() };
+            call.func = Arc::new(ScalarUDF::new_from_impl(fresh));
+            return Ok(Transformed::yes(plan));
+        }
         let LogicalPlan::Join(mut join) = plan else { return Ok(Transformed::no(plan)) };
         // A join with a condition may give no rows for all that time.
         Ok(Transformed::yes(if let Some(condition) = join.filter.take() {

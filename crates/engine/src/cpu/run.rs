@@ -123,7 +123,7 @@ impl Run {
         canceller: &Canceller,
     ) -> Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
-        let plan = probe::stoppable(plan, stop.clone())?;
+        let plan = probe::for_one_run(plan, stop.clone())?;
         let task = runtime()?.spawn(async move {
             let plan = DefaultPhysicalPlanner::default().create_physical_plan(&plan, state).await?;
             let stream = match state.config().target_partitions() {

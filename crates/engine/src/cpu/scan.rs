@@ -63,6 +63,9 @@ impl Reader {
     fn read(&self, (segment, rows): Run) -> Result<RecordBatch> {
         self.progress.iter().for_each(|progress| _ = progress.fetch_add(rows.len() as u64, Relaxed));
         let mut rows = Selection::Run(rows);
+        if self.sieves.iter().any(|sieve| sieve.excludes(segment)) {
+            rows.clear();
+        }
         for sieve in &self.sieves {
             if !rows.is_empty() {
                 sieve.sift(segment, &mut rows)?;

@@ -1,10 +1,10 @@
-//! What a list is searched by. DataFusion compares bits, and so tells -0.0 from 0.0, and a day from 24 hours.
+//! What values are compared by, and a list is searched by. DataFusion compares bits, and so tells -0.0 from 0.0, and a day from 24 hours.
 
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, AsArray, Decimal128Array, ListArray},
-    datatypes::{DataType, Field, Float64Type},
+    array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, ListArray, make_array},
+    datatypes::{DataType, Field, Float32Type, Float64Type},
 };
 
 use super::Builtin;
@@ -36,7 +36,40 @@ impl Expr {
     }
 }
 
+/// Whether a value of the type is a float or holds any.
+pub(super) fn has_floats(ty: &DataType) -> bool {
+    match ty {
+        DataType::List(item) | DataType::Map(item, _) => has_floats(item.data_type()),
+        DataType::Struct(members) => members.iter().any(|member| has_floats(member.data_type())),
+        ty => ty.is_floating(),
+    }
+}
+
+/// The values with one zero and one NaN, at any depth.
+pub(super) fn with_floats_folded(values: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match values.data_type() {
+        DataType::Float32 => {
+            let folded = |value: f32| if value.is_nan() { f32::NAN } else { value + 0.0 };
+            Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(folded))
+        }
+        DataType::Float64 => {
+            let folded = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
+            Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(folded))
+        }
+        ty if ty.is_nested() && has_floats(ty) => {
+            let data = values.to_data();
+            let folded = |part: &ArrayData| Ok(with_floats_folded(&make_array(part.clone()))?.to_data());
+            let parts = data.child_data().iter().map(folded).collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(parts).build()?)
+        }
+        _ => values.clone(),
+    })
+}
+
 pub(super) fn encode(values: &ArrayRef) -> Result<ArrayRef> {
+    if key_type(values.data_type()).is_none() {
+        return with_floats_folded(values);
+    }
     if let Some(lists) = values.as_list_opt::<i32>() {
         let (_, offsets, items, nulls) = lists.clone().into_parts();
         let items = encode(&items)?;
@@ -44,9 +77,7 @@ pub(super) fn encode(values: &ArrayRef) -> Result<ArrayRef> {
         return Ok(Arc::new(ListArray::try_new(item.into(), offsets, items, nulls)?));
     }
     if values.data_type().is_floating() {
-        let doubles = arrow::compute::cast(values, &DataType::Float64)?;
-        let key = |double: f64| if double.is_nan() { f64::NAN } else { double + 0.0 };
-        return Ok(Arc::new(doubles.as_primitive::<Float64Type>().unary::<_, Float64Type>(key)));
+        return with_floats_folded(&arrow::compute::cast(values, &DataType::Float64)?);
     }
     let span = |Interval { months, days, micros }| {
         i128::from(months * MONTH_DAYS + days) * i128::from(DAY) + i128::from(micros)

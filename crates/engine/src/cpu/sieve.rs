@@ -1,21 +1,12 @@
 //! Tests of one column that a scan makes on codes, before it decodes anything.
 
-use std::{
-    fmt,
-    hash::{Hash, Hasher},
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
-use arrow::{
-    array::{ArrayRef, AsArray, BooleanArray, new_empty_array},
-    datatypes::DataType,
-};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, new_empty_array};
 use basalt_column::{Column, KeySet, Selection};
-use datafusion::logical_expr::{
-    ColumnarValue, Filter, LogicalPlan, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::logical_expr::{ColumnarValue, Filter, LogicalPlan};
 
-use super::{Evaluator, exact_value, expr::column};
+use super::{Evaluator, exact_value, expr::column, probe};
 use crate::{
     Result,
     gpu::KeyFilter,
@@ -31,18 +22,15 @@ pub(crate) type HostFilter = KeyFilter<Arc<KeySet>>;
 pub(super) struct Sieve {
     column: Arc<Column>,
     test: Test,
+    /// For each segment with few codes, whether each passes.
+    tables: Vec<OnceLock<Result<Vec<bool>>>>,
 }
 
 enum Test {
     /// The least and greatest value that pass.
     Between(i128, i128),
     Among(Arc<KeySet>),
-    Predicate {
-        id: Id,
-        evaluator: Evaluator,
-        /// For each segment, whether each code passes.
-        tables: Vec<OnceLock<Result<Vec<bool>>>>,
-    },
+    Predicate(Id, Evaluator),
 }
 
 /// The values that pass, if `predicate` compares an exact column with a literal.
@@ -67,8 +55,12 @@ impl Sieve {
         if let ([id], false) = (&predicate.columns()[..], predicate.may_fail()) { Some(*id) } else { None }
     }
 
+    fn new(column: Arc<Column>, test: Test) -> Self {
+        Self { tables: column.segments().iter().map(|_| OnceLock::new()).collect(), column, test }
+    }
+
     pub fn among(column: Arc<Column>, keys: Arc<KeySet>) -> Self {
-        Self { column, test: Test::Among(keys) }
+        Self::new(column, Test::Among(keys))
     }
 
     /// For `predicates` that all have the [column](Self::column_of) `id`.
@@ -82,19 +74,14 @@ impl Sieve {
             predicates.iter().copied().filter(|predicate| bounds(predicate).is_none()).cloned().collect();
         if !others.is_empty() {
             let no_rows = super::batch(&[id], vec![new_empty_array(column.data_type())], 0);
-            let tables = column.segments().iter().map(|_| OnceLock::new()).collect();
-            tests.push(Test::Predicate {
-                id,
-                evaluator: Evaluator::new(&Expr::all(others), &no_rows)?,
-                tables,
-            });
+            tests.push(Test::Predicate(id, Evaluator::new(&Expr::all(others), &no_rows)?));
         }
-        Ok(tests.into_iter().map(|test| Self { column: column.clone(), test }).collect())
+        Ok(tests.into_iter().map(|test| Self::new(column.clone(), test)).collect())
     }
 
     /// Whether it has to decode the rows that it tests.
     pub fn is_slow(&self) -> bool {
-        matches!(self.test, Test::Predicate { .. }) && !self.column.is_empty() && !self.has_few_codes(0)
+        matches!(self.test, Test::Predicate(..)) && !self.column.is_empty() && !self.has_few_codes(0)
     }
 
     fn has_few_codes(&self, index: usize) -> bool {
@@ -102,13 +89,33 @@ impl Sieve {
         segment.coded().is_some_and(|(domain, _)| domain.max_code < segment.len() as u128 / MIN_ROWS_PER_CODE)
     }
 
+    /// Whether the segment's range alone shows that none of its rows pass.
+    pub fn excludes(&self, index: usize) -> bool {
+        let Some((domain, _)) = self.column.segments()[index].coded() else { return false };
+        match &self.test {
+            &Test::Between(min, max) => domain.range().is_none_or(|own| own.1 < min || max < own.0),
+            Test::Among(keys) => !keys.may_meet(domain),
+            Test::Predicate(..) => false,
+        }
+    }
+
     /// Keeps those of a segment's `rows` that pass.
     pub fn sift(&self, index: usize, rows: &mut Selection) -> Result<()> {
         let segment = &self.column.segments()[index];
+        let by_table = |rows: &mut Selection, codes, make: &dyn Fn() -> Result<Vec<bool>>| -> Result<()> {
+            rows.keep_listed(codes, self.tables[index].get_or_init(make).as_ref().map_err(Clone::clone)?);
+            Ok(())
+        };
         match (&self.test, segment.coded()) {
             (&Test::Between(min, max), Some((domain, codes))) => rows.keep_between(domain, codes, (min, max)),
-            (Test::Among(keys), Some((domain, codes))) => keys.select(domain, codes, rows),
-            (Test::Predicate { id, evaluator, tables }, coded) => {
+            // The few rows that another test has left would not repay a table.
+            (Test::Among(keys), Some((domain, codes))) => match rows {
+                Selection::Run(_) if self.has_few_codes(index) => {
+                    by_table(rows, codes, &|| Ok(keys.table(domain)))?
+                }
+                _ => keys.select(domain, codes, rows),
+            },
+            (Test::Predicate(id, evaluator), coded) => {
                 let passes = |values: ArrayRef| {
                     let count = values.len();
                     evaluator
@@ -116,15 +123,9 @@ impl Sieve {
                         .map(|passes| passes.as_boolean().clone())
                 };
                 match coded.filter(|_| self.has_few_codes(index)) {
-                    Some((domain, codes)) => {
-                        let table = || {
-                            Ok(passes(domain.values())?.iter().map(|passes| passes == Some(true)).collect())
-                        };
-                        rows.keep_listed(
-                            codes,
-                            tables[index].get_or_init(table).as_ref().map_err(Clone::clone)?,
-                        );
-                    }
+                    Some((domain, codes)) => by_table(rows, codes, &|| {
+                        Ok(passes(domain.values())?.iter().map(|passes| passes == Some(true)).collect())
+                    })?,
                     None => rows.keep_true(&passes(segment.decode_selected(rows))?),
                 }
             }
@@ -137,55 +138,14 @@ impl Sieve {
 /// `input` without the rows that fail a deciding filter, where no scan could test it.
 pub(crate) fn among(input: LogicalPlan, filters: &[HostFilter]) -> Result<LogicalPlan> {
     filters.iter().filter(|filter| filter.decides).try_fold(input, |input, filter| {
-        // Being volatile, it is left where it is.
-        let among = Among { keys: filter.keys.clone(), signature: Signature::any(1, Volatility::Volatile) };
-        let test = ScalarUDF::new_from_impl(among).call(vec![column(filter.column)]);
+        let keys = filter.keys.clone();
+        let test: probe::Test = Arc::new(move |args| {
+            let (domain, codes) = basalt_column::encode(&args.args[0].to_array(args.number_rows)?);
+            let mut rows = Selection::Run(0..args.number_rows);
+            keys.select(&domain, &codes, &mut rows);
+            Ok(ColumnarValue::Array(Arc::new(BooleanArray::from(rows.flags(args.number_rows)))))
+        });
+        let test = probe::predicate(vec![column(filter.column)], move || test.clone());
         Ok(LogicalPlan::Filter(Filter::try_new(test, Arc::new(input))?))
     })
-}
-
-struct Among {
-    keys: Arc<KeySet>,
-    signature: Signature,
-}
-
-impl fmt::Debug for Among {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl PartialEq for Among {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.keys, &other.keys)
-    }
-}
-
-impl Eq for Among {}
-
-impl Hash for Among {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.keys).hash(state);
-    }
-}
-
-impl ScalarUDFImpl for Among {
-    fn name(&self) -> &str {
-        "among"
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> datafusion::common::Result<DataType> {
-        Ok(DataType::Boolean)
-    }
-
-    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> datafusion::common::Result<ColumnarValue> {
-        let (domain, codes) = basalt_column::encode(&args.args[0].to_array(args.number_rows)?);
-        let mut rows = Selection::Run(0..args.number_rows);
-        self.keys.select(&domain, &codes, &mut rows);
-        Ok(ColumnarValue::Array(Arc::new(BooleanArray::from(rows.flags(args.number_rows)))))
-    }
 }

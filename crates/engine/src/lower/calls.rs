@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::{
-    functions_aggregate::array_agg::array_agg_udaf,
+    functions_aggregate::{array_agg::array_agg_udaf, regr::regr_sxx_udaf},
     functions_nested::{sort::array_sort_udf, string::array_to_string_udf},
     logical_expr::{AggregateUDF, Operator as Binary, expr::AggregateFunctionParams},
 };
@@ -54,7 +54,11 @@ fn left_to_datafusion(
     let mut args = coerced(args, &**udf)?;
     let ty = basalt_column::canonical_type(udf.return_field(&fields_of(&args))?.data_type());
     let order = keys.iter().map(|key| (key.descending, key.nulls_first)).collect();
-    args.extend(keys.into_iter().map(|key| key.expr).chain([filter]));
+    args.extend(keys.into_iter().map(|key| key.expr));
+    // Arguments are computed before the filter is applied, and must not fail on a row that it drops.
+    let guarded =
+        |arg: Expr| if arg.may_fail() && !arg.is_constant() { arg.only_if(filter.clone()) } else { arg };
+    let args = args.into_iter().map(guarded).chain([filter.clone()]).collect();
     Ok(Call::new(Function::Aggregate { udf: udf.clone(), order, nulls: None }, args, ty))
 }
 
@@ -117,6 +121,15 @@ impl Lowering {
             // The value halfway between two integers or decimals is neither.
             ("median" | "percentile_cont", [values, ..]) if values.ty.is_numeric() => {
                 *values = values.clone().cast(&DataType::Float64);
+            }
+            // A level line fits perfectly, where DataFusion gives NULL.
+            ("regr_r2", [_, _]) => {
+                let mut of = |udf: &Arc<AggregateUDF>| -> Result<Expr> {
+                    let call = left_to_datafusion(udf, args.clone(), Vec::new(), filter.clone())?;
+                    Ok(self.call(calls, Call { distinct: params.distinct, ..call }))
+                };
+                let has_spread = of(&regr_sxx_udaf())?.compare(Comparison::Greater, Expr::literal(0.0));
+                return Ok(of(udf)?.coalesce(Expr::literal(1.0).only_if(has_spread)));
             }
             ("mode", [_]) | ("percentile_disc", [_, _]) if !params.distinct && keys.len() == 1 => {
                 return self.pick_from_sorted(keys.remove(0), args.get(1), filter, calls);

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Error, Result,
     cpu::Builtin,
-    plan::{Comparison, Expr, Op, check_cast, common_type, is_exact, unify},
+    plan::{Comparison, Expr, Op, check_cast, is_exact, unify},
     sqlstate,
     temporal::{INTERVAL, SECOND, TIME, TIMESTAMP, is_interval, timestamptz},
 };
@@ -83,6 +83,14 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
             let is = |comparison| compare(number.clone(), comparison, Expr::literal(0i64));
             is(Greater)?.cast(&DataType::Int32).binary(Operator::Minus, is(Less)?.cast(&DataType::Int32))?
         }
+        ("signum", [number]) => case(
+            vec![is(number, Equal, f64::NAN)],
+            vec![Expr::literal(0.0).cast(&number.ty), call(udf, args.to_vec())?],
+        )?,
+        ("to_hex", [number]) if number.ty == DataType::Int32 => {
+            let bits = number.clone().cast(&DataType::Int64);
+            call(udf, vec![bits.binary(Operator::BitwiseAnd, Expr::literal(i64::from(u32::MAX)))?])?
+        }
         ("trunc", [number]) if number.ty.is_integer() => number.clone(),
         ("sqrt", [number]) => Expr::new(Op::Sqrt, vec![double(number)], DOUBLE),
         ("ln" | "log" | "log2" | "log10", [.., _]) => {
@@ -97,9 +105,15 @@ fn of_numbers(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
             }
             call(udf, args)?
         }
-        ("asin" | "acos", [x]) => {
-            let is_outside = Expr::predicate(Op::Or, vec![is(x, Less, -1.0), is(x, Greater, 1.0)]);
-            let error = Error::coded(sqlstate::OUT_OF_RANGE, "the argument of asin or acos is out of range");
+        (name @ ("asin" | "acos" | "atanh" | "acosh"), [x]) => {
+            // NaN is above every number, and gives itself.
+            let is_above = Expr::all(vec![is(x, Greater, 1.0), is(x, NotEqual, f64::NAN)]);
+            let is_outside = match name {
+                "acosh" => is(x, Less, 1.0),
+                _ => Expr::predicate(Op::Or, vec![is(x, Less, -1.0), is_above]),
+            };
+            let error =
+                Error::coded(sqlstate::OUT_OF_RANGE, format!("the argument of {name} is out of range"));
             call(udf, vec![double(x).fail_if(is_outside, &error)])?
         }
         // Outside FROM a series is made whole, and would take all memory before it failed.
@@ -136,7 +150,7 @@ fn of_text(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
     let mut args = args.to_vec();
     match (udf.name(), &mut args[..]) {
         ("concat" | "concat_ws", args) => {
-            for arg in args.iter_mut().filter(|arg| !arg.ty.is_nested()) {
+            for arg in args.iter_mut().filter(|arg| check_cast(&arg.ty, &DataType::Utf8View).is_ok()) {
                 *arg = match arg.ty {
                     DataType::Boolean => case(
                         vec![arg.clone(), arg.clone().negated()],
@@ -154,9 +168,31 @@ fn of_text(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
             return call(&datafusion::functions_nested::length::array_length_udf(), args)
                 .map(|length| Some(length.cast(&DataType::Int32)));
         }
+        ("lpad" | "rpad", [_, length, ..]) if length.ty.is_integer() => {
+            let zero = Expr::literal(0i64).cast(&length.ty);
+            *length = case(
+                vec![length.clone().compare(Comparison::Less, zero.clone())],
+                vec![zero, length.clone()],
+            )?;
+        }
         ("encode", [_, format]) if *format == text("base64") => *format = text("base64pad"),
         (name, [_, regex, rest @ ..]) if name.starts_with("regexp_") => {
             *regex = spanning_lines(regex.clone())?;
+            match (name, &*rest) {
+                ("regexp_match", _) => {
+                    let groups = call(udf, args.clone())?.ty;
+                    let texts = args.into_iter().map(|arg| arg.cast(&DataType::Utf8View)).collect();
+                    return Ok(Some(Builtin::RegexGroups.call(texts, groups)));
+                }
+                ("regexp_like", [flags]) => {
+                    // DataFusion takes NULL for no flags, and refuses an empty text.
+                    let flags = flags.clone().cast(&DataType::Utf8View);
+                    let has_flags = flags.clone().null_test().negated();
+                    args[2] = flags.clone().only_if(flags.compare(Comparison::NotEqual, text("")));
+                    return Ok(Some(call(udf, args)?.only_if(has_flags)));
+                }
+                _ => {}
+            }
             if let ("regexp_replace", [replacement, ..]) = (name, rest) {
                 for (ours, theirs) in [("$", "$$"), (r"\&", r"\0")] {
                     let args = vec![replacement.clone(), text(ours), text(theirs)];
@@ -197,6 +233,9 @@ impl Lowering {
         if let Some(text) = of_text(udf, &args)? {
             return Ok(text);
         }
+        if let Some(list) = super::lists::function(udf, &args)? {
+            return Ok(list);
+        }
         match (udf.name(), &args[..]) {
             (crate::bind::LABELLED, [subquery, _]) => Ok(subquery.clone()),
             (crate::bind::CHAIN, [first, steps @ ..]) => {
@@ -232,29 +271,6 @@ impl Lowering {
                 let operands = vec![parent.clone(), Expr::literal(position as i64)];
                 let member = Builtin::Member.call(operands, field.data_type().clone()).canonical();
                 if rest.is_empty() { Ok(member) } else { self.function(udf, [&[member], rest].concat()) }
-            }
-            // That is `= ANY`. DataFusion finds no common type for a decimal and another number.
-            ("array_has" | "array_position", [list, value, rest @ ..])
-                if let DataType::List(item) = &list.ty
-                    && (item.data_type().is_numeric() && value.ty.is_numeric()
-                        || *item.data_type() == INTERVAL) =>
-            {
-                let value = typed_as(item.data_type(), value.clone());
-                let ty = common_type(item.data_type(), &value.ty)?;
-                let searched = [list.clone().cast(&DataType::new_list(ty.clone(), true)), value.cast(&ty)];
-                call(udf, [&searched.map(Expr::search_key), rest].concat())
-            }
-            // DataFusion cannot search a list of bytes or UUIDs, whose texts are equal just where they are.
-            ("array_has" | "array_position", [list, value, rest @ ..])
-                if let DataType::List(item) = &list.ty
-                    && item.data_type().is_binary() =>
-            {
-                let value = typed_as(item.data_type(), value.clone());
-                let (ty, texts) = (common_type(item.data_type(), &value.ty)?, DataType::Utf8View);
-                let list = list.clone().cast(&DataType::new_list(ty.clone(), true));
-                let searched =
-                    [list.cast(&DataType::new_list(texts.clone(), true)), value.cast(&ty).cast(&texts)];
-                call(udf, [&searched, rest].concat())
             }
             ("nvl2", [test, _, _]) => case(vec![test.clone().null_test().negated()], args[1..].to_vec()),
             ("nullif", [a, b]) => case(
@@ -311,7 +327,8 @@ impl Lowering {
                 at_time_zone(time, as_text(zone))
             }
             ("to_char", [time, template]) if is_instant(&time.ty) && is_text(template) => Builtin::ToChar
-                .call(vec![time.clone().cast(&TIMESTAMP), as_text(template)], DataType::Utf8View),
+                .call(vec![time.clone().cast(&TIMESTAMP), as_text(template)], DataType::Utf8View)
+                .only_if(as_text(template).compare(Comparison::NotEqual, text(""))),
             ("to_char", [number, template]) if number.ty.is_numeric() && is_text(template) => {
                 let number =
                     if number.ty.is_floating() { number.clone().cast(&DOUBLE) } else { as_text(number) };

@@ -16,6 +16,7 @@ mod grouping_sets;
 mod interval;
 mod join;
 mod limit;
+mod lists;
 mod number;
 mod operators;
 mod order;

@@ -9,6 +9,7 @@ use datafusion::{
 };
 
 use super::{
+    expr::case,
     functions::{call, no_function},
     operators::text,
 };
@@ -68,6 +69,13 @@ fn json_object(own: &Call, udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> 
             // Our texts for these are not PostgreSQL's.
             ty if ty.is_nested() || matches!(ty, DataType::Timestamp(..)) => {
                 return Err(no_function(JSON_OBJECT, args));
+            }
+            // JSON has no number for an infinity or NaN.
+            ty if ty.is_floating() && position % 2 == 1 => {
+                let size = Expr::new(Op::Abs, vec![arg.clone()], ty.clone()).cast(&DataType::Float64);
+                let plain = arg.clone().cast(&DataType::Utf8View);
+                let quoted = own.of_function("json string", plain.clone())?;
+                case(vec![size.compare(Comparison::Less, Expr::literal(f64::INFINITY))], vec![plain, quoted])?
             }
             _ if position % 2 == 0 || is_json => arg.clone().converted(&DataType::Utf8View)?,
             _ => own.of_function("json string", arg.clone())?,
