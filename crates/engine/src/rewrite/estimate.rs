@@ -1,6 +1,8 @@
 //! How many rows to expect, from the stored columns' ranges and distinct counts, taking values to be
 //! uniform and columns independent.
 
+use std::collections::BTreeMap;
+
 use crate::{
     Result,
     cpu::exact_value,
@@ -25,6 +27,20 @@ pub(super) struct Spread {
     /// The values between the least and the greatest that are stored.
     pub span: f64,
     pub stored_rows: f64,
+}
+
+/// The kinds of test of one column against constants.
+enum Test {
+    Above,
+    Below,
+    Listed,
+}
+
+/// The column that `predicate` lists the values of.
+fn listed_column(predicate: &Expr) -> Option<Id> {
+    let is_list =
+        matches!(predicate.op, Op::In | Op::Compare(Comparison::Equal)) && predicate.args[1].is_constant();
+    is_list.then(|| predicate.args[0].as_column())?
 }
 
 impl<'a> Estimator<'a> {
@@ -85,12 +101,9 @@ impl<'a> Estimator<'a> {
             Operator::Filter(predicates) => {
                 let mut tuples = self.tuples(&node.inputs[0], ids)?;
                 let (mut listed, mut others) = (1.0, ids.to_vec());
-                for predicate in predicates
-                    .iter()
-                    .filter(|test| matches!(test.op, Op::In | Op::Compare(Comparison::Equal)))
-                {
-                    let position = others.iter().position(|&id| predicate.args[0].as_column() == Some(id));
-                    if let Some(position) = position.filter(|_| predicate.args[1].is_constant()) {
+                for predicate in predicates {
+                    if let Some(position) = others.iter().position(|&id| listed_column(predicate) == Some(id))
+                    {
                         others.remove(position);
                         listed *= (predicate.args.len() - 1) as f64;
                     }
@@ -161,22 +174,27 @@ impl<'a> Estimator<'a> {
 
     /// The share of rows that pass all of `predicates`.
     pub fn share(&self, predicates: &[Expr], rows: f64) -> Result<f64> {
-        // Two bounds on one column are one range, not independent.
-        let (mut share, mut ranges) = (1.0, Vec::<(Id, f64)>::new());
+        // Tests of one column are not independent: of each kind only the strictest counts.
+        let (mut share, mut columns) = (1.0, BTreeMap::<Id, [f64; 3]>::new());
         for predicate in predicates {
-            match self.bound(predicate)? {
-                Some((id, passes)) => match ranges.iter_mut().find(|range| range.0 == id) {
-                    Some(range) => range.1 += passes - 1.0,
-                    None => ranges.push((id, passes)),
-                },
-                None => share *= self.single_share(predicate, rows)?,
-            }
+            let (id, kind, passes) = match (self.bound(predicate)?, listed_column(predicate)) {
+                (Some(bound), _) => bound,
+                (None, Some(id)) => (id, Test::Listed, self.single_share(predicate, rows)?),
+                (None, None) => {
+                    share *= self.single_share(predicate, rows)?;
+                    continue;
+                }
+            };
+            let strictest = &mut columns.entry(id).or_insert([1.0; 3])[kind as usize];
+            *strictest = strictest.min(passes);
         }
-        Ok(ranges.iter().fold(share, |share, range| share * range.1.max(1.0 / rows.max(1.0))))
+        let of_column =
+            |[above, below, listed]: [f64; 3]| (above + below - 1.0).max(1.0 / rows.max(1.0)).min(listed);
+        Ok(columns.into_values().map(of_column).product::<f64>() * share)
     }
 
     /// For an inequality between a stored exact column and a literal, the column and the share that passes.
-    fn bound(&self, predicate: &Expr) -> Result<Option<(Id, f64)>> {
+    fn bound(&self, predicate: &Expr) -> Result<Option<(Id, Test, f64)>> {
         let (Op::Compare(comparison), [column, limit]) = (&predicate.op, &predicate.args[..]) else {
             return Ok(None);
         };
@@ -193,10 +211,10 @@ impl<'a> Estimator<'a> {
                 .clamp(0.0, 1.0)
         };
         Ok(match comparison {
-            Comparison::Less => Some((id, below(0.0))),
-            Comparison::LessOrEqual => Some((id, below(1.0))),
-            Comparison::Greater => Some((id, 1.0 - below(1.0))),
-            Comparison::GreaterOrEqual => Some((id, 1.0 - below(0.0))),
+            Comparison::Less => Some((id, Test::Below, below(0.0))),
+            Comparison::LessOrEqual => Some((id, Test::Below, below(1.0))),
+            Comparison::Greater => Some((id, Test::Above, 1.0 - below(1.0))),
+            Comparison::GreaterOrEqual => Some((id, Test::Above, 1.0 - below(0.0))),
             _ => None,
         })
     }
@@ -262,5 +280,23 @@ impl<'a> Estimator<'a> {
             JoinKind::Anti => (left - pairs).max(left * UNKNOWN_SHARE),
             JoinKind::Mark(_) => left,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::rewrite::testing::expected_rows;
+
+    #[test]
+    fn tests_that_others_imply_change_nothing() {
+        for (test, implied) in [
+            ("shop = 2", "shop IN (1, 2)"),
+            ("shop IN (1, 2)", "shop < 8"),
+            ("id BETWEEN 600 AND 700", "id BETWEEN 500 AND 900"),
+        ] {
+            let rows = |condition: &str| expected_rows(&format!("SELECT id FROM sales WHERE {condition}"));
+            assert!((100.0..250.0).contains(&rows(test)), "{test}");
+            assert_eq!(rows(&format!("{implied} AND {test}")), rows(test), "{test}");
+        }
     }
 }

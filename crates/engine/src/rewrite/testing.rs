@@ -33,6 +33,11 @@ fn sorted_rows(query: &Query, device: &str) -> Vec<String> {
     lines
 }
 
+/// The rows that the planner expects of `sql`.
+pub(super) fn expected_rows(sql: &str) -> f64 {
+    DATABASE.session().binder().unwrap().query(bind::parse_query(sql).unwrap(), &[]).unwrap().root.rows
+}
+
 /// The rewritten plan of `sql`, once each device has given the rows that the unrewritten plan gives.
 pub(super) fn plan(sql: &str) -> String {
     let lowered =
