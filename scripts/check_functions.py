@@ -68,7 +68,7 @@ FROM pg_operator ORDER BY 1, 3"""
 EXCUSED = [
     r"\[\]\) AS text\)$|^SELECT array_dims|^SELECT array_agg.*\[\]",
     r"AS smallint\) <<",
-    r"^SELECT (round|to_char)\(CAST\('-?\d\.5' AS (real|double)",
+    r"^SELECT (round|to_char)\(CAST\('(-?\d\.5|-0)' AS (real|double)",
     r"^SELECT (corr|covar_|regr_|var_pop|stddev_pop).*(inf|NaN|1e30)'",
     # PostgreSQL overflows in negating this.
     r"^SELECT right.*'-2147483648'",

@@ -29,15 +29,21 @@ use crate::{
 pub(crate) const ROW_VALUE: &str = "row value";
 
 /// Each with its type, if that is not its arguments'.
-const SCALARS: [(&str, Option<DataType>); 23] = [
+const SCALARS: [(&str, Option<DataType>); 29] = [
     (super::CHAIN, None),
     (super::EXCLUDE, None),
     (super::LABELLED, None),
     (super::OUTER_CALL, Some(DataType::Null)),
     (super::WITH_CALLS, None),
     (super::WITH_TIES, None),
+    ("array_length", Some(DataType::Int64)),
     ("array_lower", Some(DataType::Int32)),
+    ("array_position", Some(DataType::Int64)),
+    ("array_positions", None),
+    ("array_remove", None),
+    ("array_replace", None),
     ("array_upper", Some(DataType::Int32)),
+    ("cardinality", Some(DataType::Int64)),
     ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
@@ -251,13 +257,19 @@ pub(crate) fn operator_named(name: &str) -> Option<Operator> {
     })
 }
 
-/// Hides operators on times, intervals and quoted literals from the binder, which knows too few of them.
+/// Hides operators on lists, times, intervals and quoted literals from the binder, which knows too few of them.
 #[derive(Debug)]
 pub(super) struct Operators;
 
 impl ExprPlanner for Operators {
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         use ast::BinaryOperator::*;
+        if matches!(raw.op, AtArrow | ArrowAt | PGOverlap) {
+            let name = if raw.op == PGOverlap { "array_has_any" } else { "array_has_all" };
+            let lists = if raw.op == ArrowAt { vec![raw.right, raw.left] } else { vec![raw.left, raw.right] };
+            let udf = ScalarUDF::new_from_impl(StandIn::new(name, Some(DataType::Boolean)));
+            return Ok(PlannerResult::Planned(udf.call(lists)));
+        }
         let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
         let is_special = |expr: &Expr| matches!(type_of(expr), ty if ty.is_temporal() || ty.is_string());
         let is_comparison = matches!(raw.op, Eq | NotEq | Lt | LtEq | Gt | GtEq);

@@ -48,12 +48,13 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
                 *expr = take(operand);
             }
         }
-        // The binder's `= ANY` passes over the NULLs in a list, and its `<> ALL` does not.
-        Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. }
-            if !matches!(**right, Expr::Subquery(_)) =>
+        // The binder's ANY passes over the NULLs in a list, and its ALL does not.
+        Expr::AnyOp { left, compare_op, right, .. }
+            if !matches!(**right, Expr::Subquery(_))
+                && let Some(compare_op) = opposite(compare_op) =>
         {
             let (left, right) = (Box::new(take(left)), Box::new(take(right)));
-            *expr = build::negated_if(true, Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right });
+            *expr = build::negated_if(true, Expr::AllOp { left, compare_op, right });
         }
         Expr::Exists { subquery, .. } => {
             if let ast::SetExpr::Select(select) = &mut *subquery.body
@@ -79,6 +80,15 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+fn opposite(comparison: &BinaryOperator) -> Option<BinaryOperator> {
+    use BinaryOperator::*;
+    let pairs = [(Eq, NotEq), (Lt, GtEq), (Gt, LtEq)].into_iter();
+    pairs
+        .flat_map(|(a, b)| [(a.clone(), b.clone()), (b, a)])
+        .find(|pair| pair.0 == *comparison)
+        .map(|pair| pair.1)
 }
 
 /// The binder names an expression without its casts, and takes equal names for equal expressions.

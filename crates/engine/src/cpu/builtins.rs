@@ -8,7 +8,7 @@ use arrow::{
         Array, ArrayRef, AsArray, Decimal128Array, Int64Array, StringViewArray, UInt32Array, make_comparator,
     },
     compute::{SortOptions, cast, take},
-    datatypes::{DataType, Decimal128Type, Float64Type},
+    datatypes::{DataType, Decimal128Type, Float64Type, Int64Type},
 };
 
 use super::{lists, nested_cast, numerals::Numerals, ordinals, patterns, search_keys};
@@ -45,12 +45,15 @@ pub(crate) enum Builtin {
     /// A pattern and its escape character.
     LikePattern,
     SimilarPattern,
-    /// A text, a regular expression and perhaps its flags.
+    /// A regular expression and PostgreSQL's flags.
+    FlaggedPattern,
+    /// A text and a regular expression.
     RegexGroups,
+    /// A BIGINT, or 0 for a negative one.
+    NotNegative,
     ByteLength,
     /// See [`lists`].
     HasAll,
-    HasAny,
     ReplaceItems,
     /// A struct and the position of a member.
     Member,
@@ -136,7 +139,8 @@ impl Builtin {
             }
             Self::ToChar => {
                 let spell = |time, text| Ok(template(&mut last, text)?.spell(time));
-                Arc::new(pairs(&ticks(&args[0])?, texts(1), spell).collect::<Result<StringViewArray>>()?)
+                let templates = texts(1).iter().map(|text| text.filter(|text| !text.is_empty()));
+                Arc::new(pairs(&ticks(&args[0])?, templates, spell).collect::<Result<StringViewArray>>()?)
             }
             Self::NumberToChar => {
                 let numbers: Vec<_> = match args[0].as_primitive_opt::<Float64Type>() {
@@ -170,10 +174,12 @@ impl Builtin {
                 let respell = |pattern, escape: &str| respell(pattern, escape.chars().next());
                 Arc::new(pairs(texts(0), texts(1), respell).collect::<Result<StringViewArray>>()?)
             }
-            Self::RegexGroups => patterns::groups(texts(0), texts(1), args.get(2).map(|_| texts(2)))?,
-            Self::HasAll | Self::HasAny => {
-                lists::have(args[0].as_list(), args[1].as_list(), self == Self::HasAll)?
-            }
+            Self::FlaggedPattern => Arc::new(
+                pairs(texts(0), texts(1), patterns::with_flags).collect::<Result<StringViewArray>>()?,
+            ),
+            Self::RegexGroups => patterns::groups(texts(0), texts(1))?,
+            Self::NotNegative => Arc::new(ticks(&args[0])?.unary::<_, Int64Type>(|number| number.max(0))),
+            Self::HasAll => lists::have_all(args[0].as_list(), args[1].as_list())?,
             Self::ReplaceItems => lists::replaced(args[0].as_list(), &args[1], args.get(2))?,
             Self::ByteLength => arrow::compute::kernels::length::length(&args[0])?,
             Self::Member => nested_cast::member(args[0].as_struct(), ticks(&args[1])?.value(0) as usize)?,

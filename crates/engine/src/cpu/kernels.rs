@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, Float64Array, UInt64Array, new_empty_array},
-    compute::{binary, kernels::numeric},
+    array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Float64Array, UInt64Array, new_empty_array},
+    compute::{binary, kernels::numeric, try_binary},
     datatypes::{DataType, Decimal128Type, Float64Type, Int64Type, UInt64Type},
     error::ArrowError,
 };
@@ -246,6 +246,12 @@ fn arithmetic(op: Arithmetic, a: &ArrayRef, b: &ArrayRef) -> Result<ArrayRef> {
         if doubles(b)?.iter().enumerate().any(divides_by_zero) {
             return Err(fault(Fault::DivisionByZero));
         }
+    }
+    // Only integers are divided as decimals, and Arrow would give their quotient a fraction.
+    if let (Arithmetic::Divide, DataType::Decimal128(..)) = (op, a.data_type()) {
+        let (ty, [a, b]) = (a.data_type(), [a, b].map(|side| side.as_primitive::<Decimal128Type>()));
+        let quotients = try_binary::<_, _, _, Decimal128Type>(a, b, ArrowNativeTypeOp::div_checked);
+        return Ok(Arc::new(quotients.map_err(numeric_fault)?.with_data_type(ty.clone())));
     }
     let theirs = match op {
         Arithmetic::Add => numeric::add,

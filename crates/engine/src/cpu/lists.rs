@@ -24,8 +24,8 @@ fn places(lists: &ListArray, row: usize) -> Option<Range<usize>> {
     lists.is_valid(row).then(|| offsets[row] as usize..offsets[row + 1] as usize)
 }
 
-/// Whether each list has all the items of the `wanted` one beside it, or else any of them. No list has a NULL.
-pub(super) fn have(lists: &ListArray, wanted: &ListArray, all: bool) -> Result<ArrayRef> {
+/// Whether each list has all the items of the `wanted` one beside it. No list has a NULL.
+pub(super) fn have_all(lists: &ListArray, wanted: &ListArray) -> Result<ArrayRef> {
     let (is_same, nulls) = (sameness(lists.values(), wanted.values())?, wanted.values().logical_nulls());
     let of_row = |row| {
         let (own, mut items) = (places(lists, row)?, places(wanted, row)?);
@@ -33,7 +33,7 @@ pub(super) fn have(lists: &ListArray, wanted: &ListArray, all: bool) -> Result<A
             nulls.as_ref().is_none_or(|nulls| nulls.is_valid(item))
                 && own.clone().any(|own| is_same(own, item))
         };
-        Some(if all { items.all(has) } else { items.any(has) })
+        Some(items.all(has))
     };
     Ok(Arc::new((0..lists.len()).map(of_row).collect::<BooleanArray>()))
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use arrow::array::{Array, ArrayRef, ListBuilder, StringViewArray, StringViewBuilder};
+use arrow::array::{ArrayRef, ListBuilder, StringViewArray, StringViewBuilder};
 use datafusion::functions::regex::compile_and_cache_regex;
 
 use crate::{Error, Result, sqlstate};
@@ -62,28 +62,39 @@ pub(super) fn as_regex(pattern: &str, escape: Option<char>) -> Result<String> {
 
 /// The groups of each text's first match, or the whole match if there are none. Arrow would leave out a group that
 /// took no part in it, and so move the later ones.
-pub(super) fn groups(
-    texts: &StringViewArray,
-    patterns: &StringViewArray,
-    flags: Option<&StringViewArray>,
-) -> Result<ArrayRef> {
+pub(super) fn groups(texts: &StringViewArray, patterns: &StringViewArray) -> Result<ArrayRef> {
     let (mut lists, mut compiled) = (ListBuilder::new(StringViewBuilder::new()), HashMap::new());
-    for (row, pair) in texts.iter().zip(patterns).enumerate() {
-        let flags = flags.map_or(Some(""), |flags| flags.is_valid(row).then(|| flags.value(row)));
-        let ((Some(text), Some(pattern)), Some(flags)) = (pair, flags) else {
-            lists.append_null();
-            continue;
+    for pair in texts.iter().zip(patterns) {
+        let found = match pair {
+            (Some(text), Some(pattern)) => {
+                compile_and_cache_regex(pattern, None, &mut compiled)?.captures(text)
+            }
+            _ => None,
         };
-        if flags.contains('g') {
-            return Err(Error::coded(
-                sqlstate::INVALID_VALUE,
-                "regexp_match gives one match, so it has no flag g",
-            ));
-        }
-        let found = compile_and_cache_regex(pattern, Some(flags), &mut compiled)?.captures(text);
         lists.append_option(found.as_ref().map(|found| {
             found.iter().skip(usize::from(found.len() > 1)).map(|group| group.map(|group| group.as_str()))
         }));
     }
     Ok(Arc::new(lists.finish()))
+}
+
+/// A regular expression that starts with what PostgreSQL's `flags` mean. Later ones override earlier ones.
+pub(super) fn with_flags(pattern: &str, flags: &str) -> Result<String> {
+    let meaning = |flag| {
+        Ok(match flag {
+            'c' => "(?-i)".to_owned(),
+            'n' | 'm' => "(?m-s)".into(),
+            'p' => "(?-ms)".into(),
+            's' => "(?s-m)".into(),
+            'w' => "(?ms)".into(),
+            'i' | 'x' | 'R' | 'U' | 'u' => format!("(?{flag})"),
+            _ => {
+                return Err(Error::coded(
+                    sqlstate::INVALID_VALUE,
+                    format!("this function has no flag '{flag}'"),
+                ));
+            }
+        })
+    };
+    Ok(format!("(?s){}{pattern}", flags.chars().map(meaning).collect::<Result<String>>()?))
 }

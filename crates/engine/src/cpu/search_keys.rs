@@ -29,7 +29,7 @@ fn key_type(ty: &DataType) -> Option<DataType> {
 impl Expr {
     /// A value, or a list of them, whose bits are equal where the values are.
     pub fn search_key(self) -> Expr {
-        match key_type(&self.ty) {
+        match key_type(&self.ty).or_else(|| has_floats(&self.ty).then(|| self.ty.clone())) {
             Some(ty) => Builtin::SearchKey.call(vec![self], ty),
             None => self,
         }

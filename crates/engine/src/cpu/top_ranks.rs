@@ -3,7 +3,14 @@
 //! **Invariant:** a row is dropped only behind as many of its partition as are wanted, which have passed. So a row that
 //! passes keeps its rank if that is wanted, and otherwise still has one that is not.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    cmp::Ordering,
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+};
 
 use arrow::{
     array::{ArrayRef, BooleanArray},
@@ -22,6 +29,8 @@ use crate::{
 
 /// The keys that are kept take memory outside any limit. Beyond this many, further partitions pass whole.
 const MAX_KEYS: usize = 1 << 16;
+/// With more ranks than a fair part of a batch, rows in the opposite order would all enter.
+const MAX_RANK: usize = 2048;
 
 /// The first keys so far. A number tells equal ones apart, unless they count as one.
 type Leaders = BTreeSet<(Box<[u8]>, u64)>;
@@ -36,6 +45,8 @@ struct Contest {
     limit: RankLimit,
     directions: Vec<SortOptions>,
     standings: RwLock<Standings>,
+    /// A row that is dropped adds one, and a row that passes takes one. Below zero, all pass untested.
+    credit: AtomicI64,
 }
 
 /// Bytes in the order of the rows.
@@ -46,8 +57,17 @@ fn rows(columns: &[ArrayRef], options: impl Iterator<Item = SortOptions>) -> Res
 }
 
 impl Contest {
+    /// How a key compares with the last that is wanted.
+    fn place(&self, key: &[u8], leaders: Option<&Leaders>) -> Ordering {
+        let last = leaders.filter(|leaders| leaders.len() >= self.limit.most).and_then(BTreeSet::last);
+        last.map_or(Ordering::Less, |last| key.cmp(&last.0))
+    }
+
     /// `columns` are the partition's keys and then the order's.
     fn passes(&self, columns: &[ArrayRef]) -> Result<BooleanArray> {
+        if self.credit.load(Relaxed) < 0 {
+            return Ok(vec![true; columns[0].len()].into());
+        }
         let RankLimit { most, dense } = self.limit;
         let (partition, order) = columns.split_at(columns.len() - self.directions.len());
         let keys = rows(order, self.directions.iter().copied())?;
@@ -62,30 +82,34 @@ impl Contest {
             |standings: &Standings| (standings.partitions.len() + 1).saturating_mul(most) <= MAX_KEYS;
         let mut passes = |row| {
             let leaders = standings.partitions.get(partition(row));
-            let last = leaders.filter(|leaders| leaders.len() >= most).and_then(BTreeSet::last);
-            let place = last.map_or(std::cmp::Ordering::Less, |last| keys.row(row).data().cmp(&last.0));
+            let place = self.place(keys.row(row).data(), leaders);
             if place.is_lt() && (leaders.is_some() || has_room(&standings)) {
                 entrants.push(row);
             }
             place.is_le()
         };
-        let passing: Vec<bool> = (0..keys.num_rows()).map(&mut passes).collect();
+        let mut passing: Vec<bool> = (0..keys.num_rows()).map(&mut passes).collect();
         drop(standings);
 
         if !entrants.is_empty() {
             let standings = &mut *self.standings.write();
-            for row in entrants {
-                if !has_room(standings) && !standings.partitions.contains_key(partition(row)) {
-                    continue;
-                }
-                standings.entered += u64::from(!dense);
-                let leaders = standings.partitions.entry(partition(row).into()).or_default();
-                leaders.insert((keys.row(row).data().into(), standings.entered));
-                if leaders.len() > most {
-                    leaders.pop_last();
+            // Where the latest rows are wanted, the last of a batch spare the others from entering.
+            for row in entrants.into_iter().rev() {
+                let (key, leaders) = (keys.row(row).data(), standings.partitions.get(partition(row)));
+                let place = self.place(key, leaders);
+                passing[row] = place.is_le();
+                if place.is_lt() && (leaders.is_some() || has_room(standings)) {
+                    standings.entered += u64::from(!dense);
+                    let leaders = standings.partitions.entry(partition(row).into()).or_default();
+                    leaders.insert((key.into(), standings.entered));
+                    if leaders.len() > most {
+                        leaders.pop_last();
+                    }
                 }
             }
         }
+        let dropped = passing.iter().filter(|passes| !**passes).count();
+        self.credit.fetch_add(2 * dropped as i64 - passing.len() as i64, Relaxed);
         Ok(passing.into())
     }
 }
@@ -97,13 +121,18 @@ pub(super) fn thinned(
     order: &[SortKey],
     limit: RankLimit,
 ) -> Result<LogicalPlan> {
-    if order.is_empty() || limit.most > MAX_KEYS {
+    if order.is_empty() || limit.most > MAX_RANK {
         return Ok(input);
     }
     let direction = |key: &SortKey| SortOptions::new(key.descending, key.nulls_first);
     let directions: Vec<SortOptions> = order.iter().map(direction).collect();
     let test = predicate(columns, move || {
-        let contest = Contest { limit, directions: directions.clone(), standings: RwLock::default() };
+        let contest = Contest {
+            limit,
+            directions: directions.clone(),
+            standings: RwLock::default(),
+            credit: (2 * MAX_KEYS as i64).into(),
+        };
         Arc::new(move |args| {
             let columns = args.args.iter().map(|arg| arg.to_array(args.number_rows));
             Ok(ColumnarValue::Array(Arc::new(contest.passes(&columns.collect::<Result<Vec<_>, _>>()?)?)))

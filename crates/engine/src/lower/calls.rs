@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::{
-    functions_aggregate::{array_agg::array_agg_udaf, regr::regr_sxx_udaf},
+    functions_aggregate::array_agg::array_agg_udaf,
     functions_nested::{sort::array_sort_udf, string::array_to_string_udf},
     logical_expr::{AggregateUDF, Operator as Binary, expr::AggregateFunctionParams},
 };
@@ -56,8 +56,10 @@ fn left_to_datafusion(
     let order = keys.iter().map(|key| (key.descending, key.nulls_first)).collect();
     args.extend(keys.into_iter().map(|key| key.expr));
     // Arguments are computed before the filter is applied, and must not fail on a row that it drops.
-    let guarded =
-        |arg: Expr| if arg.may_fail() && !arg.is_constant() { arg.only_if(filter.clone()) } else { arg };
+    let guarded = |arg: Expr| match arg.may_fail() && !arg.is_constant() && !filter.is_volatile() {
+        true => arg.only_if(filter.clone()),
+        false => arg,
+    };
     let args = args.into_iter().map(guarded).chain([filter.clone()]).collect();
     Ok(Call::new(Function::Aggregate { udf: udf.clone(), order, nulls: None }, args, ty))
 }
@@ -122,14 +124,22 @@ impl Lowering {
             ("median" | "percentile_cont", [values, ..]) if values.ty.is_numeric() => {
                 *values = values.clone().cast(&DataType::Float64);
             }
-            // A level line fits perfectly, where DataFusion gives NULL.
-            ("regr_r2", [_, _]) => {
-                let mut of = |udf: &Arc<AggregateUDF>| -> Result<Expr> {
-                    let call = left_to_datafusion(udf, args.clone(), Vec::new(), filter.clone())?;
-                    Ok(self.call(calls, Call { distinct: params.distinct, ..call }))
-                };
-                let has_spread = of(&regr_sxx_udaf())?.compare(Comparison::Greater, Expr::literal(0.0));
-                return Ok(of(udf)?.coalesce(Expr::literal(1.0).only_if(has_spread)));
+            // A level line fits perfectly, where DataFusion gives NULL. The extremes show that without rounding.
+            ("regr_r2", [y, x]) if ![&*y, &*x, &filter].into_iter().any(Expr::is_volatile) => {
+                let call = left_to_datafusion(udf, args, Vec::new(), filter.clone())?;
+                let present = call.args[..2].iter().map(|arg| arg.clone().null_test().negated());
+                let counts = Expr::all([filter].into_iter().chain(present).collect());
+                let [y_varies, x_varies] = [0, 1].map(|side| {
+                    let values = call.args[side].clone().only_if(counts.clone());
+                    let [least, greatest] = [Function::Min, Function::Max].map(|extreme| {
+                        self.call(calls, Call::new(extreme, vec![values.clone()], values.ty.clone()))
+                    });
+                    least.compare(Comparison::Less, greatest)
+                });
+                let fit = self.call(calls, Call { distinct: params.distinct, ..call });
+                return Ok(
+                    super::expr::case(vec![y_varies], vec![fit, Expr::literal(1.0)])?.only_if(x_varies)
+                );
             }
             ("mode", [_]) | ("percentile_disc", [_, _]) if !params.distinct && keys.len() == 1 => {
                 return self.pick_from_sorted(keys.remove(0), args.get(1), filter, calls);

@@ -44,7 +44,15 @@ pub(super) fn coerced(args: Vec<Expr>, function: &impl UDFCoercionExt) -> Result
         })
     };
     let fields = fields_with_udf(&fields_of(&args), function).ok().filter(has_casts);
-    let fields = fields.ok_or_else(|| no_function(function.name(), &args))?;
+    // Arithmetic on a length, which is unsigned, gives a decimal without a fraction.
+    let is_whole = |arg: &Expr| matches!(arg.ty, DataType::Decimal128(_, 0));
+    let as_integer =
+        |arg: &Expr| if is_whole(arg) { arg.clone().cast(&DataType::Int64) } else { arg.clone() };
+    let Some(fields) = fields else {
+        let again =
+            args.iter().any(is_whole).then(|| coerced(args.iter().map(as_integer).collect(), function));
+        return again.and_then(Result::ok).ok_or_else(|| no_function(function.name(), &args));
+    };
     Ok(args.into_iter().zip(fields).map(|(arg, field)| arg.cast(field.data_type())).collect())
 }
 
@@ -169,30 +177,25 @@ fn of_text(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
                 .map(|length| Some(length.cast(&DataType::Int32)));
         }
         ("lpad" | "rpad", [_, length, ..]) if length.ty.is_integer() => {
-            let zero = Expr::literal(0i64).cast(&length.ty);
-            *length = case(
-                vec![length.clone().compare(Comparison::Less, zero.clone())],
-                vec![zero, length.clone()],
-            )?;
+            *length = Builtin::NotNegative.call(vec![length.clone().cast(&DataType::Int64)], DataType::Int64);
+        }
+        (name @ ("regexp_like" | "regexp_match"), [_, _, ..]) => {
+            // Its own call checks the arguments, and has the type.
+            let ty = call(udf, args.clone())?.ty;
+            let mut texts = args.into_iter().map(|arg| arg.cast(&DataType::Utf8View));
+            let value = texts.next();
+            let regex =
+                Builtin::FlaggedPattern.call(texts.chain([text("")]).take(2).collect(), DataType::Utf8View);
+            let args = value.into_iter().chain([regex]).collect();
+            return Ok(Some(if name == "regexp_like" {
+                call(udf, args)?
+            } else {
+                Builtin::RegexGroups.call(args, ty)
+            }));
         }
         ("encode", [_, format]) if *format == text("base64") => *format = text("base64pad"),
         (name, [_, regex, rest @ ..]) if name.starts_with("regexp_") => {
             *regex = spanning_lines(regex.clone())?;
-            match (name, &*rest) {
-                ("regexp_match", _) => {
-                    let groups = call(udf, args.clone())?.ty;
-                    let texts = args.into_iter().map(|arg| arg.cast(&DataType::Utf8View)).collect();
-                    return Ok(Some(Builtin::RegexGroups.call(texts, groups)));
-                }
-                ("regexp_like", [flags]) => {
-                    // DataFusion takes NULL for no flags, and refuses an empty text.
-                    let flags = flags.clone().cast(&DataType::Utf8View);
-                    let has_flags = flags.clone().null_test().negated();
-                    args[2] = flags.clone().only_if(flags.compare(Comparison::NotEqual, text("")));
-                    return Ok(Some(call(udf, args)?.only_if(has_flags)));
-                }
-                _ => {}
-            }
             if let ("regexp_replace", [replacement, ..]) = (name, rest) {
                 for (ours, theirs) in [("$", "$$"), (r"\&", r"\0")] {
                     let args = vec![replacement.clone(), text(ours), text(theirs)];
@@ -327,8 +330,7 @@ impl Lowering {
                 at_time_zone(time, as_text(zone))
             }
             ("to_char", [time, template]) if is_instant(&time.ty) && is_text(template) => Builtin::ToChar
-                .call(vec![time.clone().cast(&TIMESTAMP), as_text(template)], DataType::Utf8View)
-                .only_if(as_text(template).compare(Comparison::NotEqual, text(""))),
+                .call(vec![time.clone().cast(&TIMESTAMP), as_text(template)], DataType::Utf8View),
             ("to_char", [number, template]) if number.ty.is_numeric() && is_text(template) => {
                 let number =
                     if number.ty.is_floating() { number.clone().cast(&DOUBLE) } else { as_text(number) };

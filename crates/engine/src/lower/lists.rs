@@ -5,11 +5,14 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::{functions_nested::length::array_length_udf, logical_expr::ScalarUDF};
 
-use super::{functions::call, operators::typed_as};
+use super::{
+    functions::{call, coerced},
+    operators::{is_untyped, typed_as},
+};
 use crate::{
     Result,
-    cpu::Builtin,
-    plan::{Comparison, Expr, common_type},
+    cpu::{Builtin, STATE},
+    plan::{Comparison, Expr, Id, common_type, innermost, unify, with_innermost},
     temporal::INTERVAL,
 };
 
@@ -17,80 +20,102 @@ fn list_of(item: &DataType) -> DataType {
     DataType::new_list(item.clone(), true)
 }
 
-/// The type of a list's items, through any lists within it, or of a value that is no list.
-fn innermost(ty: &DataType) -> &DataType {
-    if let DataType::List(item) = ty { innermost(item.data_type()) } else { ty }
-}
-
-fn with_innermost(ty: &DataType, new: &DataType) -> DataType {
-    if let DataType::List(item) = ty { list_of(&with_innermost(item.data_type(), new)) } else { new.clone() }
-}
-
 /// Beside a float a decimal becomes a float. DataFusion would round the float to a decimal.
 fn with_floats(args: &[Expr]) -> Vec<Expr> {
-    let has_floats = args.iter().any(|arg| innermost(&arg.ty).is_floating());
-    let float = |arg: &Expr| match has_floats && innermost(&arg.ty).is_decimal() {
-        true => arg.clone().cast(&with_innermost(&arg.ty, &DataType::Float64)),
-        false => arg.clone(),
+    let is_decimal = |arg: &Expr| innermost(&arg.ty).is_decimal();
+    let has = |ty| args.iter().any(|arg| *innermost(&arg.ty) == ty);
+    let is_exact_column = |arg: &Expr| is_decimal(arg) && arg.as_literal().is_none();
+    let float = match has(DataType::Float32) {
+        true if !has(DataType::Float64) && !args.iter().any(is_exact_column) => DataType::Float32,
+        false if !has(DataType::Float64) => return args.to_vec(),
+        _ => DataType::Float64,
     };
-    args.iter().map(float).collect()
+    let cast = |arg: &Expr| arg.clone().cast(&with_innermost(&arg.ty, &float));
+    args.iter().map(|arg| if is_decimal(arg) { cast(arg) } else { arg.clone() }).collect()
 }
 
-/// A list of `item`s and some values, all cast to one type of item.
-fn alike(list: &Expr, item: &DataType, values: &[Expr]) -> Result<Vec<Expr>> {
-    let typed = |value: &Expr| if item.is_null() { value.clone() } else { typed_as(item, value.clone()) };
-    let values: Vec<Expr> = values.iter().map(typed).collect();
-    let ty = values.iter().try_fold(item.clone(), |ty, value| common_type(&ty, &value.ty))?;
-    Ok([list.clone().cast(&list_of(&ty))]
-        .into_iter()
-        .chain(values.into_iter().map(|value| value.cast(&ty)))
-        .collect())
+/// A list of `item`s and a value to search it for, with one type.
+fn searched(list: &Expr, item: &DataType, value: &Expr) -> Result<[Expr; 2]> {
+    let value = typed_as(item, value.clone());
+    let ty = common_type(item, &value.ty)?;
+    Ok([list.clone().cast(&list_of(&ty)), value.cast(&ty)])
+}
+
+/// `own` if our rules have found a type of item, or else the one that DataFusion's would give the call.
+fn item_type(own: Result<DataType>, udf: &ScalarUDF, args: &[Expr]) -> Result<DataType> {
+    own.or_else(|error| match &coerced(args.to_vec(), udf)?[0].ty {
+        DataType::List(item) => Ok(basalt_column::canonical_type(item.data_type())),
+        _ => Err(error),
+    })
+}
+
+/// `@>` or `&&`. A NULL item is in no list.
+fn containment(udf: &Arc<ScalarUDF>, a: &Expr, b: &Expr) -> Result<Expr> {
+    let typed = |own: &Expr, other: &Expr| {
+        if other.ty.is_nested() { typed_as(&other.ty, own.clone()) } else { own.clone() }
+    };
+    let args = with_floats(&[typed(a, b), typed(b, a)]);
+    let (DataType::List(a), DataType::List(b)) = (&args[0].ty, &args[1].ty) else { return call(udf, args) };
+    let item = item_type(common_type(a.data_type(), b.data_type()), udf, &args)?;
+    let mut lists: Vec<Expr> = args.into_iter().map(|list| list.cast(&list_of(&item))).collect();
+    if udf.name() == "array_has_all" {
+        return Ok(Builtin::HasAll.call(lists, DataType::Boolean));
+    }
+    // DataFusion may give false for a NULL list. It hashes a constant one, so that is the one to lose its NULLs.
+    let are_present = Expr::all(lists.iter().map(|list| list.clone().null_test().negated()).collect());
+    let side = usize::from(!lists[0].is_constant());
+    lists[side] = Builtin::ReplaceItems.call(vec![lists[side].clone(), Expr::null(&item)], list_of(&item));
+    Ok(call(udf, lists.into_iter().map(Expr::search_key).collect())?.only_if(are_present))
 }
 
 /// `None` for a function that is not one of lists.
 pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
-    if !udf.name().starts_with("array") && udf.name() != "make_array" {
-        return Ok(None);
-    }
-    let args = with_floats(args);
-    let Some((list @ Expr { ty: DataType::List(item), .. }, rest)) = args.split_first() else {
-        return call(udf, args).map(Some);
+    let is_of_lists = udf.name().starts_with("array") || ["make_array", "cardinality"].contains(&udf.name());
+    // The binder may have been given a stand-in.
+    let Some(udf) = STATE.scalar_functions().get(udf.name()).filter(|_| is_of_lists) else { return Ok(None) };
+    let (list, item, rest) = match args {
+        [a, b] if ["array_has_all", "array_has_any"].contains(&udf.name()) => {
+            return containment(udf, a, b).map(Some);
+        }
+        [list @ Expr { ty: DataType::List(item), .. }, rest @ ..] => (list, item.data_type(), rest),
+        _ => return call(udf, with_floats(args)).map(Some),
     };
-    let item = item.data_type();
     let unless_empty = |value: Expr| -> Result<Expr> {
         let length = call(&array_length_udf(), vec![list.clone()])?.cast(&DataType::Int64);
         Ok(value.only_if(length.compare(Comparison::Greater, Expr::literal(0i64))))
     };
+    let is_search = ["array_has", "array_position", "array_positions"].contains(&udf.name());
     Ok(Some(match (udf.name(), rest) {
         // That is `= ANY`. DataFusion finds no common type for a decimal and another number.
-        ("array_has" | "array_position" | "array_positions", [value, rest @ ..])
-            if item.is_numeric() && value.ty.is_numeric() || *item == INTERVAL =>
+        (_, [value, rest @ ..])
+            if is_search
+                && (innermost(item).is_numeric() && innermost(&value.ty).is_numeric()
+                    || *item == INTERVAL
+                    || *item == value.ty
+                    || item.is_primitive() && is_untyped(value) && !value.ty.is_null())
+                && !item.is_binary() =>
         {
-            let searched = alike(list, item, std::slice::from_ref(value))?.into_iter().map(Expr::search_key);
-            call(udf, searched.chain(rest.iter().cloned()).collect())?
+            call(udf, [&searched(list, item, value)?.map(Expr::search_key), rest].concat())?
         }
         // DataFusion cannot search a list of bytes or UUIDs, whose texts are equal just where they are.
-        ("array_has" | "array_position" | "array_positions", [value, rest @ ..]) if item.is_binary() => {
-            let types = [list_of(&DataType::Utf8View), DataType::Utf8View];
-            let searched = alike(list, item, std::slice::from_ref(value))?.into_iter().zip(&types);
-            call(udf, searched.map(|(own, ty)| own.cast(ty)).chain(rest.iter().cloned()).collect())?
-        }
-        (name @ ("array_has_all" | "array_has_any"), [wanted @ Expr { ty: DataType::List(other), .. }]) => {
-            let ty = list_of(&common_type(item, other.data_type())?);
-            let builtin = if name == "array_has_all" { Builtin::HasAll } else { Builtin::HasAny };
-            builtin.call(vec![list.clone().cast(&ty), wanted.clone().cast(&ty)], DataType::Boolean)
+        (_, [value, rest @ ..]) if is_search && item.is_binary() => {
+            let ([list, value], text) = (searched(list, item, value)?, DataType::Utf8View);
+            call(udf, [&[list.cast(&list_of(&text)), value.cast(&text)], rest].concat())?
         }
         ("array_remove", [_]) | ("array_replace", [_, _]) => {
-            let args = alike(list, item, rest)?;
-            let ty = args[0].ty.clone();
-            Builtin::ReplaceItems.call(args, ty)
+            // A literal takes the type of the items if it can, as it would beside a column of them.
+            let own = unify([&[Expr::column(Id(0), item.clone())], rest].concat());
+            let ty = item_type(own.map(|values| values[0].ty.clone()), udf, args)?;
+            let values = rest.iter().map(|value| value.clone().cast(&ty));
+            let args = [list.clone().cast(&list_of(&ty))].into_iter().chain(values).collect();
+            Builtin::ReplaceItems.call(args, list_of(&ty))
         }
         // An empty list has no dimensions.
-        ("array_length", [_]) | ("array_ndims", []) => unless_empty(call(udf, args.clone())?)?,
+        ("array_length", [_]) | ("array_ndims", []) => unless_empty(call(udf, args.to_vec())?)?,
         ("array_to_string", _) if !innermost(item).is_nested() => {
             let texts = list.clone().cast(&with_innermost(&list.ty, &DataType::Utf8View));
             call(udf, [&[texts], rest].concat())?
         }
-        _ => call(udf, args)?,
+        _ => call(udf, with_floats(args))?,
     }))
 }

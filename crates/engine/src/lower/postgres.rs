@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::{
-    functions_nested::length::array_length_udf,
+    functions_nested::{length::array_length_udf, position::array_position_udf},
     logical_expr::{Operator, ScalarUDF},
 };
 
@@ -40,7 +40,7 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Exp
             call(udf, vec![list.clone(), plus(index.clone(), 1)?])?
         }
         ("array_position", [list, _]) if counts_from_zero(&list.ty) => {
-            plus(call(udf, args.to_vec())?.cast(&DataType::Int32), -1)?
+            plus(call(&array_position_udf(), args.to_vec())?.cast(&DataType::Int32), -1)?
         }
         _ => return Ok(None),
     }))

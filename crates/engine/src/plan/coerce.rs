@@ -30,6 +30,16 @@ pub(crate) fn scale(ty: &DataType) -> i32 {
     if let DataType::Decimal128(_, scale) = ty { (*scale).into() } else { 0 }
 }
 
+/// The type of a list's items, through any lists within it, or of a value that is no list.
+pub(crate) fn innermost(ty: &DataType) -> &DataType {
+    if let DataType::List(item) = ty { innermost(item.data_type()) } else { ty }
+}
+
+pub(crate) fn with_innermost(ty: &DataType, new: &DataType) -> DataType {
+    let DataType::List(item) = ty else { return new.clone() };
+    DataType::new_list(with_innermost(item.data_type(), new), true)
+}
+
 /// Whether every value of `from` can be cast to `to`.
 pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
     if !is_exact(from) || !is_exact(to) {
@@ -117,6 +127,12 @@ pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
         (DataType::Null, other) | (other, DataType::Null) => Ok(other.clone()),
         _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => {
             Ok(DataType::Float64)
+        }
+        (DataType::List(left), DataType::List(right))
+            if [a, b].iter().all(|ty| innermost(ty).is_numeric())
+                && [a, b].iter().any(|ty| innermost(ty).is_floating()) =>
+        {
+            Ok(DataType::new_list(common_type(left.data_type(), right.data_type())?, true))
         }
         // Midnight is a time in microseconds too; nanoseconds would overflow beyond the year 2262.
         (DataType::Date32, stamp @ DataType::Timestamp(..))
@@ -246,7 +262,12 @@ impl Expr {
         } else {
             let coercer = BinaryTypeCoercer::new(&self.ty, &op, &other.ty);
             let (left, right) = coercer.get_input_types()?;
-            (left, right, coercer.get_result_type()?)
+            // A BIGINT UNSIGNED and a signed integer meet as decimals, whose results have more digits.
+            let ty = match arithmetic {
+                Arithmetic::Divide => coercer.get_result_type()?,
+                _ => BinaryTypeCoercer::new(&left, &op, &right).get_result_type()?,
+            };
+            (left, right, ty)
         };
         Ok(Expr::new(Op::Arithmetic(arithmetic), vec![self.cast(&left), other.cast(&right)], ty))
     }

@@ -19,7 +19,10 @@ use datafusion::logical_expr::{AggregateUDF, TableSource, WindowFrame, WindowUDF
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::{
-    coerce::{check_cast, common_type, is_exact, is_opaque, member_sources, scale, unify, widens},
+    coerce::{
+        check_cast, common_type, innermost, is_exact, is_opaque, member_sources, scale, unify, widens,
+        with_innermost,
+    },
     expr::{Expr, Op},
     statistic::Statistic,
 };
