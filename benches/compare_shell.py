@@ -6,6 +6,7 @@ Needs DuckDB's shell: `pip install duckdb-cli`.
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -30,6 +31,9 @@ def main() -> None:
     parser.add_argument("--duckdb", default="duckdb", help="its binary: pip's launcher adds Python's start")
     parser.add_argument("--rows", type=int, nargs="*", default=[10_000_000, 100_000_000])
     args = parser.parse_args()
+    for option, program in [("--basalt", args.basalt), ("--duckdb", args.duckdb)]:
+        if not shutil.which(program):
+            parser.error(f"there is no program {program}; name it with {option}")
 
     shells = {"Basalt": [args.basalt, "--format", "csv", "-c"], "DuckDB": [args.duckdb, "-csv", "-c"]}
     cases = [("SELECT 1", "SELECT 1", 31)]
