@@ -36,14 +36,14 @@ const SCALARS: [(&str, Option<DataType>); 29] = [
     (super::OUTER_CALL, Some(DataType::Null)),
     (super::WITH_CALLS, None),
     (super::WITH_TIES, None),
-    ("array_length", Some(DataType::Int64)),
+    ("array_length", Some(DataType::Int32)),
     ("array_lower", Some(DataType::Int32)),
-    ("array_position", Some(DataType::Int64)),
+    ("array_position", Some(DataType::Int32)),
     ("array_positions", None),
     ("array_remove", None),
     ("array_replace", None),
     ("array_upper", Some(DataType::Int32)),
-    ("cardinality", Some(DataType::Int64)),
+    ("cardinality", Some(DataType::Int32)),
     ("coalesce", None),
     ("date", Some(DataType::Date32)),
     ("date_bin", Some(TIMESTAMP)),
@@ -85,6 +85,11 @@ impl StandIn {
     }
 
     fn result(&self, args: &[DataType]) -> Result<DataType> {
+        match (self.name.as_str(), args) {
+            ("array_positions", _) => return Ok(DataType::new_list(DataType::Int32, true)),
+            ("array_remove" | "array_replace", [list, ..]) => return Ok(list.clone()),
+            _ => {}
+        }
         // These two are the types of NULL and of a quoted literal.
         let typed = args.iter().find(|ty| !matches!(ty, DataType::Null | DataType::Utf8));
         Ok(self.ty.as_ref().or(typed).or(args.first()).cloned().unwrap_or(DataType::Null))

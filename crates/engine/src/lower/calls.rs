@@ -159,7 +159,8 @@ impl Lowering {
         if let Function::Aggregate { nulls, .. } = &mut call.function {
             (*nulls, call.distinct) = (params.null_treatment, params.distinct);
         }
-        Ok(self.call(calls, call))
+        let value = self.call(calls, call);
+        Ok(if udf.name() == "regr_count" { value.cast(&DataType::Int64) } else { value })
     }
 
     /// `array_agg`.

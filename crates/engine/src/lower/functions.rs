@@ -44,15 +44,7 @@ pub(super) fn coerced(args: Vec<Expr>, function: &impl UDFCoercionExt) -> Result
         })
     };
     let fields = fields_with_udf(&fields_of(&args), function).ok().filter(has_casts);
-    // Arithmetic on a length, which is unsigned, gives a decimal without a fraction.
-    let is_whole = |arg: &Expr| matches!(arg.ty, DataType::Decimal128(_, 0));
-    let as_integer =
-        |arg: &Expr| if is_whole(arg) { arg.clone().cast(&DataType::Int64) } else { arg.clone() };
-    let Some(fields) = fields else {
-        let again =
-            args.iter().any(is_whole).then(|| coerced(args.iter().map(as_integer).collect(), function));
-        return again.and_then(Result::ok).ok_or_else(|| no_function(function.name(), &args));
-    };
+    let fields = fields.ok_or_else(|| no_function(function.name(), &args))?;
     Ok(args.into_iter().zip(fields).map(|(arg, field)| arg.cast(field.data_type())).collect())
 }
 

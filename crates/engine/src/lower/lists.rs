@@ -34,11 +34,15 @@ fn with_floats(args: &[Expr]) -> Vec<Expr> {
     args.iter().map(|arg| if is_decimal(arg) { cast(arg) } else { arg.clone() }).collect()
 }
 
+/// The type for a list's items and some values. A literal takes that of the items if it can, as beside a column.
+fn type_with(item: &DataType, values: &[Expr]) -> Result<DataType> {
+    Ok(unify([&[Expr::column(Id(0), item.clone())], values].concat())?.remove(0).ty)
+}
+
 /// A list of `item`s and a value to search it for, with one type.
 fn searched(list: &Expr, item: &DataType, value: &Expr) -> Result<[Expr; 2]> {
-    let value = typed_as(item, value.clone());
-    let ty = common_type(item, &value.ty)?;
-    Ok([list.clone().cast(&list_of(&ty)), value.cast(&ty)])
+    let ty = type_with(item, std::slice::from_ref(value))?;
+    Ok([list.clone().cast(&list_of(&ty)), value.clone().cast(&ty)])
 }
 
 /// `own` if our rules have found a type of item, or else the one that DataFusion's would give the call.
@@ -51,8 +55,13 @@ fn item_type(own: Result<DataType>, udf: &ScalarUDF, args: &[Expr]) -> Result<Da
 
 /// `@>` or `&&`. A NULL item is in no list.
 fn containment(udf: &Arc<ScalarUDF>, a: &Expr, b: &Expr) -> Result<Expr> {
-    let typed = |own: &Expr, other: &Expr| {
-        if other.ty.is_nested() { typed_as(&other.ty, own.clone()) } else { own.clone() }
+    let typed = |own: &Expr, other: &Expr| match (&other.ty, innermost(&other.ty)) {
+        // The other list's scale might round the items.
+        (list @ DataType::List(_), &DataType::Decimal128(..=28, places @ ..10)) => {
+            typed_as(&with_innermost(list, &DataType::Decimal128(38, places + 10)), own.clone())
+        }
+        (list @ DataType::List(_), _) => typed_as(list, own.clone()),
+        _ => own.clone(),
     };
     let args = with_floats(&[typed(a, b), typed(b, a)]);
     let (DataType::List(a), DataType::List(b)) = (&args[0].ty, &args[1].ty) else { return call(udf, args) };
@@ -73,19 +82,27 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Exp
     let is_of_lists = udf.name().starts_with("array") || ["make_array", "cardinality"].contains(&udf.name());
     // The binder may have been given a stand-in.
     let Some(udf) = STATE.scalar_functions().get(udf.name()).filter(|_| is_of_lists) else { return Ok(None) };
+    let result = lowered(udf, args)?;
+    // DataFusion's lengths and positions are unsigned, and so could not be subtracted from or used as an index.
+    let counts = ["array_length", "array_ndims", "array_position", "array_positions", "cardinality"];
+    let signed = with_innermost(&result.ty, &DataType::Int32);
+    Ok(Some(if counts.contains(&udf.name()) { result.cast(&signed) } else { result }))
+}
+
+fn lowered(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> {
     let (list, item, rest) = match args {
         [a, b] if ["array_has_all", "array_has_any"].contains(&udf.name()) => {
-            return containment(udf, a, b).map(Some);
+            return containment(udf, a, b);
         }
         [list @ Expr { ty: DataType::List(item), .. }, rest @ ..] => (list, item.data_type(), rest),
-        _ => return call(udf, with_floats(args)).map(Some),
+        _ => return call(udf, with_floats(args)),
     };
     let unless_empty = |value: Expr| -> Result<Expr> {
         let length = call(&array_length_udf(), vec![list.clone()])?.cast(&DataType::Int64);
         Ok(value.only_if(length.compare(Comparison::Greater, Expr::literal(0i64))))
     };
     let is_search = ["array_has", "array_position", "array_positions"].contains(&udf.name());
-    Ok(Some(match (udf.name(), rest) {
+    Ok(match (udf.name(), rest) {
         // That is `= ANY`. DataFusion finds no common type for a decimal and another number.
         (_, [value, rest @ ..])
             if is_search
@@ -103,9 +120,7 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Exp
             call(udf, [&[list.cast(&list_of(&text)), value.cast(&text)], rest].concat())?
         }
         ("array_remove", [_]) | ("array_replace", [_, _]) => {
-            // A literal takes the type of the items if it can, as it would beside a column of them.
-            let own = unify([&[Expr::column(Id(0), item.clone())], rest].concat());
-            let ty = item_type(own.map(|values| values[0].ty.clone()), udf, args)?;
+            let ty = item_type(type_with(item, rest), udf, args)?;
             let values = rest.iter().map(|value| value.clone().cast(&ty));
             let args = [list.clone().cast(&list_of(&ty))].into_iter().chain(values).collect();
             Builtin::ReplaceItems.call(args, list_of(&ty))
@@ -117,5 +132,5 @@ pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Exp
             call(udf, [&[texts], rest].concat())?
         }
         _ => call(udf, with_floats(args))?,
-    }))
+    })
 }

@@ -25,7 +25,7 @@ pub(super) fn is_untyped(expr: &Expr) -> bool {
 }
 
 pub(super) fn typed_as(ty: &DataType, expr: Expr) -> Expr {
-    if is_untyped(&expr) { expr.cast(ty) } else { expr }
+    if is_untyped(&expr) { expr.finer_than(ty).unwrap_or_else(|| expr.cast(ty)) } else { expr }
 }
 
 /// The date of a timestamp that is known to be at midnight.

@@ -1,7 +1,7 @@
 //! The types of operands and results. These are DataFusion's rules, except that a decimal beside a float
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use basalt_column::{UUID, canonical_type, find_field};
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
@@ -38,6 +38,26 @@ pub(crate) fn innermost(ty: &DataType) -> &DataType {
 pub(crate) fn with_innermost(ty: &DataType, new: &DataType) -> DataType {
     let DataType::List(item) = ty else { return new.clone() };
     DataType::new_list(with_innermost(item.data_type(), new), true)
+}
+
+/// `from`, with text for each long decimal that `to` has a float for.
+fn spelt(from: &DataType, to: &DataType) -> DataType {
+    use DataType::*;
+    match (from, to) {
+        (Decimal128(16.., _) | Decimal128(_, ..0) | Decimal256(..), Float32 | Float64) => Utf8View,
+        (List(own), List(other)) => {
+            List(Field::clone(own).with_data_type(spelt(own.data_type(), other.data_type())).into())
+        }
+        (Struct(own), Struct(others)) if let Ok(sources) = member_sources(own, others) => {
+            let member = |(index, member): (usize, &FieldRef)| {
+                let place = sources.iter().position(|&source| source == Some(index));
+                let ty = place.map_or(member.data_type(), |place| others[place].data_type());
+                Field::clone(member).with_data_type(spelt(member.data_type(), ty))
+            };
+            Struct(own.iter().enumerate().map(member).collect())
+        }
+        _ => from.clone(),
+    }
 }
 
 /// Whether every value of `from` can be cast to `to`.
@@ -128,11 +148,13 @@ pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
         _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => {
             Ok(DataType::Float64)
         }
-        (DataType::List(left), DataType::List(right))
-            if [a, b].iter().all(|ty| innermost(ty).is_numeric())
-                && [a, b].iter().any(|ty| innermost(ty).is_floating()) =>
+        // DataFusion would round the floats to decimals.
+        (DataType::List(_), DataType::List(_))
+            if let Some(floats) = [a, b].into_iter().find(|ty| innermost(ty).is_floating())
+                && let Some(decimals) = [a, b].into_iter().find(|ty| innermost(ty).is_decimal())
+                && with_innermost(decimals, innermost(floats)).equals_datatype(floats) =>
         {
-            Ok(DataType::new_list(common_type(left.data_type(), right.data_type())?, true))
+            Ok(floats.clone())
         }
         // Midnight is a time in microseconds too; nanoseconds would overflow beyond the year 2262.
         (DataType::Date32, stamp @ DataType::Timestamp(..))
@@ -189,6 +211,11 @@ pub(crate) fn unify(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
     for literal in literals(false) {
         if !anchored || adapted(literal, &ty)?.is_none() {
             ty = common_type(&ty, &literal.ty)?;
+        }
+    }
+    for literal in literals(true) {
+        if let Some(number) = literal.finer_than(&ty) {
+            ty = common_type(&ty, &number.ty)?;
         }
     }
     if let (DataType::Null, Some(text)) = (&ty, literals(true).next()) {
@@ -270,6 +297,23 @@ impl Expr {
             (left, right, ty)
         };
         Ok(Expr::new(Op::Arithmetic(arithmetic), vec![self.cast(&left), other.cast(&right)], ty))
+    }
+
+    /// The type to pass through if this is to become the nearest floats of `ty`. A plain cast divides the digits by
+    /// a power of ten, which may miss by a bit if there are over 15.
+    pub fn exact_way_to(&self, ty: &DataType) -> Option<DataType> {
+        Some(spelt(&self.ty, ty)).filter(|texts| *texts != self.ty)
+    }
+
+    /// The number in a quoted literal, if the decimal type `ty` would round it.
+    pub fn finer_than(&self, ty: &DataType) -> Option<Expr> {
+        let text = self.as_literal().filter(|_| ty.is_decimal())?.try_as_str()??;
+        let (whole, fraction) = text.trim().trim_start_matches(['+', '-']).split_once('.')?;
+        let (whole, places) = (whole.len(), fraction.trim_end_matches('0').len());
+        let is_finer = fraction.bytes().all(|byte| byte.is_ascii_digit()) && places as i32 > scale(ty);
+        let own = (is_finer && whole + places <= 38)
+            .then(|| DataType::Decimal128((whole + places) as u8, places as i8))?;
+        Some(self.clone().cast(&own)).filter(|number| number.as_literal().is_some())
     }
 
     /// A cast that the statement asks for, and that may therefore be a mistake.

@@ -9,7 +9,7 @@ use datafusion::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Arithmetic, Comparison, Id, encoding, innermost, with_innermost};
+use super::{Arithmetic, Comparison, Id, encoding};
 use crate::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -105,15 +105,7 @@ impl Expr {
     }
 
     pub fn cast(mut self, ty: &DataType) -> Self {
-        // Dividing the digits by a power of ten may miss the float that a long literal was written for.
-        if self.as_literal().is_some()
-            && innermost(ty).is_floating()
-            && matches!(
-                innermost(&self.ty),
-                DataType::Decimal128(16.., _) | DataType::Decimal128(_, ..0) | DataType::Decimal256(..)
-            )
-        {
-            let texts = with_innermost(&self.ty, &DataType::Utf8View);
+        if let Some(texts) = self.as_literal().and_then(|_| self.exact_way_to(ty)) {
             self = self.cast(&texts);
         }
         Self::new(Op::Cast, vec![self], ty.clone())
