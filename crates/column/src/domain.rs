@@ -86,6 +86,11 @@ impl Domain {
         }
     }
 
+    /// The part of its [range](Self::range) that lies within `min..=max`, if any does.
+    pub fn range_within(&self, (min, max): (i128, i128)) -> Option<(i128, i128)> {
+        self.range().map(|own| (own.0.max(min), own.1.min(max))).filter(|(first, last)| first <= last)
+    }
+
     /// The value of each code from 0 (NULL) to `max_code`. The caller checks that there are few enough.
     ///
     /// # Panics

@@ -90,12 +90,12 @@ impl KeySet {
 
     /// False only if none of the keys lies in the domain's range.
     pub fn may_meet(&self, domain: &Domain) -> bool {
-        let Some((own, other)) = self.range.zip(domain.range()) else { return false };
-        let (first, last) = (own.0.max(other.0), own.1.min(other.1));
-        first <= last
-            && (!self.exact
+        let Some(own) = self.range else { return false };
+        domain.range_within(own).is_some_and(|(first, last)| {
+            !self.exact
                 || last.abs_diff(first) >= MAX_SEARCHED_BITS
-                || (first..=last).any(|value| self.has(value.abs_diff(own.0) as usize)))
+                || (first..=last).any(|value| self.has(value.abs_diff(own.0) as usize))
+        })
     }
 
     /// For each code of a small domain, whether [`Self::select`] keeps it.

@@ -70,10 +70,10 @@ impl Selection {
 
     /// Keeps the rows whose values, in an offset domain, lie within `min..=max`.
     pub fn keep_between(&mut self, domain: &Domain, codes: &Codes, (min, max): (i128, i128)) {
-        let Some((least, greatest)) = domain.range().filter(|own| min.max(own.0) <= max.min(own.1)) else {
+        let Some(((least, _), (min, max))) = domain.range().zip(domain.range_within((min, max))) else {
             return self.clear();
         };
-        let (first, span) = (min.max(least).abs_diff(least) + 1, max.min(greatest).abs_diff(min.max(least)));
+        let (first, span) = (min.abs_diff(least) + 1, max.abs_diff(min));
         if span + 1 < domain.max_code || domain.nullable {
             with_codes!(codes, codes => self.keep_codes(codes, first, span))
         }
@@ -86,9 +86,7 @@ impl Selection {
 
     /// Keeps the rows whose codes are true in `table`.
     pub fn keep_listed(&mut self, codes: &Codes, table: &[bool]) {
-        let Some(last) = table.len().checked_sub(1) else { return self.clear() };
-        // No code is beyond the table, but `min` is cheaper than the check that it spares.
-        with_codes!(codes, codes => self.keep(codes, |code| table[(code.widen() as usize).min(last)]))
+        with_codes!(codes, codes => self.keep(codes, |code| table[code.widen() as usize]))
     }
 
     /// Keeps the rows for which `passes`, which has a value for each row so far, is true.

@@ -84,11 +84,15 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
 
 fn opposite(comparison: &BinaryOperator) -> Option<BinaryOperator> {
     use BinaryOperator::*;
-    let pairs = [(Eq, NotEq), (Lt, GtEq), (Gt, LtEq)].into_iter();
-    pairs
-        .flat_map(|(a, b)| [(a.clone(), b.clone()), (b, a)])
-        .find(|pair| pair.0 == *comparison)
-        .map(|pair| pair.1)
+    Some(match comparison {
+        Eq => NotEq,
+        NotEq => Eq,
+        Lt => GtEq,
+        GtEq => Lt,
+        Gt => LtEq,
+        LtEq => Gt,
+        _ => return None,
+    })
 }
 
 /// The binder names an expression without its casts, and takes equal names for equal expressions.

@@ -219,10 +219,8 @@ fn pick(
     choose: impl Fn(usize, std::ops::Range<usize>) -> Result<Option<usize>>,
 ) -> Result<ArrayRef> {
     let lists = lists.as_list::<i32>();
-    let place = |(row, ends): (usize, &[i32])| {
-        let end = if lists.is_valid(row) { ends[1] } else { ends[0] };
-        Ok(choose(row, ends[0] as usize..end as usize)?.map(|place| place as u32))
-    };
-    let places = lists.value_offsets().windows(2).enumerate().map(place).collect::<Result<UInt32Array>>()?;
+    let place =
+        |row| Ok(choose(row, lists::places(lists, row).unwrap_or_default())?.map(|place| place as u32));
+    let places = (0..lists.len()).map(place).collect::<Result<UInt32Array>>()?;
     Ok(take(lists.values(), &places, None)?)
 }

@@ -17,7 +17,7 @@ use datafusion::{
     physical_expr::{PhysicalExpr, create_physical_expr},
 };
 
-use super::{Builtin, kernels::Kernel, search_keys::has_floats};
+use super::{Builtin, float_keys::has_floats, kernels::Kernel};
 use crate::{
     Error, Result,
     plan::{Comparison, Expr, Id, Op},

@@ -18,7 +18,7 @@ use datafusion::{
     },
 };
 
-use super::{Builtin, cast::cast, narrow, search_keys};
+use super::{Builtin, cast::cast, float_keys, narrow};
 use crate::{
     plan::{Arithmetic, scale},
     sqlstate,
@@ -46,7 +46,7 @@ pub(super) enum Kernel {
         or_null: bool,
     },
     FailIf(Arc<str>),
-    /// A value whose floats have one zero and one NaN, which Arrow then compares and hashes as SQL does.
+    /// See [`float_keys`].
     FloatKey,
     /// A float as its code, and back, for MIN and MAX.
     FloatCode,
@@ -209,7 +209,7 @@ impl Kernel {
                 Err(fault(Fault::Custom(message.to_string())))
             }
             Self::FailIf(_) => Ok(arg.clone()),
-            Self::FloatKey => Ok(search_keys::with_floats_folded(arg)?),
+            Self::FloatKey => Ok(float_keys::with_floats_folded(arg)?),
             Self::FloatCode => Ok(Arc::new(doubles(arg)?.unary::<_, UInt64Type>(float_code))),
             Self::CodeFloat => {
                 let codes: &UInt64Array = arg.as_primitive();

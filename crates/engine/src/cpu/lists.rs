@@ -19,7 +19,7 @@ fn sameness(a: &ArrayRef, b: &ArrayRef) -> Result<impl Fn(usize, usize) -> bool 
 }
 
 /// Where a row's items are among the values.
-fn places(lists: &ListArray, row: usize) -> Option<Range<usize>> {
+pub(super) fn places(lists: &ListArray, row: usize) -> Option<Range<usize>> {
     let offsets = lists.value_offsets();
     lists.is_valid(row).then(|| offsets[row] as usize..offsets[row + 1] as usize)
 }

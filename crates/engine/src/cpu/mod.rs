@@ -4,6 +4,7 @@ mod aggregate;
 mod builtins;
 mod cast;
 mod expr;
+mod float_keys;
 mod kernels;
 mod list_text;
 mod lists;

@@ -10,7 +10,7 @@ use arrow::{
     row::{RowConverter, SortField},
 };
 
-use super::{Builtin, search_keys::with_floats_folded};
+use super::{Builtin, float_keys::with_floats_folded};
 use crate::{Result, plan::Expr};
 
 impl Expr {

@@ -1,13 +1,16 @@
-//! What values are compared by, and a list is searched by. DataFusion compares bits, and so tells -0.0 from 0.0, and a day from 24 hours.
+//! What a list is searched by. DataFusion compares bits, and so tells -0.0 from 0.0, and a day from 24 hours.
 
 use std::sync::Arc;
 
 use arrow::{
-    array::{Array, ArrayData, ArrayRef, AsArray, Decimal128Array, ListArray, make_array},
-    datatypes::{DataType, Field, Float32Type, Float64Type},
+    array::{ArrayRef, AsArray, Decimal128Array, ListArray},
+    datatypes::{DataType, Field},
 };
 
-use super::Builtin;
+use super::{
+    Builtin,
+    float_keys::{has_floats, with_floats_folded},
+};
 use crate::{
     Result,
     plan::Expr,
@@ -34,36 +37,6 @@ impl Expr {
             None => self,
         }
     }
-}
-
-/// Whether a value of the type is a float or holds any.
-pub(super) fn has_floats(ty: &DataType) -> bool {
-    match ty {
-        DataType::List(item) | DataType::Map(item, _) => has_floats(item.data_type()),
-        DataType::Struct(members) => members.iter().any(|member| has_floats(member.data_type())),
-        ty => ty.is_floating(),
-    }
-}
-
-/// The values with one zero and one NaN, at any depth.
-pub(super) fn with_floats_folded(values: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match values.data_type() {
-        DataType::Float32 => {
-            let folded = |value: f32| if value.is_nan() { f32::NAN } else { value + 0.0 };
-            Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(folded))
-        }
-        DataType::Float64 => {
-            let folded = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
-            Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(folded))
-        }
-        ty if ty.is_nested() && has_floats(ty) => {
-            let data = values.to_data();
-            let folded = |part: &ArrayData| Ok(with_floats_folded(&make_array(part.clone()))?.to_data());
-            let parts = data.child_data().iter().map(folded).collect::<Result<_>>()?;
-            make_array(data.into_builder().child_data(parts).build()?)
-        }
-        _ => values.clone(),
-    })
 }
 
 pub(super) fn encode(values: &ArrayRef) -> Result<ArrayRef> {

@@ -93,7 +93,7 @@ impl Sieve {
     pub fn excludes(&self, index: usize) -> bool {
         let Some((domain, _)) = self.column.segments()[index].coded() else { return false };
         match &self.test {
-            &Test::Between(min, max) => domain.range().is_none_or(|own| own.1 < min || max < own.0),
+            &Test::Between(min, max) => domain.range_within((min, max)).is_none(),
             Test::Among(keys) => !keys.may_meet(domain),
             Test::Predicate(..) => false,
         }

@@ -24,12 +24,12 @@ fn list_of(item: &DataType) -> DataType {
 fn with_floats(args: &[Expr]) -> Vec<Expr> {
     let is_decimal = |arg: &Expr| innermost(&arg.ty).is_decimal();
     let has = |ty| args.iter().any(|arg| *innermost(&arg.ty) == ty);
-    let is_exact_column = |arg: &Expr| is_decimal(arg) && arg.as_literal().is_none();
-    let float = match has(DataType::Float32) {
-        true if !has(DataType::Float64) && !args.iter().any(is_exact_column) => DataType::Float32,
-        false if !has(DataType::Float64) => return args.to_vec(),
-        _ => DataType::Float64,
-    };
+    if !has(DataType::Float32) && !has(DataType::Float64) {
+        return args.to_vec();
+    }
+    let has_decimal_column = args.iter().any(|arg| is_decimal(arg) && arg.as_literal().is_none());
+    let float =
+        if has(DataType::Float64) || has_decimal_column { DataType::Float64 } else { DataType::Float32 };
     let cast = |arg: &Expr| arg.clone().cast(&with_innermost(&arg.ty, &float));
     args.iter().map(|arg| if is_decimal(arg) { cast(arg) } else { arg.clone() }).collect()
 }
@@ -80,8 +80,11 @@ fn containment(udf: &Arc<ScalarUDF>, a: &Expr, b: &Expr) -> Result<Expr> {
 /// `None` for a function that is not one of lists.
 pub(super) fn function(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
     let is_of_lists = udf.name().starts_with("array") || ["make_array", "cardinality"].contains(&udf.name());
+    if !is_of_lists {
+        return Ok(None);
+    }
     // The binder may have been given a stand-in.
-    let Some(udf) = STATE.scalar_functions().get(udf.name()).filter(|_| is_of_lists) else { return Ok(None) };
+    let Some(udf) = STATE.scalar_functions().get(udf.name()) else { return Ok(None) };
     let result = lowered(udf, args)?;
     // DataFusion's lengths and positions are unsigned, and so could not be subtracted from or used as an index.
     let counts = ["array_length", "array_ndims", "array_position", "array_positions", "cardinality"];
@@ -103,21 +106,20 @@ fn lowered(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> {
     };
     let is_search = ["array_has", "array_position", "array_positions"].contains(&udf.name());
     Ok(match (udf.name(), rest) {
+        // DataFusion cannot search a list of bytes or UUIDs, whose texts are equal just where they are.
+        (_, [value, rest @ ..]) if is_search && item.is_binary() => {
+            let ([list, value], text) = (searched(list, item, value)?, DataType::Utf8View);
+            call(udf, [&[list.cast(&list_of(&text)), value.cast(&text)], rest].concat())?
+        }
         // That is `= ANY`. DataFusion finds no common type for a decimal and another number.
         (_, [value, rest @ ..])
             if is_search
                 && (innermost(item).is_numeric() && innermost(&value.ty).is_numeric()
                     || *item == INTERVAL
                     || *item == value.ty
-                    || item.is_primitive() && is_untyped(value) && !value.ty.is_null())
-                && !item.is_binary() =>
+                    || item.is_primitive() && is_untyped(value) && !value.ty.is_null()) =>
         {
             call(udf, [&searched(list, item, value)?.map(Expr::search_key), rest].concat())?
-        }
-        // DataFusion cannot search a list of bytes or UUIDs, whose texts are equal just where they are.
-        (_, [value, rest @ ..]) if is_search && item.is_binary() => {
-            let ([list, value], text) = (searched(list, item, value)?, DataType::Utf8View);
-            call(udf, [&[list.cast(&list_of(&text)), value.cast(&text)], rest].concat())?
         }
         ("array_remove", [_]) | ("array_replace", [_, _]) => {
             let ty = item_type(type_with(item, rest), udf, args)?;
