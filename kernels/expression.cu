@@ -78,8 +78,36 @@ DEVICE Int with_sign(typename Lanes<Int>::Unsigned size, bool negative) {
   return (Int)(negative ? 0 - size : size);
 }
 
+// The first `bits` bits of a quotient, with the last one set if any were dropped. Rounding that to two bits fewer
+// gives what rounding the whole quotient would.
+DEVICE double leading_bits(u128 dividend, u128 divisor, u32 bits) {
+  if (dividend == 0) return 0;
+  u128 quotient = dividend / divisor, rest = dividend - quotient * divisor;
+  i64 exponent = 0;
+  for (; quotient >> (bits - 1) == 0; exponent--) {
+    rest *= 2;
+    quotient *= 2;
+    if (rest >= divisor) rest -= divisor, quotient++;
+  }
+  for (; quotient >> bits != 0; exponent++) rest |= quotient & 1, quotient /= 2;
+  return (double)((u64)quotient | (rest != 0)) * __longlong_as_double((1023 + exponent) << 52);
+}
+
+DEVICE double nearest(i128 digits, u128 unit, bool single) {
+  const u128 size = magnitude(digits);
+  // As `one_division_is_nearest` in the `operators` crate, for the scales that both kinds of float allow.
+  const bool is_short = size <= 1ull << 53 && unit <= 1000000000000ull;
+  const double value = is_short ? (double)(u64)size / (double)(u64)unit : leading_bits(size, unit, single ? 26 : 55);
+  return (digits < 0 ? -1 : 1) * (single ? (float)value : value);
+}
+
 template <class Int>
 DEVICE void unary_float(u32 op, Int constant, Value<Int>& a) {
+  if constexpr (sizeof(Int) == 16) {
+    if (op == OP_NEAREST_DOUBLE || op == OP_NEAREST_SINGLE) {
+      FOR_EACH(i, N) a.set_real(i, nearest(a.of[i], constant, op == OP_NEAREST_SINGLE));
+    }
+  }
   switch (op) {
     case OP_TO_DOUBLE: FOR_EACH(i, N) a.set_real(i, (double)a.of[i]); break;
     case OP_FROM_DOUBLE:

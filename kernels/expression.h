@@ -27,6 +27,9 @@ enum : u32 {
   OP_MONTH_OF_DAY,
   OP_DAY_OF_MONTH,
   OP_TO_DOUBLE,
+  // The float nearest to the quotient by the constant, a power of ten. Only in 128 bits.
+  OP_NEAREST_DOUBLE,
+  OP_NEAREST_SINGLE,
   // Overflow unless the double, a whole number, is at most the constant (a double) in magnitude.
   OP_FROM_DOUBLE,
   OP_TO_SINGLE,

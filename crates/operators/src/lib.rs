@@ -27,7 +27,7 @@ mod window;
 pub use aggregate::{Aggregate, Groups};
 pub use column::DeviceColumn;
 pub use error::{Error, Result};
-pub use expression::{Arithmetic, Comparison, FloatFunction, Term, type_range};
+pub use expression::{Arithmetic, Comparison, FloatFunction, Term, one_division_is_nearest, type_range};
 pub use gpu::{Gpu, MAX_ROWS};
 pub use join::{Join, Joined, Keep, Residual};
 pub use key::KeyPair;

@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Decimal128Type, Float64Type, Int64Type},
 };
 
-use super::{lists, nested_cast, numerals::Numerals, ordinals, patterns, search_keys};
+use super::{float_keys, lists, nested_cast, numerals::Numerals, ordinals, patterns, search_keys};
 use crate::{
     Error, Result,
     plan::{Expr, Op},
@@ -62,6 +62,8 @@ pub(crate) enum Builtin {
     OfOrdinal,
     /// See [`search_keys`].
     SearchKey,
+    /// See [`float_keys::with_one_nan`].
+    OneNan,
     /// Of a sorted list without NULLs.
     Mode,
     /// Of such a list, and a share of it.
@@ -186,6 +188,7 @@ impl Builtin {
             Self::Ordinal => ordinals::encode(&args[0])?,
             Self::OfOrdinal => ordinals::decode(&args[0], ty)?,
             Self::SearchKey => search_keys::encode(&args[0])?,
+            Self::OneNan => float_keys::with_one_nan(&args[0])?,
             Self::Mode => {
                 let values = args[0].as_list::<i32>().values();
                 let compare = make_comparator(values, values, SortOptions::default())?;

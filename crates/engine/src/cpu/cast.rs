@@ -19,9 +19,7 @@ use super::{
     nested_cast::{cast_maps, cast_structs},
 };
 use crate::{
-    Error, Result,
-    plan::is_exact,
-    sql_type_name, sqlstate,
+    Error, Result, sql_type_name, sqlstate,
     temporal::{self, DURATION, INTERVAL, Interval, Written, is_interval, temporal_text, tick, ticks},
 };
 
@@ -33,6 +31,7 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
     let doubles = || arrow::compute::cast(array, &Float64);
     let prepared: ArrayRef = match (from, to) {
         _ if from == to => return Ok(array.clone()),
+        _ if let Some(floats) = super::nearest::cast(array, to) => return Ok(floats),
         _ if let Some(numbers) = super::narrow::cast(array, to) => return Ok(numbers),
         (List(_), List(item)) => {
             let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
@@ -62,7 +61,7 @@ pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<Arr
         _ if from.is_floating() && to.is_integer() => {
             Arc::new(doubles()?.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even))
         }
-        _ if from.is_floating() && to.is_decimal() || is_exact(from) && *to == Float32 => doubles()?,
+        _ if from.is_floating() && to.is_decimal() => doubles()?,
         _ => array.clone(),
     };
     cast_with_options(&prepared, to, &options)

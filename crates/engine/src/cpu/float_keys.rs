@@ -20,18 +20,28 @@ pub(super) fn has_floats(ty: &DataType) -> bool {
 
 /// The values with one zero and one NaN, at any depth.
 pub(super) fn with_floats_folded(values: &ArrayRef) -> Result<ArrayRef> {
+    plus_zero(values, 0.0)
+}
+
+/// The values with one NaN, which Arrow sorts last. It would put one with a sign first.
+pub(super) fn with_one_nan(values: &ArrayRef) -> Result<ArrayRef> {
+    plus_zero(values, -0.0)
+}
+
+/// Adding 0.0 drops the sign of a zero, and adding -0.0 keeps it.
+fn plus_zero(values: &ArrayRef, zero: f32) -> Result<ArrayRef> {
     Ok(match values.data_type() {
         DataType::Float32 => {
-            let folded = |value: f32| if value.is_nan() { f32::NAN } else { value + 0.0 };
+            let folded = |value: f32| if value.is_nan() { f32::NAN } else { value + zero };
             Arc::new(values.as_primitive::<Float32Type>().unary::<_, Float32Type>(folded))
         }
         DataType::Float64 => {
-            let folded = |value: f64| if value.is_nan() { f64::NAN } else { value + 0.0 };
+            let folded = |value: f64| if value.is_nan() { f64::NAN } else { value + f64::from(zero) };
             Arc::new(values.as_primitive::<Float64Type>().unary::<_, Float64Type>(folded))
         }
         ty if ty.is_nested() && has_floats(ty) => {
             let data = values.to_data();
-            let folded = |part: &ArrayData| Ok(with_floats_folded(&make_array(part.clone()))?.to_data());
+            let folded = |part: &ArrayData| Ok(plus_zero(&make_array(part.clone()), zero)?.to_data());
             let parts = data.child_data().iter().map(folded).collect::<Result<_>>()?;
             make_array(data.into_builder().child_data(parts).build()?)
         }

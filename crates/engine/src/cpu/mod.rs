@@ -10,6 +10,7 @@ mod list_text;
 mod lists;
 mod memory;
 mod narrow;
+mod nearest;
 mod nested_cast;
 mod numerals;
 mod order;

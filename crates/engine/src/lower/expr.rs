@@ -47,7 +47,7 @@ fn literal(value: &ScalarValue) -> Expr {
 fn cast(op: Op, arg: Expr, to: &DataType) -> Result<Expr> {
     let to = canonical_type(to);
     check_cast(&arg.ty, &to)?;
-    Ok(if op == Op::Cast { arg.cast(&to) } else { Expr::new(op, vec![arg], to) })
+    Ok(Expr::new(op, vec![arg], to))
 }
 
 pub(super) fn case(conditions: Vec<Expr>, results: Vec<Expr>) -> Result<Expr> {

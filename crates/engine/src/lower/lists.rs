@@ -127,6 +127,10 @@ fn lowered(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> {
             let args = [list.clone().cast(&list_of(&ty))].into_iter().chain(values).collect();
             Builtin::ReplaceItems.call(args, list_of(&ty))
         }
+        ("array_sort", _) => {
+            let list = Builtin::OneNan.call(vec![list.clone()], list.ty.clone());
+            call(udf, [&[list], rest].concat())?
+        }
         // An empty list has no dimensions.
         ("array_length", [_]) | ("array_ndims", []) => unless_empty(call(udf, args.to_vec())?)?,
         ("array_to_string", _) if !innermost(item).is_nested() => {

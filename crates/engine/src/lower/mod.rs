@@ -17,7 +17,6 @@ mod interval;
 mod join;
 mod limit;
 mod lists;
-mod long_literals;
 mod number;
 mod operators;
 mod order;
@@ -148,16 +147,14 @@ impl Lowering {
     }
 
     fn finish(self, bound: Bound, names: impl Iterator<Item = String>) -> Query {
-        let mut query = Query {
+        Query {
             root: bound.node,
             subplans: self.subplans,
             columns: self.columns,
             result: names.zip(bound.ids).collect(),
             files: Vec::new(),
             is_for_cpu: false,
-        };
-        long_literals::cast_exactly(&mut query);
-        query
+        }
     }
 
     /// For a reader to which the order of the rows means nothing.

@@ -1,7 +1,7 @@
 //! The types of operands and results. These are DataFusion's rules, except that a decimal beside a float
 //! becomes a float, a decimal quotient is a double, and a literal takes its neighbour's type if it can.
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::datatypes::{DataType, Fields};
 use basalt_column::{UUID, canonical_type, find_field};
 use basalt_operators::type_range;
 use datafusion::logical_expr::{
@@ -38,26 +38,6 @@ pub(crate) fn innermost(ty: &DataType) -> &DataType {
 pub(crate) fn with_innermost(ty: &DataType, new: &DataType) -> DataType {
     let DataType::List(item) = ty else { return new.clone() };
     DataType::new_list(with_innermost(item.data_type(), new), true)
-}
-
-/// `from`, with text for each long decimal that `to` has a float for.
-fn spelt(from: &DataType, to: &DataType) -> DataType {
-    use DataType::*;
-    match (from, to) {
-        (Decimal128(16.., _) | Decimal128(_, ..0) | Decimal256(..), Float32 | Float64) => Utf8View,
-        (List(own), List(other)) => {
-            List(Field::clone(own).with_data_type(spelt(own.data_type(), other.data_type())).into())
-        }
-        (Struct(own), Struct(others)) if let Ok(sources) = member_sources(own, others) => {
-            let member = |(index, member): (usize, &FieldRef)| {
-                let place = sources.iter().position(|&source| source == Some(index));
-                let ty = place.map_or(member.data_type(), |place| others[place].data_type());
-                Field::clone(member).with_data_type(spelt(member.data_type(), ty))
-            };
-            Struct(own.iter().enumerate().map(member).collect())
-        }
-        _ => from.clone(),
-    }
 }
 
 /// Whether every value of `from` can be cast to `to`.
@@ -297,12 +277,6 @@ impl Expr {
             (left, right, ty)
         };
         Ok(Expr::new(Op::Arithmetic(arithmetic), vec![self.cast(&left), other.cast(&right)], ty))
-    }
-
-    /// The type to pass through if this is to become the nearest floats of `ty`. A plain cast divides the digits by
-    /// a power of ten, which may miss by a bit if there are over 15.
-    pub fn exact_way_to(&self, ty: &DataType) -> Option<DataType> {
-        Some(spelt(&self.ty, ty)).filter(|texts| *texts != self.ty)
     }
 
     /// The number in a quoted literal, if the decimal type `ty` would round it.

@@ -104,10 +104,7 @@ impl Expr {
         Self::predicate(Op::Compare(comparison), vec![self, other])
     }
 
-    pub fn cast(mut self, ty: &DataType) -> Self {
-        if let Some(texts) = self.as_literal().and_then(|_| self.exact_way_to(ty)) {
-            self = self.cast(&texts);
-        }
+    pub fn cast(self, ty: &DataType) -> Self {
         Self::new(Op::Cast, vec![self], ty.clone())
     }
 

@@ -46,6 +46,13 @@ pub fn type_range(data_type: &DataType) -> Option<(i128, i128)> {
     })
 }
 
+/// Whether dividing doubles gives the `float` nearest to `digits / 10^scale`. Both must be exact as doubles. A quotient
+/// that is then rounded to a single must not fall on a tie by mistake, as it can once `5^scale` exceeds 2^28.
+#[inline]
+pub fn one_division_is_nearest(digits: u128, scale: i32, float: &DataType) -> bool {
+    digits <= 1 << 53 && (0..=if matches!(float, DataType::Float32) { 12 } else { 22 }).contains(&scale)
+}
+
 fn magnitude(range: Range) -> i128 {
     range.0.saturating_abs().max(range.1.saturating_abs())
 }
@@ -176,6 +183,20 @@ impl Term {
     /// The double nearest to the integer.
     pub fn to_double(self) -> Self {
         self.then(abi::OP_TO_DOUBLE, 0).typed(DataType::Float64, NO_VALUES)
+    }
+
+    /// The float of `data_type` that is nearest to a decimal with these digits.
+    pub fn to_nearest(self, scale: i32, data_type: DataType) -> Self {
+        let unit = 10i128.pow(scale.try_into().expect("an exact type's scale is not negative"));
+        if unit == 1 && data_type == DataType::Float64 {
+            return self.to_double();
+        }
+        if one_division_is_nearest(magnitude(self.range) as u128, scale, &data_type) {
+            let unit = Term::float(DataType::Float64, unit as f64);
+            return self.to_double().arithmetic(Arithmetic::Divide, unit, data_type);
+        }
+        let op = if data_type == DataType::Float32 { abi::OP_NEAREST_SINGLE } else { abi::OP_NEAREST_DOUBLE };
+        Self { bits: 128, ..self }.then(op, unit).typed(data_type, NO_VALUES)
     }
 
     /// A float as a float of `data_type`.

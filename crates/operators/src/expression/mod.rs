@@ -14,7 +14,7 @@ use basalt_column::{Domain, Encoding};
 use basalt_device::abi::{self, ExpressionArgs, Step};
 
 pub use self::{
-    arithmetic::{Arithmetic, FloatFunction, type_range},
+    arithmetic::{Arithmetic, FloatFunction, one_division_is_nearest, type_range},
     logic::Comparison,
 };
 use crate::{DeviceColumn, Error, Gpu, Result, gpu::words};

@@ -165,6 +165,23 @@ fn exact_casts_and_rounding() {
 }
 
 #[test]
+fn decimals_become_the_nearest_floats() {
+    each_size(&[300], |case| {
+        let kinds = [Int8, Int32, Int64, UInt64, WIDE].map(Kind::Any);
+        for kind in kinds.into_iter().chain([Kind::Dense, Kind::Spread(32), Kind::Spread(64)]) {
+            let a = random_column(case, &kind);
+            for scale in [0, 2, 12, 13, 17, 22, 23, 38] {
+                let text = |a: &Value| format!("{}e-{scale}", a.exact().unwrap());
+                a.map(|a| a.to_nearest(scale, Float64), |a| Ok(Value::Float(text(a).parse().unwrap())))
+                    .check(case, 0, (&kind, scale));
+                let single = |a: &Value| Ok(float(text(a).parse::<f32>().unwrap().into(), &Float32));
+                a.map(|a| a.to_nearest(scale, Float32), single).check(case, 0, (&kind, scale, Float32));
+            }
+        }
+    });
+}
+
+#[test]
 fn float_functions() {
     type OnHost = fn(f64) -> f64;
     let functions: [(FloatFunction, OnHost); 6] = [
