@@ -267,6 +267,12 @@ pub(crate) fn operator_named(name: &str) -> Option<Operator> {
 pub(super) struct Operators;
 
 impl ExprPlanner for Operators {
+    /// The binder's own takes no integer narrower than 32 bits.
+    fn plan_substring(&self, args: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        let udf = ScalarUDF::new_from_impl(StandIn::new("substr", Some(DataType::Utf8View)));
+        Ok(PlannerResult::Planned(udf.call(args)))
+    }
+
     fn plan_binary_op(&self, raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         use ast::BinaryOperator::*;
         if matches!(raw.op, AtArrow | ArrowAt | PGOverlap) {

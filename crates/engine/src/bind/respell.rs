@@ -27,6 +27,23 @@ pub(super) fn before_operands(expr: &mut Expr) -> Result<()> {
             let text = Value::SingleQuotedString(value.to_string()).with_span(value.span);
             *expr = build::cast(Expr::Value(text), ast::DataType::DoublePrecision);
         }
+        // As a double it would be rounded twice.
+        Expr::Cast { expr: operand, data_type, .. }
+            if is_decimal_or_real(data_type)
+                && let Some(number) = long_exponential(operand) =>
+        {
+            **operand = build::text(number);
+        }
+        Expr::Substring {
+            expr: text,
+            substring_from: Some(regex),
+            substring_for: None,
+            shorthand: false,
+            ..
+        } if matches!(&**regex, Expr::Value(value) if value.clone().into_string().is_some()) => {
+            let groups = build::call("regexp_match", vec![take(text), take(regex)]);
+            *expr = build::call("array_element", vec![groups, build::number(1)]);
+        }
         // The parser reads `0x10` as it does `X'10'`, which is one character longer.
         Expr::Value(ValueWithSpan { value: Value::HexStringLiteral(digits), span })
             if span.end.column == span.start.column + digits.len() as u64 + 2 =>
@@ -152,6 +169,25 @@ pub(super) fn after_operands(expr: &mut Expr) {
 fn outgrows_decimals(number: &str) -> bool {
     let Some((digits, exponent)) = number.split_once(['e', 'E']) else { return false };
     exponent.parse::<i16>().map_or(true, |exponent| digits.len() + usize::from(exponent.unsigned_abs()) > 38)
+}
+
+/// The text of such a number, with its sign.
+fn long_exponential(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Value(ValueWithSpan { value: Value::Number(number, _), .. }) if outgrows_decimals(number) => {
+            Some(number.clone())
+        }
+        Expr::Nested(inner) => long_exponential(inner),
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr } => {
+            long_exponential(expr).filter(|number| !number.starts_with('-')).map(|size| format!("-{size}"))
+        }
+        _ => None,
+    }
+}
+
+fn is_decimal_or_real(ty: &ast::DataType) -> bool {
+    use ast::DataType::*;
+    matches!(ty, Numeric(_) | Decimal(_) | Real | Float4)
 }
 
 /// The same literal in the one notation that the binder reads as PostgreSQL does.

@@ -62,7 +62,7 @@ pub(crate) enum Builtin {
     OfOrdinal,
     /// See [`search_keys`].
     SearchKey,
-    /// See [`float_keys::with_one_nan`].
+    /// See [`Expr::with_one_nan`].
     OneNan,
     /// Of a sorted list without NULLs.
     Mode,
@@ -190,8 +190,8 @@ impl Builtin {
             Self::SearchKey => search_keys::encode(&args[0])?,
             Self::OneNan => float_keys::with_one_nan(&args[0])?,
             Self::Mode => {
-                let values = args[0].as_list::<i32>().values();
-                let compare = make_comparator(values, values, SortOptions::default())?;
+                let values = float_keys::with_floats_folded(args[0].as_list::<i32>().values())?;
+                let compare = make_comparator(&values, &values, SortOptions::default())?;
                 pick(&args[0], |_, range| {
                     let places: Vec<usize> = range.collect();
                     // Of equally long runs this finds the last, so the search goes backwards.

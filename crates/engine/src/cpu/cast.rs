@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use arrow::{
     array::{
         Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, Int64Array, ListArray,
-        StringViewArray,
+        StringViewArray, StringViewBuilder,
     },
     compute::{CastOptions, cast_with_options},
     datatypes::{DataType, Float32Type, Float64Type},
@@ -151,6 +151,15 @@ fn without_exponent(number: &str) -> Option<Cow<'_, str>> {
     is_number.then(|| format!("{sign}0{}.{fraction}0", whole.trim_start_matches('0')).into())
 }
 
+/// Without the places that cannot change how it rounds to `scale`. Arrow would overflow on many of them.
+fn shortened(number: &str, scale: i8) -> &str {
+    let end = number.find('.').map_or(number.len(), |point| point + 2 + scale.max(0) as usize);
+    match number.split_at_checked(end) {
+        Some((kept, rest)) if rest.bytes().all(|byte| byte.is_ascii_digit()) => kept,
+        _ => number,
+    }
+}
+
 fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayRef> {
     let numbers = |parse: &dyn Fn(&str) -> Option<i64>| -> ArrayRef {
         Arc::new(texts.iter().map(|text| parse(text?)).collect::<Int64Array>())
@@ -181,8 +190,12 @@ fn parse(texts: &StringViewArray, to: &DataType, or_null: bool) -> Result<ArrayR
                 cast(&(Arc::new(intervals) as _), to, or_null)?
             }
         }
-        _ if to.is_decimal() => {
-            Arc::new(texts.iter().map(|text| without_exponent(text?.trim())).collect::<StringViewArray>())
+        &DataType::Decimal128(_, scale) | &DataType::Decimal256(_, scale) => {
+            let mut plain = StringViewBuilder::with_capacity(texts.len());
+            for number in texts.iter().map(|text| without_exponent(text?.trim())) {
+                plain.append_option(number.as_deref().map(|number| shortened(number, scale)));
+            }
+            Arc::new(plain.finish())
         }
         _ if to.is_numeric() => {
             Arc::new(texts.iter().map(|text| text.map(str::trim)).collect::<StringViewArray>())

@@ -7,7 +7,16 @@ use arrow::{
     datatypes::{DataType, Float32Type, Float64Type},
 };
 
-use crate::Result;
+use super::Builtin;
+use crate::{Result, plan::Expr};
+
+impl Expr {
+    /// For a function of DataFusion's that compares its arguments, and would put a NaN with a sign first.
+    pub fn with_one_nan(self) -> Expr {
+        let ty = self.ty.clone();
+        if has_floats(&ty) { Builtin::OneNan.call(vec![self], ty) } else { self }
+    }
+}
 
 /// Whether a value of the type is a float or holds any.
 pub(super) fn has_floats(ty: &DataType) -> bool {
@@ -23,7 +32,7 @@ pub(super) fn with_floats_folded(values: &ArrayRef) -> Result<ArrayRef> {
     plus_zero(values, 0.0)
 }
 
-/// The values with one NaN, which Arrow sorts last. It would put one with a sign first.
+/// The values with one NaN, at any depth.
 pub(super) fn with_one_nan(values: &ArrayRef) -> Result<ArrayRef> {
     plus_zero(values, -0.0)
 }

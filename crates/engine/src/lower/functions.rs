@@ -171,6 +171,12 @@ fn of_text(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Option<Expr>> {
         ("lpad" | "rpad", [_, length, ..]) if length.ty.is_integer() => {
             *length = Builtin::NotNegative.call(vec![length.clone().cast(&DataType::Int64)], DataType::Int64);
         }
+        ("substr", [_, places @ ..]) => {
+            for place in places.iter_mut().filter(|place| place.ty.is_integer()) {
+                *place = place.clone().cast(&DataType::Int64);
+            }
+            return call(&datafusion::functions::unicode::substr(), args).map(Some);
+        }
         (name @ ("regexp_like" | "regexp_match"), [_, _, ..]) => {
             // Its own call checks the arguments, and has the type.
             let ty = call(udf, args.clone())?.ty;
@@ -276,7 +282,8 @@ impl Lowering {
                 args if args[0].ty == INTERVAL => interval::extreme(args, |codes| call(udf, codes)),
                 args => {
                     let ty = args[0].ty.clone();
-                    Ok(call(udf, args.into_iter().map(Expr::ordinal).collect())?.of_ordinal(&ty))
+                    Ok(call(udf, args.into_iter().map(|arg| arg.ordinal().with_one_nan()).collect())?
+                        .of_ordinal(&ty))
                 }
             },
             (name, _) if crate::bind::is_stand_in(udf) => Err(no_function(name, &args)),

@@ -16,6 +16,19 @@ use crate::{
     temporal::INTERVAL,
 };
 
+/// How the names start of the functions that are left to compare items in DataFusion's way.
+const COMPARING: [&str; 9] = [
+    "array_distinct",
+    "array_except",
+    "array_intersect",
+    "array_max",
+    "array_min",
+    "array_remove",
+    "array_replace",
+    "array_sort",
+    "array_union",
+];
+
 fn list_of(item: &DataType) -> DataType {
     DataType::new_list(item.clone(), true)
 }
@@ -127,9 +140,8 @@ fn lowered(udf: &Arc<ScalarUDF>, args: &[Expr]) -> Result<Expr> {
             let args = [list.clone().cast(&list_of(&ty))].into_iter().chain(values).collect();
             Builtin::ReplaceItems.call(args, list_of(&ty))
         }
-        ("array_sort", _) => {
-            let list = Builtin::OneNan.call(vec![list.clone()], list.ty.clone());
-            call(udf, [&[list], rest].concat())?
+        (name, _) if COMPARING.iter().any(|start| name.starts_with(start)) => {
+            call(udf, with_floats(args).into_iter().map(Expr::with_one_nan).collect())?
         }
         // An empty list has no dimensions.
         ("array_length", [_]) | ("array_ndims", []) => unless_empty(call(udf, args.to_vec())?)?,

@@ -179,7 +179,8 @@ fn adapted(literal: &Expr, ty: &DataType) -> Result<Option<Expr>> {
 
 /// Casts expressions to one type.
 pub(crate) fn unify(exprs: Vec<Expr>) -> Result<Vec<Expr>> {
-    let is_flexible = |expr: &Expr| expr.as_literal().is_some();
+    // A constant is a REAL only by a cast, and then behaves as a column of them does.
+    let is_flexible = |expr: &Expr| expr.as_literal().is_some() && expr.ty != DataType::Float32;
     let mut ty = DataType::Null;
     for expr in exprs.iter().filter(|expr| !is_flexible(expr)) {
         ty = common_type(&ty, &expr.ty)?;
