@@ -171,11 +171,11 @@ fn outgrows_decimals(number: &str) -> bool {
     exponent.parse::<i16>().map_or(true, |exponent| digits.len() + usize::from(exponent.unsigned_abs()) > 38)
 }
 
-/// The text of such a number, with its sign.
+/// The text of such a number, with its sign, if it is within the range of a double.
 fn long_exponential(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Value(ValueWithSpan { value: Value::Number(number, _), .. }) if outgrows_decimals(number) => {
-            Some(number.clone())
+            number.parse().is_ok_and(f64::is_normal).then(|| number.clone())
         }
         Expr::Nested(inner) => long_exponential(inner),
         Expr::UnaryOp { op: UnaryOperator::Minus, expr } => {
