@@ -84,6 +84,10 @@ impl StandIn {
         Self { name: name.into(), ty, signature: Signature::user_defined(Volatility::Immutable) }
     }
 
+    fn scalar(name: &str, ty: Option<DataType>) -> ScalarUDF {
+        ScalarUDF::new_from_impl(Self::new(name, ty))
+    }
+
     fn result(&self, args: &[DataType]) -> Result<DataType> {
         match (self.name.as_str(), args) {
             ("array_positions", _) => return Ok(DataType::new_list(DataType::Int32, true)),
@@ -154,7 +158,7 @@ fn usual_name(name: &str) -> &str {
 
 pub(super) fn scalar(name: &str) -> Option<Arc<ScalarUDF>> {
     match SCALARS.into_iter().find(|own| own.0 == name) {
-        Some((name, ty)) => Some(Arc::new(ScalarUDF::new_from_impl(StandIn::new(name, ty)))),
+        Some((name, ty)) => Some(Arc::new(StandIn::scalar(name, ty))),
         None => STATE.scalar_functions().get(usual_name(name)).cloned(),
     }
 }
@@ -269,7 +273,7 @@ pub(super) struct Operators;
 impl ExprPlanner for Operators {
     /// The binder's own takes no integer narrower than 32 bits.
     fn plan_substring(&self, args: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
-        let udf = ScalarUDF::new_from_impl(StandIn::new("substr", Some(DataType::Utf8View)));
+        let udf = StandIn::scalar("substr", Some(DataType::Utf8View));
         Ok(PlannerResult::Planned(udf.call(args)))
     }
 
@@ -278,7 +282,7 @@ impl ExprPlanner for Operators {
         if matches!(raw.op, AtArrow | ArrowAt | PGOverlap) {
             let name = if raw.op == PGOverlap { "array_has_any" } else { "array_has_all" };
             let lists = if raw.op == ArrowAt { vec![raw.right, raw.left] } else { vec![raw.left, raw.right] };
-            let udf = ScalarUDF::new_from_impl(StandIn::new(name, Some(DataType::Boolean)));
+            let udf = StandIn::scalar(name, Some(DataType::Boolean));
             return Ok(PlannerResult::Planned(udf.call(lists)));
         }
         let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
@@ -315,7 +319,7 @@ impl ExprPlanner for Operators {
                 }
             }
         };
-        let udf = ScalarUDF::new_from_impl(StandIn::new(&raw.op.to_string(), Some(ty)));
+        let udf = StandIn::scalar(&raw.op.to_string(), Some(ty));
         Ok(PlannerResult::Planned(udf.call(vec![raw.left, raw.right])))
     }
 }

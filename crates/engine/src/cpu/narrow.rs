@@ -94,7 +94,7 @@ pub(super) fn arithmetic(op: Arithmetic, a: &dyn Array, b: &dyn Array, ty: &Data
 
 pub(super) fn cast(array: &dyn Array, to: &DataType) -> Option<ArrayRef> {
     let (from, nulls) = (array.data_type(), array.nulls().cloned());
-    with_type!(from, From => if *to == DataType::Float64 && from.is_integer() {
+    with_type!(from, From => if *to == DataType::Float64 && scale(from) == 0 {
         collect::<Float64Type>(digits::<From>(array).map(|(value, fits)| (value as f64, fits)), nulls, to)
     } else {
         with_type!(to, To => {

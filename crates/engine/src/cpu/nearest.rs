@@ -8,10 +8,11 @@ use arrow::{
 };
 use basalt_operators::one_division_is_nearest;
 
-/// `None` unless this is a cast of decimals to floats.
+/// `None` unless this is a cast of decimals to floats that would be rounded twice.
 pub(super) fn cast(array: &dyn Array, to: &DataType) -> Option<ArrayRef> {
     match to {
         DataType::Float32 => floats::<Float32Type>(array, |double| double as f32),
+        DataType::Float64 if matches!(array.data_type(), DataType::Decimal128(_, 0)) => None,
         DataType::Float64 => floats::<Float64Type>(array, |double| double),
         _ => None,
     }

@@ -90,11 +90,11 @@ fn literal(value: &ScalarValue, ty: &DataType) -> Result<Term> {
 
 fn cast(term: Term, to: &DataType) -> Term {
     let from = term.data_type().clone();
-    let unit = double(10f64.powi(scale(to)));
     match (from.is_floating(), to.is_floating()) {
         (true, true) => term.narrowed(to.clone()),
         (true, false) if to.is_integer() => term.to_exact(to.clone(), true),
-        (true, false) => with_doubles(term, Arithmetic::Multiply, unit).to_exact(to.clone(), false),
+        (true, false) => with_doubles(term, Arithmetic::Multiply, double(10f64.powi(scale(to))))
+            .to_exact(to.clone(), false),
         (false, true) => term.to_nearest(scale(&from), to.clone()),
         (false, false) => match (ticks_per_day(&from), ticks_per_day(to)) {
             (Some(ticks), _) if *to == DataType::Date32 => term.floored(ticks).cast_exact(to.clone()),
